@@ -13,6 +13,11 @@
 
 namespace moraine::compute {
 
+// Few of this header's users call these operations, and those include mixers.h.
+struct Attention;
+struct DeltaNet;
+struct DeltaNetInput;
+
 /// Owned memory. It must not outlive the device that gave it.
 using Buffer = std::shared_ptr<std::byte>;
 

@@ -2,12 +2,6 @@
 
 namespace moraine::compute {
 
-size_t Attention::page_bytes() const {
-  return quant::size_of(format_of(kv_type), head_size) * 2 * kv_heads * kPageTokens;
-}
-
-size_t DeltaNet::state_bytes() const { return sizeof(float) * (matrix_floats() + (kTaps - 1) * channels()); }
-
 ExpertShape::ExpertShape(quant::Type gate_type, quant::Type up_type, quant::Type down_type, int row_width,
                          int hidden_width)
     : gate(gate_type), up(up_type), down(down_type), width(row_width), hidden(hidden_width) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compute/check/workbench.h"
+#include "compute/mixers.h"
 
 namespace moraine::compute::samples {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/cpu/context.h"
-#include "compute/operations.h"
+#include "compute/mixers.h"
 
 namespace moraine::compute::cpu {
 

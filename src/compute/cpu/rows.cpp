@@ -87,6 +87,7 @@ void mix(Context& context, const Mixture& mixture, Rows residual) {
     if (mixture.shared.data != nullptr) {
       add_scaled(mixture.shared.row(row) + first, quant::sigmoid(mixture.shared_gates[row]), count, sum);
     }
+    if (!mixture.add) std::fill_n(residual.row(row) + first, count, 0.0F);
     add_scaled(sum, mixture.scale, count, residual.row(row) + first);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compute/mixers.h"
 #include "models/loader.h"
 #include "models/pass.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/mixers.h"
 #include "models/loader.h"
 #include "models/pass.h"
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "compute/operations.h"
+#include "compute/mixers.h"
 
 namespace moraine::compute::cpu {
 

@@ -10,7 +10,7 @@
 #include "compute/gpu/kernels/kv_cells.h"
 #include "compute/gpu/kernels/twins.h"
 #include "compute/gpu/vendor/lanes.h"
-#include "compute/operations.h"
+#include "compute/mixers.h"
 
 namespace moraine::gpu {
 

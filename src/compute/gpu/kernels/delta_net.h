@@ -5,7 +5,7 @@
 
 #include "compute/gpu/kernels/operand.h"
 #include "compute/gpu/kernels/twins.h"
-#include "compute/operations.h"
+#include "compute/mixers.h"
 #include "compute/scratch.h"
 
 namespace moraine::gpu {

@@ -131,7 +131,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
   const int row = static_cast<int>(blockIdx.x);
   const int column = (static_cast<int>(blockIdx.y) * kMixThreads + thread()) * 4;
   if (column >= arguments.residual.width) return;
-  Four residual = pack_at<4>(arguments.residual.row(row) + column);
+  Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Pack<float, 4>{};
 
   Four sum{};
   const int end = (row + 1) * mixture.picks.used;

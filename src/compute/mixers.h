@@ -1,0 +1,70 @@
+#pragma once
+
+// The arguments of the operations that mix a sequence's rows. Pointers are in the device's memory.
+
+#include <cstddef>
+
+#include "compute/operations.h"
+
+namespace moraine::compute {
+
+/// Causal softmax attention with grouped KV heads, from the projections to the input of the output matrix.
+struct Attention {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  float score_scale = 1;
+  bool gated = false;  ///< Each head's query is followed by as many gate values; the output is times their sigmoid.
+
+  const float* query_norm = nullptr;  ///< Per-head RMS norms before the rotation, or null.
+  const float* key_norm = nullptr;
+  float epsilon = 0;
+
+  int rotary_size = 0;                 ///< The leading values of a head that rotate.
+  bool adjacent_pairs = false;         ///< Pair i is (2i, 2i + 1) instead of (i, i + rotary_size / 2).
+  const float* frequencies = nullptr;  ///< Pair i turns by float(position) * frequencies[i].
+
+  KvType kv_type = KvType::F16;
+  size_t page_offset = 0;  ///< Of this layer in a page: keys [kv_heads][kPageTokens][head_size], then values.
+
+  /// This layer's part of a page.
+  size_t page_bytes() const;
+};
+
+/// A gated delta net, from the projections to the input of the output matrix.
+struct DeltaNet {
+  static constexpr int kTaps = 4;
+  static constexpr float kUnitEpsilon = 1e-6F;  ///< Under the root when queries and keys are scaled to unit length.
+
+  int key_heads = 0;
+  int value_heads = 0;
+  int head_size = 0;
+  bool tiled_heads = false;            ///< Whether the value heads go round the key heads, or adjacent ones share one.
+  const float* convolution = nullptr;  ///< [channels][kTaps]; the last tap meets the current row.
+  const float* decay = nullptr;        ///< Per value head: the state shrinks by exp(decay * softplus(a + decay_bias)).
+  const float* decay_bias = nullptr;
+  const float* norm = nullptr;  ///< The RMS norm of each head's output, which is then times silu(gate).
+  float epsilon = 0;
+  bool full_precision = false;  ///< Forbids the chunk form's 16-bit products.
+
+  /// Of this layer in a sequence's recurrent state: floats [value_heads][key][value], then the last inputs of the
+  /// convolution, [kTaps - 1][channels], oldest first.
+  size_t state_offset = 0;
+
+  MORAINE_SHARED int key_head_of(int head) const {
+    return tiled_heads ? head % key_heads : head / (value_heads / key_heads);
+  }
+  MORAINE_SHARED int channels() const { return (2 * key_heads + value_heads) * head_size; }
+  MORAINE_SHARED int matrix_floats() const { return value_heads * head_size * head_size; }
+  /// This layer's part of the recurrent state.
+  size_t state_bytes() const;
+};
+
+struct DeltaNetInput {
+  Rows mixed;  ///< All heads' queries, then keys, then values, before the convolution.
+  Rows rates;  ///< In groups of value_heads / key_heads adjacent heads: their b (strength before the sigmoid), then
+               ///< their a.
+  Rows gate;
+};
+
+}  // namespace moraine::compute
