@@ -2,6 +2,7 @@
 
 // The arguments of a device's operations. Pointers are in that device's memory.
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,6 +25,7 @@ struct Projection {
 /// down(swiglu(gate(x), up(x))).
 struct FeedForward {
   Matrix gate, up, down;
+  float limit = INFINITY;  ///< See `quant::limit_gate` and `quant::limit_up`.
 };
 
 /// `Q8` is the file format Q8_0, which takes heads of whole blocks.
@@ -34,12 +36,26 @@ constexpr quant::Type format_of(KvType type) {
 }
 constexpr const char* name_of(KvType type) { return type == KvType::F16 ? "f16" : type == KvType::F32 ? "f32" : "q8"; }
 
+/// How a router's outputs become picks.
+struct Scoring {
+  enum class Kind : uint8_t {
+    kSoftmax,       ///< The outputs are the scores, and the weights the softmax over the chosen ones.
+    kRootSoftplus,  ///< A score is sqrt(ln(1 + e^output)), and a weight the score itself.
+  };
+
+  Kind kind = Kind::kSoftmax;
+  bool normalises = true;         ///< Whether a row's weights are divided by their sum. The softmax needs it.
+  float scale = 1;                ///< Of the weights, after that.
+  const float* biases = nullptr;  ///< If not null, one for each expert. They count for the choice, not the weights.
+};
+
 /// Each row's chosen experts. Pick p is choice p % used of row p / used.
 struct Picks {
   int* experts = nullptr;    ///< Best score first; of equal scores, the lower expert. Always in range, even for NaN.
-  float* weights = nullptr;  ///< The softmax over a row's chosen scores.
+  float* weights = nullptr;  ///< As `scoring` says.
   int rows = 0;
   int used = 0;
+  Scoring scoring{};
 
   MORAINE_SHARED int count() const { return rows * used; }
 };
@@ -52,6 +68,7 @@ struct ExpertShape {
   quant::Type gate{}, up{}, down{};
   int width = 0;
   int hidden = 0;
+  float limit = INFINITY;
   size_t up_offset = 0;
   size_t down_offset = 0;
   size_t bytes = 0;
@@ -59,8 +76,14 @@ struct ExpertShape {
   MORAINE_SHARED FeedForward at(const std::byte* expert) const {
     return {{expert, gate, width, hidden},
             {expert + up_offset, up, width, hidden},
-            {expert + down_offset, down, hidden, width}};
+            {expert + down_offset, down, hidden, width},
+            limit};
   }
+};
+
+/// The `Matrix::scale` of each of an expert's matrices.
+struct ExpertScales {
+  float gate = 1, up = 1, down = 1;
 };
 
 /// One layer's routed experts for a batch.
@@ -68,7 +91,8 @@ struct ExpertWork {
   ExpertShape shape;
   Operand input;
   Picks picks;
-  Rows outputs;  ///< One row a pick, not yet weighted.
+  Rows outputs;                          ///< One row a pick, not yet weighted.
+  const ExpertScales* scales = nullptr;  ///< By expert. Null if all are 1.
 };
 
 /// One expert with the picks `order[first]` to `order[first + count - 1]`.
@@ -95,8 +119,8 @@ struct ExpertJobs {
 struct Mixture {
   Picks picks;
   Rows outputs;
-  Rows shared;  ///< Null data without a shared expert.
-  const float* shared_gates = nullptr;
+  Rows shared;                          ///< Null data without a shared expert.
+  const float* shared_gates = nullptr;  ///< If null, the shared expert's weight is 1.
   float scale = 1;
   bool add = true;  ///< Otherwise the residual is overwritten, as if it had been zero.
 

@@ -17,6 +17,7 @@ struct Matrix {
   quant::Type type = quant::Type::F32;
   int in = 0;
   int out = 0;
+  float scale = 1;  ///< Multiplies each finished product: NVFP4's second scale.
 };
 
 /// `count` rows of `width` floats, one after another.

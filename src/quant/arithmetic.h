@@ -14,6 +14,8 @@
 //   1. There are 32 partial sums. From zero and in order: sum[k % 32] = fma(weight[k], activation[k], sum[k % 32]).
 //   2. For step = 16, 8, 4, 2, 1 and i < step: sum[i] += sum[i + step]. The result is sum[0].
 //
+// Either result is then multiplied by the matrix's scale, which is 1 unless the file gives one.
+//
 // An expert is down(swiglu(gate(x), up(x))), where the hidden row is rounded like any other row of activations.
 
 #include <cmath>
@@ -30,10 +32,12 @@ inline constexpr int kFloatSums = 32;
 
 /// 32 weights, unpacked. With h = i / 16, weight i is
 ///   scale * factors[h] * code[i] + offset * offset_factors[h].
-/// Only formats with `kHasFactors` have factors other than 1, and only those with `kHasOffset` an offset.
+/// Only formats with `kHasFactors` have factors other than 1, and only those with `kHasOffset` an offset. Those with
+/// `kHasTwoScales` have neither, and use `high_scale` where h is 1.
 struct Group {
   uint32_t codes[kGroupWords];  ///< Signed bytes, in order.
   float scale;                  ///< Has at most 22 significant bits.
+  float high_scale = 0;
   float offset = 0;
   int factors[2] = {1, 1};
   int offset_factors[2] = {1, 1};
@@ -48,6 +52,8 @@ struct alignas(8) GroupScale {
 /// A group's share of a product before the activations' scale, from the integer products of its two halves.
 template <class Format>
 MORAINE_SHARED float term(const Group& weights, int low, int high, const GroupScale& input) {
+  if constexpr (Format::kHasTwoScales)
+    return fmaf(weights.scale, static_cast<float>(low), weights.high_scale * static_cast<float>(high));
   const int product = Format::kHasFactors ? weights.factors[0] * low + weights.factors[1] * high : low + high;
   const float scaled = weights.scale * static_cast<float>(product);
   if constexpr (Format::kHasOffset) {
@@ -104,5 +110,9 @@ MORAINE_SHARED float exp(float x) {
 MORAINE_SHARED float sigmoid(float x) { return 1.0F / (1.0F + exp(-x)); }
 MORAINE_SHARED float silu(float x) { return x / (1.0F + exp(-x)); }
 MORAINE_SHARED float swiglu(float gate, float up) { return silu(gate) * up; }
+
+/// What a model with a limit does before `swiglu`. A NaN stays one.
+MORAINE_SHARED float limit_gate(float gate, float limit) { return gate > limit ? limit : gate; }
+MORAINE_SHARED float limit_up(float up, float limit) { return up < -limit ? -limit : limit_gate(up, limit); }
 
 }  // namespace moraine::quant

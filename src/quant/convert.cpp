@@ -25,9 +25,24 @@ void decode_blocks(const std::byte* from, std::span<float> to) {
     for (int i = 0; i < kGroupValues; ++i) {
       const int half = i / (kGroupValues / 2);
       const auto code = static_cast<int8_t>(group.codes[i / 4] >> 8 * (i % 4));
-      const float scaled = group.scale * group.factors[half] * code;
+      const float scale = Format::kHasTwoScales && half == 1 ? group.high_scale : group.scale;
+      const float scaled = scale * group.factors[half] * code;
       to[index * kGroupValues + i] = Format::kHasOffset ? scaled + group.offset * group.offset_factors[half] : scaled;
     }
+  }
+}
+
+/// Moved into a half-precision number, the bits mean 2^-8 of their value.
+float e4m3_to_float(uint8_t bits) {
+  if ((bits & 0x7fU) == 0x7fU) return NAN;
+  return 256 * half_to_float((bits & 0x80U) << 8 | (bits & 0x7fU) << 7);
+}
+
+/// Exponent (1 byte), 8-bit floats (32).
+void decode_mxfp8(const std::byte* from, std::span<float> to) {
+  for (size_t start = 0; start < to.size(); start += kGroupValues, from += 1 + kGroupValues) {
+    const float scale = std::ldexp(1.0F, static_cast<int>(from[0]) - 127);
+    for (int i = 0; i < kGroupValues; ++i) to[start + i] = scale * e4m3_to_float(static_cast<uint8_t>(from[1 + i]));
   }
 }
 
@@ -80,6 +95,8 @@ void decode(Type type, const std::byte* from, std::span<float> to) {
       return decode_16_bits(from, to, half_to_float);
     case Type::BF16:
       return decode_16_bits(from, to, bf16_to_float);
+    case Type::MXFP8:
+      return decode_mxfp8(from, to);
     default:
       return dispatch(type, [&]<class Format>(Format) { decode_blocks<Format>(from, to); });
   }

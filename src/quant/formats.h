@@ -3,15 +3,17 @@
 // Every quantised format, described once for the CPU and the GPU. See `Format` for what a description holds.
 
 #include "base/portable.h"
+#include "quant/formats/fp4.h"
 #include "quant/formats/iq4.h"
 #include "quant/formats/iq_codebook.h"
 #include "quant/formats/k_quants.h"
 #include "quant/formats/linear.h"
+#include "quant/formats/low_bits.h"
 #include "quant/type.h"
 
 namespace moraine::quant {
 
-/// Calls `visit` with the description of a quantised type. Does nothing for a float type.
+/// Calls `visit` with the description of a quantised type. Does nothing for a float type or MXFP8.
 #if defined(__CUDACC__) && !defined(__clang__)
 #pragma nv_exec_check_disable
 #endif
@@ -38,7 +40,11 @@ MORAINE_SHARED void dispatch(Type type, Visitor&& visit) {
     case Type::IQ3_S: visit(IQ3_S{}); break;
     case Type::IQ1_S: visit(IQ1_S{}); break;
     case Type::IQ1_M: visit(IQ1_M{}); break;
-    case Type::F32: case Type::F16: case Type::BF16: break;
+    case Type::Q2_0: visit(Q2_0{}); break;
+    case Type::Q1_0: visit(Q1_0{}); break;
+    case Type::MXFP4: visit(MXFP4{}); break;
+    case Type::NVFP4: visit(NVFP4{}); break;
+    case Type::F32: case Type::F16: case Type::BF16: case Type::MXFP8: break;
   }
   // clang-format on
 }

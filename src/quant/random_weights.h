@@ -28,7 +28,7 @@ inline float typical_weight(Type type) {
 }
 
 /// `out` rows of `in` finite weights that keep a random input's size, roughly. Every code occurs, and scales have
-/// either sign.
+/// either sign where they can.
 inline std::vector<std::byte> random_weights(Type type, int in, int out, uint32_t seed) {
   std::mt19937 random(seed);
   std::uniform_real_distribution<float> uniform(-1, 1);

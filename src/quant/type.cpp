@@ -30,7 +30,16 @@ constexpr auto kTypes = std::to_array<TypeInfo>({
     {Type::IQ3_S, "IQ3_S", 256, 110},
     {Type::IQ1_S, "IQ1_S", 256, 50},
     {Type::IQ1_M, "IQ1_M", 256, 56},
+    {Type::Q2_0, "Q2_0", 64, 18},
+    {Type::Q1_0, "Q1_0", 128, 18},
+    {Type::MXFP4, "MXFP4", 32, 17},
+    {Type::NVFP4, "NVFP4", 64, 36},
+    {Type::MXFP8, "MXFP8", 32, 33},
 });
+static_assert(is_table_only(kTypes.back().type));
+
+/// What early DeepSeek-V4.1 files call MXFP8.
+constexpr uint32_t kEarlyMxfp8Id = 67;
 
 template <class Predicate>
 std::optional<Type> find_type(Predicate matches) {
@@ -40,11 +49,12 @@ std::optional<Type> find_type(Predicate matches) {
 
 }  // namespace
 
-std::span<const TypeInfo> types() { return kTypes; }
+std::span<const TypeInfo> types() { return std::span(kTypes).first(kTypes.size() - 1); }
 
 const TypeInfo& info(Type type) { return *std::ranges::find(kTypes, type, &TypeInfo::type); }
 
 std::optional<Type> type_from_id(uint32_t id) {
+  if (id == kEarlyMxfp8Id) return Type::MXFP8;
   return find_type([id](const TypeInfo& entry) { return static_cast<uint32_t>(entry.type) == id; });
 }
 

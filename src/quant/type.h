@@ -34,11 +34,19 @@ enum class Type : uint32_t {
   IQ4_XS = 23,
   IQ1_M = 29,
   BF16 = 30,
+  MXFP4 = 39,
+  NVFP4 = 40,
+  Q1_0 = 41,
+  Q2_0 = 42,
+  MXFP8 = 43,
 };
 
 MORAINE_SHARED constexpr bool is_float(Type type) {
   return type == Type::F32 || type == Type::F16 || type == Type::BF16;
 }
+
+/// Whether a type serves only for tables, whose rows are decoded and never multiplied.
+constexpr bool is_table_only(Type type) { return type == Type::MXFP8; }
 
 struct TypeInfo {
   Type type;
@@ -47,7 +55,7 @@ struct TypeInfo {
   int block_bytes;
 };
 
-/// Every supported type.
+/// Every type that a matrix can have.
 std::span<const TypeInfo> types();
 const TypeInfo& info(Type type);
 std::optional<Type> type_from_id(uint32_t id);

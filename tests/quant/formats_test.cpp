@@ -58,6 +58,19 @@ TEST(Formats, RandomWeightsAreFiniteAndWellScaled) {
   }
 }
 
+TEST(Formats, RandomTableRowsAreFiniteAndWellScaled) {
+  std::vector<float> values(4096);
+  decode(Type::MXFP8, random_weights(Type::MXFP8, 256, 16, 2).data(), values);
+  double squares = 0;
+  for (const float value : values) squares += value * value;
+  EXPECT_NEAR(std::sqrt(squares / 16), 1.2, 0.8);
+}
+
+TEST(Formats, BothIdsOfMxfp8AreKnown) {
+  EXPECT_EQ(type_from_id(43), Type::MXFP8);
+  EXPECT_EQ(type_from_id(67), Type::MXFP8);
+}
+
 TEST(Encode, KeepsABrokenValueVisible) {
   for (const Type type : {Type::F16, Type::BF16, Type::Q8_0, Type::Q4_0}) {
     std::vector<float> values(kGroupValues, 1);

@@ -83,7 +83,7 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   const compute::Rows shared = shared_ ? pass.rows(shape_.width) : compute::Rows{};
 
   if (shared_) {
-    pass.project(in, {{router_, {scores}}, {shared_->gate, {shared_gates}}});
+    pass.project(in, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
   } else {
     pass.project(in, {{router_, {scores}}});
   }

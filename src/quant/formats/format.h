@@ -12,7 +12,7 @@ namespace moraine::quant {
 /// The base of a block format's description, which adds:
 ///
 ///     kLeastCode, kMostCode     the range of its codes
-///     kHasOffset, kHasFactors   where they are true
+///     kHasOffset and the like   where they are true
 ///     read(block, group, out)   which fills in a `Group` from a `Block`
 ///
 /// `read` is a template so that the CPU can run it on many blocks at once, one in each lane of a vector. On a GPU,
@@ -25,11 +25,13 @@ struct Format {  // NOLINT(bugprone-crtp-constructor-accessibility): description
   static constexpr int kBlockGroups = kValues / kGroupValues;
   static constexpr bool kHasOffset = false;
   static constexpr bool kHasFactors = false;
+  static constexpr bool kHasTwoScales = false;
+  static constexpr int kAlignment = kBytes % 4 == 0 ? 4 : 2 - kBytes % 2;
 
-  /// On a GPU, `block` must be aligned to 2 bytes, or to 4 if that divides its size.
+  /// On a GPU, `block` must be aligned to `kAlignment` bytes.
   MORAINE_SHARED static Group unpack(const std::byte* block, int group) {
     Group out;
-    Description::read(Block < kBytes % 4 == 0 ? 4 : 2 > {block}, group, out);
+    Description::read(Block<kAlignment>{block}, group, out);
     return out;
   }
 };

@@ -16,13 +16,12 @@ struct Words {
   uint32_t at[kCount];
 };
 
-/// On a GPU this may touch the other half of the first and the last aligned word, but nothing further.
+/// On a GPU this may touch the rest of the first and the last aligned word, but nothing further.
 template <int kCount, int kAlignment>
 MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
-  static_assert(kAlignment == 2 || kAlignment == 4);
   Words<kCount> words;
 #if MORAINE_ON_GPU
-  const uint32_t skew = kAlignment == 4 ? 0 : reinterpret_cast<uintptr_t>(from) & 2;
+  const uint32_t skew = reinterpret_cast<uintptr_t>(from) & (4 - kAlignment);
   const auto* aligned = reinterpret_cast<const uint32_t*>(from - skew);
   uint32_t low = aligned[0];
   MORAINE_UNROLL
@@ -64,12 +63,36 @@ struct Block {
 /// Of a word that holds a signed integer.
 MORAINE_SHARED float to_float(uint32_t word) { return static_cast<float>(static_cast<int>(word)); }
 
+/// Of a word that holds a float's bits.
+MORAINE_SHARED float as_float(uint32_t word) { return same_bits<float>(word); }
+
 /// Of the half-precision number in a word's low 16 bits.
 MORAINE_SHARED float low_half(uint32_t word) { return half_to_float(static_cast<uint16_t>(word)); }
 
 /// Takes `amount` from each of four bytes below 128. Going by way of 128 keeps a byte from borrowing from the next.
 MORAINE_SHARED uint32_t subtract_bytes(uint32_t word, uint32_t amount) {
   return (word + (128 - amount) * 0x01010101U) ^ 0x80808080U;
+}
+
+/// Turns a word's 16 pairs of bits into four words of codes, each its pair less 1.
+MORAINE_SHARED void spread_pairs(uint32_t pairs, uint32_t* codes) {
+#if defined(__CUDA_ARCH__)
+  // The instruction takes a nibble for each byte. With the table twice over, the nibble's third bit does not matter.
+  constexpr uint32_t kTable = 0x020100ffU;
+  MORAINE_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    const uint32_t even = __byte_perm(kTable, kTable, pairs >> 16 * i);
+    const uint32_t odd = __byte_perm(kTable, kTable, pairs >> (16 * i + 2));
+    codes[2 * i] = __byte_perm(even, odd, 0x5140);
+    codes[2 * i + 1] = __byte_perm(even, odd, 0x7362);
+  }
+#else
+  MORAINE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t nibbles = (pairs >> 8 * i & 0xffU) * 0x1001U & 0x000f000fU;
+    codes[i] = subtract_bytes(nibbles * 0x41U & 0x03030303U, 1);
+  }
+#endif
 }
 
 MORAINE_SHARED uint32_t look_up(const uint32_t* table, uint32_t index) { return table[index]; }

@@ -34,7 +34,7 @@ struct Avx2 {
     return two[0] + two[1];
   }
 
-  // A piece is 16 bytes: the part of a vector within which the zips and byte look-ups work.
+  // A piece is 16 bytes: the part of a vector within which the zips and shuffles work.
 
   static __m128i load_piece(const void* from) { return _mm_loadu_si128(static_cast<const __m128i_u*>(from)); }
   static Words load_pieces(const std::byte* from, size_t stride) {
@@ -42,8 +42,11 @@ struct Avx2 {
   }
   static Words zip_low(Words a, Words b) { return Words(_mm256_unpacklo_epi32(__m256i(a), __m256i(b))); }
   static Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m256i(a), __m256i(b))); }
-  static Words look_up_bytes(const int8_t* table, Words indices) {
-    return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_piece(table)), __m256i(indices)));
+  static Words zip_low_bytes(Words a, Words b) { return Words(_mm256_unpacklo_epi8(__m256i(a), __m256i(b))); }
+  static Words zip_high_bytes(Words a, Words b) { return Words(_mm256_unpackhi_epi8(__m256i(a), __m256i(b))); }
+  static Words in_each_piece(const int8_t* bytes) { return Words(_mm256_broadcastsi128_si256(load_piece(bytes))); }
+  static Words shuffle_bytes(Words from, Words indices) {
+    return Words(_mm256_shuffle_epi8(__m256i(from), __m256i(indices)));
   }
 
   static Words gather(const uint32_t* table, Words indices) {

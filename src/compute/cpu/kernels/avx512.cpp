@@ -50,8 +50,11 @@ struct Avx512 {
   }
   static Words zip_low(Words a, Words b) { return Words(_mm512_unpacklo_epi32(__m512i(a), __m512i(b))); }
   static Words zip_high(Words a, Words b) { return Words(_mm512_unpackhi_epi32(__m512i(a), __m512i(b))); }
-  static Words look_up_bytes(const int8_t* table, Words indices) {
-    return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), __m512i(indices)));
+  static Words zip_low_bytes(Words a, Words b) { return Words(_mm512_unpacklo_epi8(__m512i(a), __m512i(b))); }
+  static Words zip_high_bytes(Words a, Words b) { return Words(_mm512_unpackhi_epi8(__m512i(a), __m512i(b))); }
+  static Words in_each_piece(const int8_t* bytes) { return Words(_mm512_broadcast_i32x4(_mm_loadu_epi8(bytes))); }
+  static Words shuffle_bytes(Words from, Words indices) {
+    return Words(_mm512_shuffle_epi8(__m512i(from), __m512i(indices)));
   }
 
   static Words gather(const uint32_t* table, Words indices) {

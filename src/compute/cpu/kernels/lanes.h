@@ -24,6 +24,7 @@ struct LaneWord {
   friend LaneWord operator|(LaneWord a, uint32_t b) { return {a.bits | b}; }
   friend LaneWord operator&(LaneWord a, uint32_t b) { return {a.bits & b}; }
   friend LaneWord operator^(LaneWord a, uint32_t b) { return {a.bits ^ b}; }
+  friend LaneWord operator+(LaneWord a, uint32_t b) { return {a.bits + b}; }
   friend LaneWord operator-(LaneWord a, uint32_t b) { return {a.bits - b}; }
   friend LaneWord operator<<(LaneWord a, uint32_t b) { return {a.bits << b}; }
   friend LaneWord operator>>(LaneWord a, uint32_t b) { return {a.bits >> b}; }
@@ -34,15 +35,29 @@ struct LaneWord {
   }
 
   friend Floats to_float(LaneWord word) { return Simd::to_floats(word.bits); }
+  friend Floats as_float(LaneWord word) { return Floats(word.bits); }
   friend Floats low_half(LaneWord word) { return Simd::low_halves(word.bits); }
   friend LaneWord subtract_bytes(LaneWord word, uint8_t amount) { return {Words(Bytes(word.bits) - amount)}; }
   friend LaneWord look_up(const uint32_t* table, LaneWord index) { return {Simd::gather(table, index.bits)}; }
 
+  friend void spread_pairs(LaneWord pairs, LaneWord* codes) {
+    // Two rounds of zips make four bytes of each, and regroup them by lanes as this does beforehand.
+    static constexpr int8_t kByLanes[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const Words bytes = Simd::shuffle_bytes(pairs.bits, Simd::in_each_piece(kByLanes));
+    const Words nibbles[2] = {Simd::zip_low_bytes(bytes, bytes >> 4), Simd::zip_high_bytes(bytes, bytes >> 4)};
+    MORAINE_UNROLL_FULLY
+    for (int i = 0; i < 2; ++i) {
+      const Words even = nibbles[i] & 0x03030303U, odd = nibbles[i] >> 2 & 0x03030303U;
+      codes[2 * i] = subtract_bytes(LaneWord{Simd::zip_low_bytes(even, odd)}, 1);
+      codes[2 * i + 1] = subtract_bytes(LaneWord{Simd::zip_high_bytes(even, odd)}, 1);
+    }
+  }
+
   template <int... kCodes>
   friend void look_up_nibbles(quant::Levels<kCodes...> /*levels*/, LaneWord nibbles, LaneWord& low, LaneWord& high) {
     static constexpr int8_t kTable[16] = {kCodes...};
-    low = {Simd::look_up_bytes(kTable, nibbles.bits & 0x0f0f0f0fU)};
-    high = {Simd::look_up_bytes(kTable, nibbles.bits >> 4 & 0x0f0f0f0fU)};
+    low = {Simd::shuffle_bytes(Simd::in_each_piece(kTable), nibbles.bits & 0x0f0f0f0fU)};
+    high = {Simd::shuffle_bytes(Simd::in_each_piece(kTable), nibbles.bits >> 4 & 0x0f0f0f0fU)};
   }
 };
 
@@ -70,7 +85,8 @@ struct LaneBlock {
   }
   Word u32(unsigned offset) const {
     const Word* from = segment + (start + offset) / 4;
-    return (start + offset) % 4 == 0 ? from[0] : from[0] >> 16 | from[1] << 16;
+    const unsigned skew = 8 * ((start + offset) % 4);
+    return skew == 0 ? from[0] : from[0] >> skew | from[1] << (32 - skew);
   }
   Word u16(unsigned offset) const { return from_byte(offset) & 0xffffU; }
   Word u8(unsigned offset) const { return from_byte(offset) & 0xffU; }
@@ -81,7 +97,7 @@ struct LaneBlock {
 template <class Simd>
 struct LaneGroup {
   LaneWord<Simd> codes[quant::kGroupWords];
-  typename Simd::Floats scale, offset;
+  typename Simd::Floats scale, high_scale, offset;
   LaneWord<Simd> factors[2], offset_factors[2];
 };
 
@@ -99,16 +115,16 @@ void transpose_piece(const std::byte* from, size_t stride, LaneWord<Simd>* to) {
   to[3] = {Simd::zip_high(even_high, odd_high)};
 }
 
-/// Turns an even number of bytes of each row, at least 16, into words. It reads nothing past them.
+/// Turns at least 16 bytes of each row into words. It reads nothing past them.
 template <class Simd>
 void transpose(const std::byte* from, size_t stride, int bytes, LaneWord<Simd>* to) {
   for (int done = 0; done + 16 <= bytes; done += 16) transpose_piece<Simd>(from + done, stride, to + done / 4);
   if (bytes % 16 == 0) return;
   LaneWord<Simd> last[5] = {};
   transpose_piece<Simd>(from + bytes - 16, stride, last);
-  to += (bytes - 14) / 4;
+  to += (bytes - 13) / 4;
   MORAINE_UNROLL_FULLY
-  for (int i = 0; i < 4; ++i) to[i] = LaneBlock<Simd>{last, bytes % 4U}.u32(4 * i);
+  for (int i = 0; i < 4; ++i) to[i] = LaneBlock<Simd>{last, -bytes & 3U}.u32(4 * i);
 }
 
 /// One segment of `Simd::kLanes` rows.
@@ -127,7 +143,7 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   constexpr int kBlocks = quant::kSegmentGroups / Format::kBlockGroups;
   constexpr int kGroupBytes = Simd::kLanes * Format::kBlockBytes / Format::kBlockGroups;
   static_assert(kBlocks * Format::kBlockBytes <= Segment::kMaxBytes);
-  const int blocks = kBlocks == 1 ? 1 : segment.groups;
+  const int blocks = kBlocks == 1 ? 1 : segment.groups / Format::kBlockGroups;
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
   transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words);
 
@@ -140,10 +156,15 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
                  index % Format::kBlockGroups, group);
     visit(index, group);
   };
-  // In pairs, so that the compiler knows which blocks straddle words and which nibbles a group takes.
-  for (int pair = 0; pair < quant::kSegmentGroups / 2 && 2 * pair < segment.groups; ++pair) {
-    read(2 * pair);
-    if (kBlocks == 1 || 2 * pair + 1 < segment.groups) read(2 * pair + 1);
+  // Several at a time, so that the compiler knows which blocks straddle words and which nibbles a group takes.
+  constexpr int kWholeWordGroups = Format::kBlockGroups * 4 / Format::kAlignment;
+  constexpr int kStep = kBlocks == 1 || kWholeWordGroups < 2 ? 2 : kWholeWordGroups;
+  for (int round = 0; round < quant::kSegmentGroups / kStep && kStep * round < segment.groups; ++round) {
+    MORAINE_UNROLL_FULLY
+    for (int i = 0; i < kStep; ++i) {
+      const int index = kStep * round + i;
+      if (kBlocks == 1 || index - i % Format::kBlockGroups < segment.groups) read(index);
+    }
   }
 }
 

@@ -89,13 +89,19 @@ struct FormatKernels {
   using Dot = typename Simd::template Dot<Format::kMostCode - Format::kLeastCode>;
   /// Makes the codes unsigned, as the byte products want one of their sides.
   static constexpr int kBias = Dot::kTakesSignedCodes ? 0 : -Format::kLeastCode;
-  using Sums = Arithmetic<Simd, Dot, kBias != 0, Format::kHasOffset, Format::kHasFactors>;
+  using Sums = Arithmetic<Simd, Dot, kBias != 0, Format::kHasOffset, Format::kHasFactors || Format::kHasTwoScales>;
 
   static void make_ready(const LaneGroup<Simd>& group, ReadyGroup<Simd>& ready) {
     MORAINE_UNROLL_FULLY
     for (int i = 0; i < quant::kGroupWords; ++i)
       ready.codes[i] = subtract_bytes(group.codes[i], static_cast<uint8_t>(-kBias)).bits;
     ready.scale = group.scale;
+    if constexpr (Format::kHasTwoScales) {
+      // As factors under a scale of 1, the two give the bits of `quant::term`.
+      ready.scale = Simd::splat(1);
+      ready.factors[0] = group.scale;
+      ready.factors[1] = group.high_scale;
+    }
     if constexpr (Format::kHasOffset) ready.offset = group.offset;
     if constexpr (Format::kHasFactors) {
       ready.factors[0] = to_float(group.factors[0]);

@@ -26,7 +26,7 @@ struct Stage {
   alignas(16) uint32_t inputs[kInputs][kStride];
   alignas(16) quant::GroupScale input_scales[kStageGroups][kInputs + 4];
   float scales[kStageGroups][kOutputs + 8];
-  float offsets[kStageGroups][kOutputs + 8];
+  float offsets[kStageGroups][kOutputs + 8];  ///< Or second scales.
   Pack<int8_t, 4> factors[kStageGroups][kOutputs + 8];
 };
 
@@ -50,6 +50,7 @@ MORAINE_DEVICE void stage_weights(Stage& stage, const Slab& slab, int group, int
     pack_at<4>(codes + 4) = {weights.codes[4], weights.codes[5], weights.codes[6], weights.codes[7]};
     stage.scales[slot][row] = weights.scale;
     if constexpr (Format::kHasOffset) stage.offsets[slot][row] = weights.offset;
+    if constexpr (Format::kHasTwoScales) stage.offsets[slot][row] = weights.high_scale;
     if constexpr (Format::kHasFactors) {
       stage.factors[slot][row] = {static_cast<int8_t>(weights.factors[0]), static_cast<int8_t>(weights.factors[1]),
                                   static_cast<int8_t>(weights.offset_factors[0]),
@@ -64,6 +65,7 @@ MORAINE_DEVICE quant::Group staged_scales(const Stage& stage, int slot, int row)
   quant::Group group{};
   group.scale = stage.scales[slot][row];
   if constexpr (Format::kHasOffset) group.offset = stage.offsets[slot][row];
+  if constexpr (Format::kHasTwoScales) group.high_scale = stage.offsets[slot][row];
   if constexpr (Format::kHasFactors) {
     const Pack<int8_t, 4> factors = stage.factors[slot][row];
     MORAINE_UNROLL
@@ -101,7 +103,7 @@ MORAINE_DEVICE void add_group(const Stage& stage, int slot, int input_count, War
     for (int m = 0; m < kSide; ++m) {
       Sums<int> low;
       Sums<int> high;
-      if constexpr (Format::kHasFactors) {
+      if constexpr (Format::kHasFactors || Format::kHasTwoScales) {
         multiply_half_of_bytes<0>(low, weights[m], inputs);
         multiply_half_of_bytes<1>(high, weights[m], inputs);
       } else {
