@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "compute/operations.h"
+#include "compute/mixers.h"
 #include "quant/arithmetic.h"
 
 namespace moraine::compute::cpu {
