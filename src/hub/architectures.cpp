@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "hub/layer_mapping.h"
+#include "hub/ngram_table.h"
 
 namespace moraine::hub {
 namespace {
@@ -51,7 +52,7 @@ void map_rope(const Config& config, Mapping& mapping) {
               config.size("rope.original_max_position_embeddings", config.size("max_position_embeddings")));
 }
 
-void map_shared(const Config& config, Mapping& mapping, Norms norms) {
+void map_shared(const Config& config, Mapping& mapping) {
   config.refuse_if(config.text("hidden_act", "silu") != "silu", "a hidden_act other than silu");
   config.refuse_if(config.flag("use_sliding_window", false), "use_sliding_window");
   const Sizes sizes(config);
@@ -70,11 +71,21 @@ void map_shared(const Config& config, Mapping& mapping, Norms norms) {
   map_rope(config, mapping);
 
   mapping.copy("token_embd.weight", "model.embed_tokens.weight", {sizes.width, vocabulary});
-  Target& norm = mapping.copy("output_norm.weight", "model.norm.weight", {sizes.width});
-  if (norms == Norms::kOffsetFromOne) norm.transform = plus_one;
   if (mapping.has("lm_head.weight") || !config.flag("tie_word_embeddings", true)) {
     mapping.copy("output.weight", "lm_head.weight", {sizes.width, vocabulary});
   }
+}
+
+void plain_output(const Config& config, Mapping& mapping) {
+  mapping.copy("output_norm.weight", "model.norm.weight", {Sizes(config).width});
+}
+
+void offset_output(const Config& config, Mapping& mapping) {
+  mapping.copy("output_norm.weight", "model.norm.weight", {Sizes(config).width}).transform = plus_one;
+}
+
+void stream_output(const Config& config, Mapping& mapping) {
+  map_stream_read(config, mapping, "output_hc_", "model.hyper_connection_mixer.");
 }
 
 void map_expert_counts(const Config& config, Mapping& mapping) {
@@ -133,9 +144,10 @@ void qwen3_moe_layer(const Config&, LayerMapping& layer, uint32_t) {
 uint32_t attention_interval(const Config& config) {
   const std::vector<std::string> kinds = config.list("layer_types");
   if (kinds.empty()) return config.size("full_attention_interval", 4);
-  const uint32_t interval = std::ranges::find(kinds, "full_attention") - kinds.begin() + 1;
+  const auto attends = [](const std::string& kind) { return kind == "full_attention" || kind == "indexed_attention"; };
+  const uint32_t interval = std::ranges::find_if(kinds, attends) - kinds.begin() + 1;
   for (size_t i = 0; i < kinds.size(); ++i) {
-    config.refuse_if((kinds[i] == "full_attention") != ((i + 1) % interval == 0), "irregular layer_types");
+    config.refuse_if(attends(kinds[i]) != ((i + 1) % interval == 0), "irregular layer_types");
   }
   return interval;
 }
@@ -189,12 +201,74 @@ void qwen35_layer(const Config& config, LayerMapping& layer, uint32_t index) {
   layer.shared_expert();
 }
 
+void flash_next_keys(const Config& config, Mapping& mapping) {
+  config.refuse_if(config.text("output_gate_type", "silu") != "sigmoid", "an output_gate_type other than sigmoid");
+  config.refuse_if(!config.has("rope.partial_rotary_factor"), "no partial_rotary_factor");
+  qwen35_keys(config, mapping);
+  mapping.set("hyper_connection.count", config.size("hc_count", 4));
+  mapping.set("hyper_connection.low_rank", config.size("hc_lowrank", 320));
+  mapping.set("attention.indexer.head_count", config.size("indexer_n_heads"));
+  mapping.set("attention.indexer.key_length", config.size("indexer_head_dim"));
+  mapping.set("attention.indexer.top_k", config.size("indexer_budget"));
+  std::vector<int32_t> ratios(config.size("num_hidden_layers"));
+  const size_t interval = attention_interval(config);
+  const auto ratio = static_cast<int32_t>(config.size("indexer_compress_ratio"));
+  for (size_t i = interval - 1; i < ratios.size(); i += interval) ratios[i] = ratio;
+  mapping.set("attention.compress_ratios", std::move(ratios));
+
+  const std::vector<uint32_t> layers = config.indices("ple_layer_ids");  // They count from 1.
+  config.refuse_if(layers.size() > 1, "more than one n-gram table");
+  if (!layers.empty()) map_ngram_table(config, mapping, layers.front() - 1);
+}
+
+void flash_next_layer(const Config& config, LayerMapping& layer, uint32_t index) {
+  if (config.indices("ple_layer_ids") == std::vector{index + 1}) layer.ngram_injection();
+  layer.stream_reads();
+  if ((index + 1) % attention_interval(config) == 0) {
+    layer.qwen_attention(true);
+    layer.indexer();
+  } else {
+    layer.tiled_delta_net();
+  }
+  layer.qwen_experts();
+  layer.shared_expert();
+}
+
+/// GGUF has one flag for both of a layer's choices: to look through the window, and to rotate.
+std::vector<bool> windowed_layers(const Config& config) {
+  const std::vector<std::string> kinds = config.list("layer_types");
+  const std::vector<std::string> bases = config.list("layer_rope_theta");
+  std::vector<bool> windowed(config.size("num_hidden_layers"));
+  for (size_t i = 0; i < windowed.size(); ++i) {
+    const bool by_default = (windowed.size() - 1 - i) % 4 != 0;
+    const bool rotates = i < bases.size() ? bases[i] != "0" && bases[i] != "0.0" : by_default;
+    windowed[i] = i < kinds.size() ? kinds[i] == "sliding_attention" : by_default;
+    config.refuse_if(rotates != windowed[i], "rotary positions in other layers than the windowed ones");
+  }
+  return windowed;
+}
+
+void glimmer_keys(const Config& config, Mapping& mapping) {
+  config.refuse_if(config.number("post_norm_eps", 1e-8) != 1e-8, "a post_norm_eps other than 1e-8");
+  mapping.set("attention.sliding_window", config.size("sliding_window"));
+  mapping.set("attention.sliding_window_pattern", windowed_layers(config));
+  mapping.set("logit_scale", static_cast<float>(config.number("output_multiplier")));
+  mapping.set("final_logit_softcapping", static_cast<float>(config.number("final_logit_softcapping")));
+}
+
+void glimmer_layer(const Config&, LayerMapping& layer, uint32_t) {
+  layer.sandwich_norms();
+  layer.glimmer_attention();
+  layer.feed_forward();
+}
+
 struct Architecture {
   std::string_view model_type;
   std::string_view gguf_name;
   Norms norms;
   void (*own_keys)(const Config&, Mapping&);
   void (*layer)(const Config&, LayerMapping&, uint32_t index);
+  void (*output)(const Config&, Mapping&) = plain_output;  ///< What comes before the last matrix.
 };
 
 constexpr auto kArchitectures = std::to_array<Architecture>({
@@ -202,9 +276,11 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"granitemoe", "granitemoe", Norms::kPlain, granite_keys, granite_layer},
     {"qwen3", "qwen3", Norms::kPlain, nullptr, qwen3_layer},
     {"qwen3_moe", "qwen3moe", Norms::kPlain, qwen3_moe_keys, qwen3_moe_layer},
-    {"qwen3_next", "qwen3next", Norms::kOffsetFromOne, hybrid_keys, qwen3_next_layer},
-    {"qwen3_5", "qwen35", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer},
-    {"qwen3_5_moe", "qwen35moe", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer},
+    {"qwen3_next", "qwen3next", Norms::kOffsetFromOne, hybrid_keys, qwen3_next_layer, offset_output},
+    {"qwen3_5", "qwen35", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output},
+    {"qwen3_5_moe", "qwen35moe", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output},
+    {"qwen4_exp", "qwen4exp", Norms::kOffsetFromOne, flash_next_keys, flash_next_layer, stream_output},
+    {"muse_glimmer", "muse-glimmer", Norms::kOffsetFromOne, glimmer_keys, glimmer_layer},
 });
 
 const Architecture& architecture_of(const Config& config) {
@@ -224,7 +300,8 @@ void check_architecture(const Config& config) { architecture_of(config); }
 Mapping map_model(const Config& config, const Checkpoint& checkpoint) {
   const Architecture& architecture = architecture_of(config);
   Mapping mapping(checkpoint, std::string(architecture.gguf_name));
-  map_shared(config, mapping, architecture.norms);
+  map_shared(config, mapping);
+  architecture.output(config, mapping);
   if (architecture.own_keys != nullptr) architecture.own_keys(config, mapping);
   for (uint32_t index = 0; index < config.size("num_hidden_layers"); ++index) {
     LayerMapping layer(mapping, config, index, architecture.norms);

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kMostIntegers = 256;
 
 std::string read_header(const platform::InputFile& file) {
   uint64_t length = 0;
@@ -28,26 +29,44 @@ std::string read_header(const platform::InputFile& file) {
   return header;
 }
 
-StoredTensor parse_tensor(const std::string& name, const Json& entry, const platform::InputFile& file, uint64_t data) {
+/// Where a tensor's values start in the file.
+uint64_t locate(const std::string& name, const Json& entry, uint64_t value_bytes, const platform::InputFile& file,
+                uint64_t data) {
   const std::string origin = file.path().string();
+  const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
+  if (end > file.size() - data) fail("{} is shorter than its header says. Download it again.", origin);
+
+  uint64_t bytes = value_bytes;
+  bool overflowed = false;
+  for (const Json& dim : entry.at("shape")) overflowed |= __builtin_mul_overflow(bytes, dim.get<uint64_t>(), &bytes);
+  if (overflowed || begin > end || bytes != end - begin) {
+    fail("{} is damaged: the size of tensor {} does not fit its shape. Download it again.", origin, name);
+  }
+  return data + begin;
+}
+
+bool holds_integers(const Json& entry) {
+  const Json& shape = entry.at("shape");
+  return entry.at("dtype") == "I64" && shape.size() == 1 && shape.at(0).get<uint64_t>() <= kMostIntegers;
+}
+
+std::vector<uint64_t> read_integers(const std::string& name, const Json& entry, const platform::InputFile& file,
+                                    uint64_t data) {
+  std::vector<uint64_t> values(entry.at("shape").at(0).get<uint64_t>());
+  file.read(locate(name, entry, sizeof(uint64_t), file, data), std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+StoredTensor parse_tensor(const std::string& name, const Json& entry, const platform::InputFile& file, uint64_t data) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const std::optional<quant::Type> type = quant::type_from_name(type_name);
   if (!type || !quant::is_float(*type)) {
     fail("{}: tensor {} is {}, and only F32, F16 and BF16 can be converted. Use the model's unquantised release.",
-         origin, name, type_name);
+         file.path().string(), name, type_name);
   }
-  const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
-  if (end > file.size() - data) fail("{} is shorter than its header says. Download it again.", origin);
-
   auto dims = entry.at("shape").get<std::vector<uint64_t>>();
   std::ranges::reverse(dims);
-  uint64_t bytes = quant::size_of(*type, 1);
-  bool overflowed = false;
-  for (const uint64_t dim : dims) overflowed |= __builtin_mul_overflow(bytes, dim, &bytes);
-  if (overflowed || begin > end || bytes != end - begin) {
-    fail("{} is damaged: the size of tensor {} does not fit its shape. Download it again.", origin, name);
-  }
-  return {*type, std::move(dims), &file, data + begin};
+  return {*type, std::move(dims), &file, locate(name, entry, quant::size_of(*type, 1), file, data)};
 }
 
 /// A model that also takes images keeps its text model one level down.
@@ -79,13 +98,14 @@ void Checkpoint::add_file(const fs::path& path) {
   const platform::InputFile& file = files_.emplace_back(path);
   const std::string text = read_header(file);
   const Json header = parse_json(text, path.string());
+  const uint64_t data = kLengthBytes + text.size();
   reading(path.string(), [&] {
     for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
       if (name == "__metadata__") continue;
-      if (!tensors_.emplace(as_in_text_model(name), parse_tensor(name, entry, file, kLengthBytes + text.size()))
-               .second) {
-        fail("{} repeats the tensor {} of another file. Download the model again.", path.string(), name);
-      }
+      const std::string key = as_in_text_model(name);
+      const bool is_new = holds_integers(entry) ? integers_.emplace(key, read_integers(name, entry, file, data)).second
+                                                : tensors_.emplace(key, parse_tensor(name, entry, file, data)).second;
+      if (!is_new) fail("{} repeats the tensor {} of another file. Download the model again.", path.string(), name);
     }
   });
 }

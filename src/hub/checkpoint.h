@@ -32,12 +32,15 @@ class Checkpoint {
   explicit Checkpoint(const std::filesystem::path& folder);
 
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+  /// The short vectors of 64-bit integers, which are constants and not weights.
+  const std::map<std::string, std::vector<uint64_t>>& integers() const { return integers_; }
 
  private:
   void add_file(const std::filesystem::path& path);
 
   std::deque<platform::InputFile> files_;
   std::map<std::string, StoredTensor> tensors_;
+  std::map<std::string, std::vector<uint64_t>> integers_;
 };
 
 /// The files that an index names. They lie beside it.

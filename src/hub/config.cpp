@@ -1,5 +1,6 @@
 #include "hub/config.h"
 
+#include <charconv>
 #include <cmath>
 
 #include "hub/json.h"
@@ -33,10 +34,9 @@ Config::Config(const std::filesystem::path& path) : origin_(path.string()) {
     add_members(member(*json, "rope_parameters"), "rope.", values_);
   }
   const std::pair<const char*, const char*> synonyms[] = {
-      {"rope_theta", "rope.rope_theta"},
-      {"partial_rotary_factor", "rope.partial_rotary_factor"},
-      {"rope.type", "rope.rope_type"},
-      {"num_local_experts", "num_experts"},
+      {"rope_theta", "rope.rope_theta"},   {"partial_rotary_factor", "rope.partial_rotary_factor"},
+      {"rope.type", "rope.rope_type"},     {"num_local_experts", "num_experts"},
+      {"hidden_activation", "hidden_act"},
   };
   for (const auto& [other, usual] : synonyms) {
     if (has(other)) values_.try_emplace(usual, values_.at(other));
@@ -74,6 +74,17 @@ std::string Config::text(const std::string& key, const std::optional<std::string
 
 std::vector<std::string> Config::list(const std::string& key) const {
   return get(key, std::optional(std::vector<std::string>()), "a list");
+}
+
+std::vector<uint32_t> Config::indices(const std::string& key) const {
+  const bool is_single = has(key) && std::holds_alternative<double>(values_.at(key));
+  std::vector<uint32_t> numbers;
+  for (const std::string& item : is_single ? std::vector{fmt::format("{}", number(key))} : list(key)) {
+    const char* end = item.data() + item.size();
+    const auto [stop, error] = std::from_chars(item.data(), end, numbers.emplace_back());
+    if (error != std::errc() || stop != end) fail("{}: {} must hold whole numbers.", origin_, key);
+  }
+  return numbers;
 }
 
 void Config::refuse_if(bool condition, std::string_view setting) const {

@@ -26,6 +26,8 @@ class Config {
   std::string text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
   /// The elements as text. Empty if the key is absent.
   std::vector<std::string> list(const std::string& key) const;
+  /// One whole number or a list of them, such as token ids. Empty if the key is absent.
+  std::vector<uint32_t> indices(const std::string& key) const;
 
   /// Refuses a model with a setting that GGUF or the engine has no form for.
   void refuse_if(bool condition, std::string_view setting) const;

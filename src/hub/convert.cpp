@@ -24,10 +24,10 @@ constexpr auto kTypes = std::to_array<std::pair<Type, uint32_t>>(
     {{Type::F32, 0}, {Type::F16, 1}, {Type::BF16, 32}, {Type::Q8_0, 7}, {Type::Q4_0, 2}});
 
 Type type_for(const Target& target, Type wanted) {
-  // These are small, and rounding a router changes which experts run.
-  if (target.dims.size() == 1 || target.name.ends_with("ffn_gate_inp.weight") ||
-      target.name.ends_with("conv1d.weight")) {
-    return Type::F32;
+  // These are small, and rounding a router or an indexer changes what it picks.
+  if (target.dims.size() == 1) return Type::F32;
+  for (const std::string_view part : {".ffn_gate_inp.", ".indexer.", "_conv1d.", "_inject."}) {
+    if (target.name.find(part) != std::string::npos) return Type::F32;
   }
   if (target.dims[0] % quant::info(wanted).block_values != 0) return Type::F16;
   // Four bits cost the most quality in the tables that the logits come from.

@@ -9,6 +9,10 @@ namespace {
 
 float decay_rate(float logarithm) { return -std::exp(logarithm); }
 
+uint64_t stream_values(const Config& config) {
+  return uint64_t{config.size("hc_count", 4)} * config.size("hidden_size");
+}
+
 }  // namespace
 
 Sizes::Sizes(const Config& config)
@@ -17,6 +21,14 @@ Sizes::Sizes(const Config& config)
       kv_heads(config.size("num_key_value_heads", heads)),
       head(config.size("head_dim", width / heads)) {
   config.refuse_if(head % 2 != 0, "an odd head_dim");
+}
+
+void map_stream_read(const Config& config, Mapping& mapping, const std::string& to, const std::string& from) {
+  const uint64_t values = stream_values(config);
+  const uint64_t rank = config.size("hc_lowrank", 320);
+  mapping.copy(to + "norm.weight", from + "hc_norm.weight", {values}).transform = plus_one;
+  mapping.copy(to + "down.weight", from + "input_mix_weight_down.weight", {values, rank});
+  mapping.copy(to + "up.weight", from + "input_mix_weight_up.weight", {rank, values});
 }
 
 LayerMapping::LayerMapping(Mapping& mapping, const Config& config, uint32_t layer, Norms norms)
@@ -32,6 +44,12 @@ void LayerMapping::norms(const std::string& second_name) {
   norm(second_name, "post_attention_layernorm", sizes_.width);
 }
 
+void LayerMapping::sandwich_norms() {
+  norms("post_attention_norm");
+  norm("ffn_norm", "pre_feedforward_layernorm", sizes_.width);
+  norm("post_ffw_norm", "post_feedforward_layernorm", sizes_.width);
+}
+
 void LayerMapping::llama_attention() {
   interleave_heads("attn_q.weight", "self_attn.q_proj.weight", sizes_.heads);
   interleave_heads("attn_k.weight", "self_attn.k_proj.weight", sizes_.kv_heads);
@@ -44,6 +62,42 @@ void LayerMapping::qwen_attention(bool gated) {
   norm("attn_q_norm", "self_attn.q_norm", sizes_.head);
   norm("attn_k_norm", "self_attn.k_norm", sizes_.head);
   values_and_output();
+}
+
+void LayerMapping::glimmer_attention() {
+  llama_attention();
+  copy("attn_gate", "self_attn.gate_proj", {sizes_.width, sizes_.heads * sizes_.head});
+  // The checkpoint's norms of Q and K have no weights. GGUF gives them some, to carry the factor on Q.
+  const auto factor = static_cast<float>(config_.number("qk_scale_factor", 3.87));
+  mapping_.add(to_ + "attn_q_norm.weight", {sizes_.head}).values.assign(sizes_.head, factor);
+  mapping_.add(to_ + "attn_k_norm.weight", {sizes_.head}).values.assign(sizes_.head, 1);
+}
+
+void LayerMapping::indexer() {
+  const uint64_t head = config_.size("indexer_head_dim");
+  const uint64_t queries = config_.size("indexer_n_heads") * head;
+  const auto& both = mapping_.take(from_ + "self_attn.indexer.index_qk_proj.weight", {sizes_.width, queries + head});
+  mapping_.add(to_ + "indexer.q_proj.weight", {sizes_.width, queries}).add_rows(both, 0, queries);
+  mapping_.add(to_ + "indexer.k_proj.weight", {sizes_.width, head}).add_rows(both, queries, head);
+  norm("indexer.q_norm", "self_attn.indexer.q_layernorm", head);
+  norm("indexer.k_norm", "self_attn.indexer.k_layernorm", head);
+}
+
+void LayerMapping::stream_reads() {
+  const auto read = [&](const std::string& name, const std::string& source) {
+    map_stream_read(config_, mapping_, to_ + name, from_ + source);
+    copy(name + "inject", source + "block_inject_weight", {stream_values(config_), config_.size("hc_count", 4)});
+  };
+  read("hc_attn_", "attn_hyper_connection.");
+  read("hc_ffn_", "mlp_hyper_connection.");
+}
+
+void LayerMapping::ngram_injection() {
+  const uint64_t values = stream_values(config_);
+  copy("ple_key", "ple.key_proj", {sizes_.width, values});
+  copy("ple_value", "ple.value_proj", {sizes_.width, sizes_.width});
+  copy("ple_conv1d", "ple.conv1d", {config_.size("ple_conv_kernel_size", 4), values});
+  for (const std::string name : {"norm_key", "norm_query", "norm_conv"}) norm("ple_" + name, "ple." + name, values);
 }
 
 void LayerMapping::delta_net() {

@@ -28,10 +28,19 @@ class LayerMapping {
 
   /// The norms before the mixer and after it.
   void norms(const std::string& second_name);
+  /// The norms before and after each branch.
+  void sandwich_norms();
   /// Reorders the rows of Q and K so that rotation pairs neighbours, as llama.cpp expects of Llama's family.
   void llama_attention();
   /// With norms on Q and K. `gated` doubles the rows of Q.
   void qwen_attention(bool gated);
+  /// Llama's, with norms on Q and K and a gate on its output.
+  void glimmer_attention();
+  void indexer();
+  /// The reads from several residual streams, which take the place of the norms.
+  void stream_reads();
+  /// What adds a token's n-gram rows to the streams.
+  void ngram_injection();
   void delta_net();
   /// Qwen3.5's, whose value heads llama.cpp expects to go round the key heads.
   void tiled_delta_net();
@@ -55,6 +64,9 @@ class LayerMapping {
   std::string to_;
   std::string from_;
 };
+
+/// One gated read from the residual streams. `to` and `from` are the prefixes of its tensors.
+void map_stream_read(const Config& config, Mapping& mapping, const std::string& to, const std::string& from);
 
 inline float plus_one(float value) { return value + 1; }
 

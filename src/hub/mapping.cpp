@@ -20,7 +20,8 @@ std::string torch_shape(const std::vector<uint64_t>& dims) {
 
 /// A draft head, a vision tower and a cached table: the logits for text depend on none of them.
 bool is_dispensable(const std::string& name) {
-  return name.starts_with("mtp.") || name.starts_with("model.visual.") || name.ends_with(".inv_freq");
+  return name.starts_with("mtp.") || name.starts_with("model.visual.") || name.starts_with("model.vision_") ||
+         name.ends_with(".inv_freq");
 }
 
 }  // namespace
@@ -39,15 +40,33 @@ void Mapping::set(const std::string& key, gguf::Value value) {
   metadata.set(architecture_ + "." + key, std::move(value));
 }
 
-const StoredTensor& Mapping::take(const std::string& source, const std::vector<uint64_t>& dims) {
+const StoredTensor& Mapping::stored(const std::string& source) const {
   if (!has(source)) fail("The weights lack the tensor {}. Do they belong with this config.json?", source);
-  const StoredTensor& tensor = checkpoint_.tensors().at(source);
+  return checkpoint_.tensors().at(source);
+}
+
+uint64_t Mapping::rows_of(const std::string& source) const {
+  const std::vector<uint64_t>& dims = stored(source).dims;
+  return dims.size() > 1 ? dims[1] : 1;
+}
+
+const StoredTensor& Mapping::take(const std::string& source, const std::vector<uint64_t>& dims) {
+  const StoredTensor& tensor = stored(source);
   if (squeezed(tensor.dims) != squeezed(dims)) {
     fail("Tensor {} has the shape {}, but config.json implies {}.", source, torch_shape(tensor.dims),
          torch_shape(dims));
   }
   taken_.insert(source);
   return tensor;
+}
+
+const std::vector<uint64_t>& Mapping::take_integers(const std::string& source, uint64_t count) {
+  const auto found = checkpoint_.integers().find(source);
+  if (found == checkpoint_.integers().end() || found->second.size() != count) {
+    fail("The weights lack the {} integers of {}. Do they belong with this config.json?", count, source);
+  }
+  taken_.insert(source);
+  return found->second;
 }
 
 Target& Mapping::add(std::string name, std::vector<uint64_t> dims) {
@@ -61,11 +80,13 @@ Target& Mapping::copy(std::string name, const std::string& source, const std::ve
 }
 
 void Mapping::check_all_taken() const {
-  for (const auto& [name, tensor] : checkpoint_.tensors()) {
+  const auto check = [&](const std::string& name) {
     if (!taken_.contains(name) && !is_dispensable(name)) {
       fail("The model cannot be converted: the {} architecture has no place for its tensor {}.", architecture_, name);
     }
-  }
+  };
+  for (const auto& [name, tensor] : checkpoint_.tensors()) check(name);
+  for (const auto& [name, values] : checkpoint_.integers()) check(name);
 }
 
 }  // namespace moraine::hub

@@ -42,6 +42,9 @@ class Mapping {
   bool has(const std::string& source) const { return checkpoint_.tensors().contains(source); }
   /// Throws `Error` unless the tensor exists and has these dimensions, apart from ones of 1.
   const StoredTensor& take(const std::string& source, const std::vector<uint64_t>& dims);
+  const std::vector<uint64_t>& take_integers(const std::string& source, uint64_t count);
+  /// For a matrix whose height the settings do not give.
+  uint64_t rows_of(const std::string& source) const;
 
   /// The reference holds until the next target is added.
   Target& add(std::string name, std::vector<uint64_t> dims);
@@ -51,6 +54,8 @@ class Mapping {
   void check_all_taken() const;
 
  private:
+  const StoredTensor& stored(const std::string& source) const;
+
   const Checkpoint& checkpoint_;
   std::string architecture_;
   std::set<std::string> taken_;

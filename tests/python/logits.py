@@ -8,9 +8,13 @@ PROMPT_TOKENS = 135  # Into the third KV page and the delta net's third chunk.
 DECODED_TOKENS = 8
 
 
+def random_prompt(vocabulary):
+    return np.random.default_rng(1).integers(vocabulary, size=PROMPT_TOKENS).tolist()
+
+
 def run_with_logits(moraine, model, vocabulary, folder, *options):
     """Reads a random prompt and samples on. Returns the tokens that were evaluated, and their logits."""
-    prompt = np.random.default_rng(1).integers(vocabulary, size=PROMPT_TOKENS).tolist()
+    prompt = random_prompt(vocabulary)
     path = folder / "logits.f32"
     result = moraine(
         *("run", model, "--ids", ",".join(map(str, prompt)), "-n", DECODED_TOKENS + 1, "--ignore-eos", "--json"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from logits import relative_errors, run_with_logits
+from logits import random_prompt, relative_errors, run_with_logits
 
 VOCABULARY = 301
 SHARED = dict(
@@ -50,13 +50,42 @@ GRANITE = dict(
     logits_scaling=5.0,
     tie_word_embeddings=True,
 )
+BOUNDARY = int(np.bincount(random_prompt(VOCABULARY)[:80]).argmax())  # Several times in the prompt.
+FLASH_NEXT = dict(
+    NEXT,
+    output_gate_type="sigmoid",
+    hc_lowrank=32,
+    indexer_n_heads=16,  # With few, many blocks tie at a score of zero.
+    indexer_kv_heads=1,
+    indexer_head_dim=32,
+    indexer_budget=24,
+    indexer_compress_ratio=4,
+    ple_layer_ids=[2],
+    heads_per_ngram=3,
+    ngram_vocab_size_base=500,
+    split_ngram_parts=16,  # Part 10 sorts before part 2.
+    eos_token_id=BOUNDARY,
+)
+GLIMMER = dict(
+    num_hidden_layers=4,
+    sliding_window=21,
+    qk_scale_factor=1.7,
+    output_multiplier=3.0,
+    final_logit_softcapping=4.0,
+    bos_token_id=None,
+    eos_token_id=None,
+)
+VISION = {
+    "qwen3_5": dict(depth=1, hidden_size=32, intermediate_size=32, num_heads=2, out_hidden_size=SHARED["hidden_size"]),
+    "muse_glimmer": dict(num_hidden_layers=1, hidden_size=32, intermediate_size=32, num_attention_heads=2),
+}
 MODELS = {
     "llama": ("llama", dict(tie_word_embeddings=True)),
     "llama-rope-freqs": ("llama", dict(rope_parameters=LLAMA3_ROPE, num_key_value_heads=6)),
     "llama-yarn": ("llama", dict(rope_parameters=YARN)),
     "llama-linear": ("llama", dict(rope_parameters=dict(rope_type="linear", rope_theta=5000.0, factor=4.0))),
     "qwen3": ("qwen3", dict(head_dim=128)),
-    "qwen35": ("qwen3_5_text", QWEN35),
+    "qwen35": ("qwen3_5", QWEN35),
     "qwen35moe-yarn": ("qwen3_5_moe_text", dict(NEXT, rope_parameters=dict(YARN, partial_rotary_factor=0.25))),
     "qwen3moe": ("qwen3_moe", EXPERTS),
     "granitemoe": ("granitemoe", GRANITE),
@@ -65,6 +94,8 @@ MODELS = {
         "qwen3_next",
         dict(NEXT, head_dim=128, linear_num_value_heads=4, linear_key_head_dim=128, linear_value_head_dim=128),
     ),
+    "flash-next": ("qwen4_exp_text", FLASH_NEXT),
+    "glimmer": ("muse_glimmer", GLIMMER),
 }
 
 
@@ -78,21 +109,29 @@ def randomise(torch, model):
         elif parameter.dim() == 1:
             parameter.add_(0.2 * noise)
         else:
-            parameter.copy_(noise if "embed_tokens" in name else noise / parameter.shape[-1] ** 0.5)
+            parameter.copy_(
+                noise if "embed_tokens" in name or "ngram_embedding" in name else noise / parameter.shape[-1] ** 0.5
+            )
+
+
+def save_model(name, folder):
+    """Returns a transformers model, and the folder that it is saved in."""
+    torch = pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
+    model_type, settings = MODELS[name]
+    settings, maker = SHARED | settings, transformers.AutoModelForCausalLM
+    if model_type in VISION:  # The text model must be taken from one that also sees.
+        settings = dict(text_config=settings, vision_config=VISION[model_type], projector_hidden_size=32)
+        maker = transformers.AutoModelForImageTextToText
+    model = maker.from_config(transformers.AutoConfig.for_model(model_type, **settings))
+    randomise(torch, model.float().eval().requires_grad_(False))
+    model.save_pretrained(folder)
+    return model, folder
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def checkpoint(request, tmp_path_factory):
-    """A transformers model, and the folder that it is saved in."""
-    torch = pytest.importorskip("torch")
-    transformers = pytest.importorskip("transformers")
-    model_type, settings = MODELS[request.param]
-    config = transformers.AutoConfig.for_model(model_type, **{**SHARED, **settings})
-    model = transformers.AutoModelForCausalLM.from_config(config).float().eval().requires_grad_(False)
-    randomise(torch, model)
-    folder = tmp_path_factory.mktemp(request.param)
-    model.save_pretrained(folder)
-    return model, folder
+    return save_model(request.param, tmp_path_factory.mktemp(request.param))
 
 
 def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
@@ -105,18 +144,6 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     errors = relative_errors(logits, model(torch.tensor([tokens])).logits[0].numpy())
     print(f"largest relative error {errors.max():.1e}")
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
-
-
-def test_the_text_model_is_taken_from_one_that_also_sees(moraine, tmp_path):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    vision = dict(depth=1, hidden_size=32, intermediate_size=32, num_heads=2, out_hidden_size=SHARED["hidden_size"])
-    config = transformers.AutoConfig.for_model("qwen3_5", text_config={**SHARED, **QWEN35}, vision_config=vision)
-    model = transformers.AutoModelForImageTextToText.from_config(config).float().eval().requires_grad_(False)
-    randomise(torch, model)
-    model.save_pretrained(tmp_path)
-    moraine("convert", tmp_path, tmp_path / "model.gguf", "--type", "F32")
-    tokens, logits = run_with_logits(moraine, tmp_path / "model.gguf", VOCABULARY, tmp_path, "--kv", "f32")
-    assert relative_errors(logits, model(torch.tensor([tokens])).logits[0].numpy()).max() < 1e-3
 
 
 def write_as_floats(gguf, source, path):

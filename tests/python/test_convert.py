@@ -5,9 +5,8 @@ import os
 import shutil
 
 import gguf
-import numpy as np
 import pytest
-from logits import relative_errors
+from logits import random_prompt, relative_errors
 from test_architectures import VOCABULARY, checkpoint  # noqa: F401
 
 llama_cpp = pytest.importorskip("llama_cpp")
@@ -30,7 +29,7 @@ def edit_json(path, **changes):
 def test_llama_cpp_computes_what_transformers_does(moraine, checkpoint, tmp_path):  # noqa: F811
     model, folder = checkpoint
     path = convert(moraine, folder, tmp_path / "m.gguf")
-    tokens = np.random.default_rng(1).integers(VOCABULARY, size=80).tolist()
+    tokens = random_prompt(VOCABULARY)[:80]
     exact = dict(type_k=llama_cpp.GGML_TYPE_F32, type_v=llama_cpp.GGML_TYPE_F32, n_threads=1, n_threads_batch=1)
     peer = llama_cpp.Llama(str(path), n_ctx=256, logits_all=True, verbose=False, **exact)
     peer.eval(tokens)
@@ -46,10 +45,11 @@ def test_other_layouts_and_spellings_give_the_same_file(moraine, checkpoint, tmp
     other = tmp_path / folder.name
     model.save_pretrained(other, max_shard_size="500KB", save_original_format=False)
     config = json.loads((other / "config.json").read_text())
-    rope = config.pop("rope_parameters")
-    config |= {key: rope.pop(key) for key in ("rope_theta", "partial_rotary_factor") if key in rope}
-    config["rope_scaling"] = None if rope["rope_type"] == "default" else {"type": rope.pop("rope_type"), **rope}
-    config.pop("layer_types", None)
+    text = config.get("text_config", config)
+    rope = text.pop("rope_parameters")
+    text |= {key: rope.pop(key) for key in ("rope_theta", "partial_rotary_factor") if key in rope}
+    text["rope_scaling"] = None if rope["rope_type"] == "default" else {"type": rope.pop("rope_type"), **rope}
+    text.pop("layer_types", None)
     (other / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8-sig", newline="\r\n")
     assert (other / "model.safetensors.index.json").exists()
     first, second = convert(moraine, folder, tmp_path / "a.gguf"), convert(moraine, f"{other}/", tmp_path / "b.gguf")
