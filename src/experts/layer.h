@@ -27,6 +27,7 @@ struct Layer {
   int block = 0;  ///< Among all of the model's layers, some of which may have no experts.
   std::vector<Extent> extents{};
   std::vector<compute::ExpertScales> scales{};  ///< By expert. Empty if all are 1.
+  bool drafts = false;                          ///< Whether it is a draft head's, which only drafting uses.
 
   size_t bytes() const { return shape.bytes * count; }
   /// Reads one expert into `shape.bytes` bytes of host memory. Threads may call it at once.

@@ -64,7 +64,7 @@ size_t TieredStore::launch_wave(std::span<const Use> waiting, const compute::Exp
 /// Keeps the link busy with the next layer's experts while the GPU works on this layer's and on the next mixer.
 void TieredStore::fetch_ahead() {
   const int next = layer_ + 1;
-  if (next == std::ssize(shelf_.layers())) return;
+  if (next == std::ssize(shelf_.layers()) || shelf_.layers()[next].drafts) return;
   const Layer& ahead = shelf_.layers()[next];
   std::vector<int> missing;
   for (int expert = 0; expert < ahead.count; ++expert) {
