@@ -13,16 +13,23 @@
 
 namespace moraine::compute {
 
-// Few of this header's users call these operations, and those include mixers.h.
+// Few of this header's users call the operations that take these.
 struct Attention;
+struct AttentionInput;
 struct DeltaNet;
 struct DeltaNetInput;
+struct Indexer;
+struct LatentAttention;
+struct Routine;
 
 /// Owned memory. It must not outlive the device that gave it.
 using Buffer = std::shared_ptr<std::byte>;
 
 /// A straight line of calls of a device's operations.
 using Program = std::function<void()>;
+
+/// Writes some rows in host memory. They are those from `first` on, of a larger batch.
+using RowSource = std::function<void(int first, Rows rows)>;
 
 enum class Lifetime {
   kModel,     ///< Weights and whatever else is set up once while a model loads.
@@ -67,11 +74,23 @@ class Device {
   virtual void normalise(Rows in, const float* weight, float epsilon, Operand out) = 0;
   /// Multiplies every row of `in` by each matrix.
   virtual void project(Operand in, std::span<const Projection> projections) = 0;
+  /// Cuts the rows of `in` into groups of `weights.in` values, and multiplies each by its own share of the matrix's
+  /// rows.
+  virtual void project_groups(Operand in, const Matrix& weights, Rows out) = 0;
   virtual void feed_forward(Operand in, const FeedForward& weights, Target target) = 0;
 
-  /// Stores the rows' keys and values in their pages, then lets each row attend to its sequence up to itself.
-  virtual void attend(const Batch& batch, const Attention& attention, Rows queries, Rows keys, Rows values,
-                      Operand out) = 0;
+  /// Runs one of the small operations in routines/.
+  virtual void run(const Routine& routine) = 0;
+  /// Fills `to` from the host. `source` is called anew in every step, while the earlier operations run, and may take as
+  /// long as it needs. `staging` is from `allocate_host`, and has at least `kMaxStepRows` rows of the same width.
+  virtual void bring(Rows to, Rows staging, const RowSource& source) = 0;
+
+  /// Stores the rows' keys and values in their pages, then lets each row attend to its sequence up to itself. Without
+  /// queries it only stores.
+  virtual void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) = 0;
+  virtual void attend_latent(const Batch& batch, const LatentAttention& attention) = 0;
+  /// Chooses what each row will attend to.
+  virtual void select(const Batch& batch, const Indexer& indexer) = 0;
   /// Leaves `in` unchanged, so that a step that kept no rows can be committed later: by a second call with the same
   /// `in`, places that keep some rows, and an `out` with null data.
   virtual void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) = 0;
@@ -80,7 +99,8 @@ class Device {
   virtual void route(Rows scores, Picks picks) = 0;
   /// Computes every pick, given all the layer's experts one after another.
   virtual void apply_experts(const ExpertWork& work, const std::byte* experts, int expert_count) = 0;
-  /// Computes the picks that `jobs` name. It reads nothing of `work.picks` but its two sizes.
+  /// Computes the picks that `jobs` name. It reads no weights of `work.picks`, and its experts only to find their
+  /// scales.
   virtual void apply_jobs(const ExpertWork& work, const ExpertJobs& jobs) = 0;
   virtual void mix(const Mixture& mixture, Rows residual) = 0;
 };

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "compute/operations.h"
+#include "compute/selection.h"
 
 namespace moraine::compute {
 
@@ -24,12 +25,55 @@ struct Attention {
   bool adjacent_pairs = false;         ///< Pair i is (2i, 2i + 1) instead of (i, i + rotary_size / 2).
   const float* frequencies = nullptr;  ///< Pair i turns by float(position) * frequencies[i].
 
+  /// If not 0, a row sees so many positions, its own included. Keys and values then lie in a ring of pages in the
+  /// recurrent state.
+  int window = 0;
+
   KvType kv_type = KvType::F16;
-  size_t page_offset = 0;  ///< Of this layer in a page: keys [kv_heads][kPageTokens][head_size], then values.
+  size_t offset =
+      0;  ///< Of the ring, or of this layer in a page: keys [kv_heads][kPageTokens][head_size], then values.
 
   /// This layer's part of a page.
   size_t page_bytes() const;
+  /// The most rows of a batch with a window. The ring has room for them, so a step's rows need no commit.
+  MORAINE_SHARED int window_rows() const { return window > 4 * kPageTokens ? window / 4 : kPageTokens; }
+  MORAINE_SHARED int ring_pages() const { return ceil_div(window + window_rows(), kPageTokens); }
+  /// `bytes` is `page_bytes()`.
+  MORAINE_SHARED std::byte* page_of(const Place& place, int position, size_t bytes) const {
+    const int page = position / kPageTokens;
+    return (window == 0 ? place.pages[page] : place.recurrent + page % ring_pages() * bytes) + offset;
+  }
 };
+
+/// The keys that a row sees are numbered from `first` to `last`: by position, unless a selection lists them.
+struct Reach {
+  int first;
+  int last;
+};
+
+struct AttentionInput {
+  Rows queries, keys, values;
+  Rows gates;           ///< If it has data, the output is times their sigmoid.
+  Selection selection;  ///< If it exists, the only positions that each row sees.
+
+  MORAINE_SHARED const float* query(const Attention& attention, int row, int head) const {
+    return queries.row(row) + head * attention.head_size * (attention.gated ? 2 : 1);
+  }
+  /// Null without a gate.
+  MORAINE_SHARED const float* gate(const Attention& attention, int row, int head) const {
+    if (attention.gated) return query(attention, row, head) + attention.head_size;
+    return gates.data != nullptr ? gates.row(row) + head * attention.head_size : nullptr;
+  }
+  AttentionInput slice(int first, int rows) const {
+    return {queries.slice(first, rows), keys.slice(first, rows), values.slice(first, rows),
+            gates.data != nullptr ? gates.slice(first, rows) : gates, selection.from_row(first)};
+  }
+};
+
+MORAINE_SHARED Reach reach_of(const Attention& attention, const Selection& selection, int row, int position) {
+  if (selection.exists()) return {0, selection.count_of(row) - 1};
+  return {attention.window == 0 || position < attention.window ? 0 : position + 1 - attention.window, position};
+}
 
 /// A gated delta net, from the projections to the input of the output matrix.
 struct DeltaNet {
@@ -45,6 +89,7 @@ struct DeltaNet {
   const float* decay_bias = nullptr;
   const float* norm = nullptr;  ///< The RMS norm of each head's output, which is then times silu(gate).
   float epsilon = 0;
+  bool sigmoid_gate = false;    ///< In the place of that silu.
   bool full_precision = false;  ///< Forbids the chunk form's 16-bit products.
 
   /// Of this layer in a sequence's recurrent state: floats [value_heads][key][value], then the last inputs of the

@@ -43,6 +43,10 @@ struct Operand {
   MORAINE_SHARED int groups() const { return values.width / quant::kGroupValues; }
   MORAINE_SHARED int8_t* codes_of(int row) const { return codes + static_cast<size_t>(row) * width(); }
   MORAINE_SHARED quant::GroupScale* scales_of(int row) const { return scales + static_cast<size_t>(row) * groups(); }
+  Operand slice(int first, int rows) const {
+    if (codes == nullptr) return {values.slice(first, rows)};
+    return {values.slice(first, rows), codes_of(first), scales_of(first)};
+  }
 };
 
 /// KV pages, delta-net chunks and prompt chunks all lie on this grid of absolute positions.
@@ -67,6 +71,13 @@ struct Batch {
   bool is_prompt = false;
   int first_position = 0;      ///< Of a prompt chunk.
   bool has_far_pages = false;  ///< Whether some of a prompt's pages may lie in RAM, across the GPU's link.
+  int context = 0;             ///< Of a step: all positions are below this, in every step that shares its recording.
+
+  int position_limit() const { return is_prompt ? first_position + count : context; }
+  /// Some of a prompt's rows. Its first place need not begin a run.
+  Batch slice(int first, int rows) const {
+    return {places + first, rows, is_prompt, first_position + first, has_far_pages, context};
+  }
 };
 
 }  // namespace moraine::compute

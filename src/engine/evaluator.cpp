@@ -12,24 +12,50 @@ namespace moraine::engine {
 using compute::kMaxStepRows;
 using compute::kPageTokens;
 
+namespace {
+
+models::Recent last_tokens_of(const Sequence& sequence) {
+  models::Recent last{};
+  for (int back = 0; back < std::ssize(last); ++back)
+    last[back] = back < sequence.size() ? sequence.tokens()[sequence.size() - 1 - back] : -1;
+  return last;
+}
+
+/// Adds a row for each token, the first of which follows those of `last`.
+void add_rows(models::Recent last, std::span<const Token> tokens, std::vector<models::Recent>& rows) {
+  for (const Token token : tokens) {
+    std::shift_right(last.begin(), last.end(), 1);
+    last[0] = token;
+    rows.push_back(last);
+  }
+}
+
+}  // namespace
+
 Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, int chunk)
     : model_(model), vocabulary_(layout.vocabulary), is_recurrent_(layout.is_recurrent()), chunk_(chunk) {
-  for (experts::Station& station : site.stations()) runners_.emplace_back(model, layout, station);
+  for (experts::Station& station : site.stations()) runners_.emplace_back(model, layout, station, site.plan().context);
   if (runners_.size() == 1) return;
-  between_memory_ = platform::allocate_pages(sizeof(float) * chunk * layout.width);
-  between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.width};
+  between_memory_ = platform::allocate_pages(sizeof(float) * chunk * layout.row_width());
+  between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.row_width()};
 }
 
 void Evaluator::read(Sequence& sequence, std::span<const Token> tokens, const Readout& readout,
-                     const Progress& progress) {
+                     const Progress& progress, std::span<const Token> upcoming) {
   check(tokens);
+  upcoming = upcoming.first(std::min<size_t>(upcoming.size(), chunk_));
+  check(upcoming);
   const int total = static_cast<int>(tokens.size());
   sequence.reserve(total);
   for (int done = 0; done < total;) {
     const int count = std::min(total - done, chunk_ - sequence.size() % kPageTokens);
     const int later = total - done - count;
     const std::span<const Token> window = tokens.subspan(done, count);
-    run_pipeline(runners_, {sequence, window, {std::clamp(readout.rows - later, 0, count), readout.take}, between_});
+    recent_.clear();
+    add_rows(last_tokens_of(sequence), window, recent_);
+    add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
+    const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
+    run_pipeline(runners_, {sequence, announced, {std::clamp(readout.rows - later, 0, count), readout.take}, between_});
     sequence.extend(window);
     rows_evaluated_ += count;
     done += count;
@@ -41,7 +67,9 @@ Logits Evaluator::step(std::span<const Run> runs) {
   check(runs);
   const compute::Rows input = runners_[0].step_input(kMaxStepRows);
   int rows = 0;
+  recent_.clear();
   for (const Run& run : runs) {
+    add_rows(last_tokens_of(*run.sequence), run.tokens, recent_);
     run.sequence->reserve(static_cast<int>(run.tokens.size()));
     for (const Token token : run.tokens) model_.embed(token, row_of(input, rows++));
   }
@@ -64,7 +92,7 @@ Logits Evaluator::step_stages(std::span<const Run> runs) {
       run.sequence->place_run(stage, 0, count, count == 1 ? 1 : 0, places_);
     }
     try {
-      logits = runners_[stage].step(places_, stage + 1 < runners_.size() ? &runners_[stage + 1] : nullptr);
+      logits = runners_[stage].step(places_, recent_, stage + 1 < runners_.size() ? &runners_[stage + 1] : nullptr);
     } catch (const compute::DeviceFull& full) {
       if (stage == 0) throw;
       throw Error(full.what());  // The step has entered the state, so it cannot be repeated.

@@ -23,9 +23,10 @@ class Evaluator {
   /// `chunk` is the most rows of a prompt chunk, a multiple of `compute::kPageTokens`.
   Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, int chunk);
 
-  /// Reads tokens as a prompt. `progress` is told after each chunk, when the sequence is whole.
+  /// Reads tokens as a prompt. `progress` is told after each chunk, when the sequence is whole. `upcoming` are the
+  /// tokens that a later call will probably read.
   void read(Sequence& sequence, std::span<const Token> tokens, const Readout& readout = {},
-            const Progress& progress = {});
+            const Progress& progress = {}, std::span<const Token> upcoming = {});
 
   /// Evaluates up to `compute::kMaxStepRows` rows, of different sequences or one. A run of one row extends its sequence
   /// at once. If any run is longer, `commit` must follow.
@@ -60,7 +61,8 @@ class Evaluator {
   compute::Buffer between_memory_;
   compute::Rows between_;  ///< A chunk's rows between two stages.
   std::vector<compute::Place> places_;
-  std::vector<PastRun> uncommitted_;  ///< All runs of the last step, while `commit` is due.
+  std::vector<models::Recent> recent_;  ///< Of the rows of a step, or of a chunk and the next.
+  std::vector<PastRun> uncommitted_;    ///< All runs of the last step, while `commit` is due.
   uint64_t rows_evaluated_ = 0;
 };
 

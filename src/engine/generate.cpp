@@ -56,7 +56,8 @@ class Solo {
     const auto progress = [&](uint64_t done, uint64_t /*total*/) {
       if (request_.on_prompt) request_.on_prompt(first + done - reused, request_.prompt.size() - reused);
     };
-    engine_.evaluator().read(sequence_, std::span(request_.prompt).subspan(first, end - first), readout, progress);
+    engine_.evaluator().read(sequence_, std::span(request_.prompt).subspan(first, end - first), readout, progress,
+                             std::span(request_.prompt).subspan(end));
   }
 
   void decode() {

@@ -41,7 +41,7 @@ class Pipeline {
   }
 
   void work(size_t stage) {
-    const int total = static_cast<int>(window_.tokens.size());
+    const int total = static_cast<int>(window_.tokens.rows.size());
     int chunk = runners_[stage].station().stage().chunk;
     for (int done = 0; done < total;) {
       // Ending on the grid keeps the delta net's own chunks, and so the logits, the same for every chunk size.
@@ -72,9 +72,11 @@ class Pipeline {
   void read(size_t stage, int first, int count) {
     std::vector<compute::Place> places;
     window_.sequence.place_run(stage, first, count, count, places);
-    const int later = static_cast<int>(window_.tokens.size()) - first - count;
+    const int later = static_cast<int>(window_.tokens.rows.size()) - first - count;
+    const auto upcoming =
+        later > 0 ? window_.tokens.rows.subspan(first + count, std::min(count, later)) : window_.tokens.upcoming;
     runners_[stage].read({places,
-                          window_.tokens.subspan(first, count),
+                          {window_.tokens.rows.subspan(first, count), upcoming},
                           runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
                           {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take}});
   }

@@ -10,7 +10,7 @@ namespace moraine::engine {
 /// Some of a prompt's tokens, for which their sequence has pages.
 struct Window {
   const Sequence& sequence;
-  std::span<const Token> tokens;
+  models::Announcement tokens;
   Readout readout;
   compute::Rows rows;  ///< Host memory, in which each token's row waits between two stages.
 };

@@ -25,14 +25,15 @@ float* as_floats(std::byte* memory) { return reinterpret_cast<float*>(memory); }
 
 }  // namespace
 
-Runner::Runner(const models::Model& model, const models::Layout& layout, experts::Station& station)
+Runner::Runner(const models::Model& model, const models::Layout& layout, experts::Station& station, int context)
     : model_(model),
       station_(station),
       device_(station.device()),
       layers_{station.stage().first_layer, station.stage().layers},
       is_last_(layers_.first + layers_.count == layout.layer_count()),
-      width_(layout.width),
+      width_(layout.row_width()),
       vocabulary_(layout.vocabulary),
+      context_(context),
       step_input_(device_.allocate(kPlacesBytes + float_bytes(kMaxStepRows, width_), Lifetime::kModel)),
       host_input_(device_.allocate_host(kPlacesBytes + float_bytes(kStagedRows, width_))) {
   if (!is_last_) return;
@@ -42,6 +43,7 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, experts
 
 void Runner::read(const Chunk& chunk) {
   const int count = static_cast<int>(chunk.places.size());
+  model_.announce(layers_, chunk.tokens);
   const compute::Buffer places = device_.allocate(chunk.places.size_bytes(), Lifetime::kSequence);
   const compute::Buffer rows = device_.allocate(float_bytes(count, width_), Lifetime::kSequence);
   const compute::Batch batch{reinterpret_cast<const Place*>(places.get()), count, true, chunk.places[0].position,
@@ -50,11 +52,12 @@ void Runner::read(const Chunk& chunk) {
 
   upload(places.get(), chunk.places.data(), chunk.places.size_bytes());
   if (layers_.first == 0) {
-    upload_embeddings(chunk.tokens, residual);
+    upload_embeddings(chunk.tokens.rows, residual);
   } else {
     upload(residual.data, chunk.rows.data, float_bytes(count, width_));
   }
-  device_.run_once([&] { model_.run_layers(device_, station_.store(), layers_, batch, residual); });
+  const int wanted = is_last_ ? chunk.readout.rows : count;
+  device_.run_once([&] { model_.run_layers(device_, station_.store(), layers_, batch, residual, wanted); });
 
   if (!is_last_) return download(chunk.rows, residual.data);
   try {
@@ -64,10 +67,10 @@ void Runner::read(const Chunk& chunk) {
   }
 }
 
-void Runner::upload_embeddings(std::span<const int> tokens, Rows residual) {
+void Runner::upload_embeddings(std::span<const models::Recent> tokens, Rows residual) {
   for (int first = 0; first < residual.count; first += kStagedRows) {
     const Rows staged{as_floats(host_input_.get()), std::min(kStagedRows, residual.count - first), width_};
-    for (int row = 0; row < staged.count; ++row) model_.embed(tokens[first + row], row_of(staged, row));
+    for (int row = 0; row < staged.count; ++row) model_.embed(tokens[first + row][0], row_of(staged, row));
     upload(residual.row(first), staged.data, float_bytes(staged.count, width_));
   }
 }
@@ -75,7 +78,8 @@ void Runner::upload_embeddings(std::span<const int> tokens, Rows residual) {
 void Runner::read_out(Rows residual, const Readout& readout) {
   for (int first = residual.count - readout.rows; first < residual.count; first += kMaxStepRows) {
     const int slice = std::min(kMaxStepRows, residual.count - first);
-    device_.run_once([&] { model_.run_head(device_, residual.slice(first, slice), device_logits(slice)); });
+    device_.run_once(
+        [&] { model_.run_head(device_, station_.store(), residual.slice(first, slice), device_logits(slice)); });
     readout.take(download_logits(slice));
   }
   // The device must be done with the chunk's memory before that is released, and only a download waits for it.
@@ -84,15 +88,16 @@ void Runner::read_out(Rows residual, const Readout& readout) {
 
 Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + kPlacesBytes), rows, width_}; }
 
-Logits Runner::step(std::span<const Place> places, const Runner* next) {
+Logits Runner::step(std::span<const Place> places, std::span<const models::Recent> tokens, const Runner* next) {
+  model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(places.size());
   std::memcpy(host_input_.get(), places.data(), places.size_bytes());
   upload(step_input_.get(), host_input_.get(), kPlacesBytes + float_bytes(rows, width_));
 
   const Rows residual{as_floats(step_input_.get() + kPlacesBytes), rows, width_};
   device_.run_step(rows, [this, batch = step_batch(rows), residual] {
-    model_.run_layers(device_, station_.store(), layers_, batch, residual);
-    if (is_last_) model_.run_head(device_, residual, device_logits(residual.count));
+    model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
+    if (is_last_) model_.run_head(device_, station_.store(), residual, device_logits(residual.count));
   });
   if (next == nullptr) return download_logits(rows);
   download(next->step_input(rows), residual.data);
@@ -122,7 +127,9 @@ Logits Runner::download_logits(int rows) {
 }
 
 compute::Batch Runner::step_batch(size_t rows) const {
-  return {reinterpret_cast<const Place*>(step_input_.get()), static_cast<int>(rows)};
+  return {.places = reinterpret_cast<const Place*>(step_input_.get()),
+          .count = static_cast<int>(rows),
+          .context = context_};
 }
 
 Rows Runner::device_logits(int rows) const { return {as_floats(logits_.get()), rows, vocabulary_}; }

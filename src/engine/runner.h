@@ -27,12 +27,12 @@ class Runner {
   /// A prompt chunk on its way in and out. Its rows are in host memory.
   struct Chunk {
     std::span<const compute::Place> places;
-    std::span<const int> tokens;  ///< For the first stage.
-    compute::Rows rows;           ///< What the stage before has left, and what this one leaves.
-    Readout readout;              ///< For the last stage.
+    models::Announcement tokens;
+    compute::Rows rows;  ///< What the stage before has left, and what this one leaves.
+    Readout readout;     ///< For the last stage.
   };
 
-  Runner(const models::Model& model, const models::Layout& layout, experts::Station& station);
+  Runner(const models::Model& model, const models::Layout& layout, experts::Station& station, int context);
 
   experts::Station& station() const { return station_; }
 
@@ -42,11 +42,11 @@ class Runner {
   /// Where a step's rows must be put, in host memory.
   compute::Rows step_input(int rows) const;
   /// Leaves the rows in `next`'s input. The last stage has no next, and returns the logits.
-  Logits step(std::span<const compute::Place> places, const Runner* next);
+  Logits step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
   void commit(std::span<const compute::Place> places);
 
  private:
-  void upload_embeddings(std::span<const int> tokens, compute::Rows residual);
+  void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);
   void read_out(compute::Rows residual, const Readout& readout);
   void upload(void* to, const void* from, size_t bytes);
   void download(compute::Rows to, const float* from);
@@ -61,6 +61,7 @@ class Runner {
   bool is_last_;
   int width_;
   int vocabulary_;
+  int context_;
 
   compute::Buffer step_input_;  ///< Places and then residual rows, so that one copy starts a step.
   compute::Buffer host_input_;

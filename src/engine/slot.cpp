@@ -96,7 +96,8 @@ std::span<float> Slot::evaluate(int first, int end) {
   std::span<float> last;
   try {
     const Readout readout{1, [&](Logits logits) { last = row_of(logits, 0); }};
-    engine_.evaluator().read(sequence(), std::span(job_.prompt).subspan(first, end - first), readout);
+    engine_.evaluator().read(sequence(), std::span(job_.prompt).subspan(first, end - first), readout, {},
+                             std::span(job_.prompt).subspan(end));
   } catch (const compute::DeviceFull& full) {
     if (position() == first) throw;
     throw Error(full.what());  // The chunk has entered the state, so it cannot be repeated.

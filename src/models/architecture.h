@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <array>
+#include <span>
 
 #include "models/loader.h"
 #include "models/pass.h"
@@ -12,6 +13,16 @@ struct Scales {
   float embedding = 1;
   float branch = 1;
   float logits = 1;
+  float logit_cap = 0;  ///< If not 0, the scaled logits are bent to stay within it.
+};
+
+/// A row's token and those before it, latest first. Before the sequence's start they are -1.
+using Recent = std::array<int, 4>;
+
+/// The tokens of a pass that is about to run.
+struct Announcement {
+  std::span<const Recent> rows;
+  std::span<const Recent> upcoming;  ///< Those of the pass after it, as far as they are known.
 };
 
 /// What lies between a model's embedding and its head.
@@ -19,19 +30,16 @@ class Architecture {
  public:
   virtual ~Architecture() = default;
 
+  /// Completes a first row in host memory, which so far begins with the token's embedding.
+  virtual void begin(std::span<float> /*row*/) const {}
+  /// Lets a layer start to read from the disk what the next pass will need.
+  virtual void announce(const Announcement& /*tokens*/, int /*index*/) const {}
   virtual void layer(const Pass& pass, int index) const = 0;
+  /// What the head makes the logits of.
+  virtual compute::Operand conclude(const Pass& pass) const = 0;
   /// Moves the layer's recurrent state past the rows of the last step that the batch's places keep.
   virtual void commit(compute::Device& /*device*/, const compute::Batch& /*batch*/, int /*index*/) const {}
   virtual Scales scales() const { return {}; }
 };
-
-// Each is defined in the file of its name.
-std::unique_ptr<Architecture> load_granitemoe(Loader& loader);
-std::unique_ptr<Architecture> load_llama(Loader& loader);
-std::unique_ptr<Architecture> load_qwen3(Loader& loader);
-std::unique_ptr<Architecture> load_qwen35(Loader& loader);
-std::unique_ptr<Architecture> load_qwen35moe(Loader& loader);
-std::unique_ptr<Architecture> load_qwen3moe(Loader& loader);
-std::unique_ptr<Architecture> load_qwen3next(Loader& loader);
 
 }  // namespace moraine::models

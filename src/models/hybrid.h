@@ -3,7 +3,7 @@
 #include <variant>
 #include <vector>
 
-#include "models/architecture.h"
+#include "models/architectures.h"
 #include "models/blocks/attention.h"
 #include "models/blocks/delta_net.h"
 #include "models/blocks/experts.h"
@@ -19,7 +19,7 @@ struct ExpertsWithShared : ExpertBlock {
 template <class FeedForward>
 class Hybrid final : public Architecture {
  public:
-  Hybrid(Loader& loader, const DeltaNetStyle& style) {
+  Hybrid(Loader& loader, const DeltaNetStyle& style) : head_norm_(loader, "output_norm.weight") {
     loader.for_each_layer([&](int index) {
       layers_.push_back({Norm(loader, in_layer(index, "attn_norm.weight")), load_mixer(loader, index, style),
                          Norm(loader, in_layer(index, "post_attention_norm.weight")), FeedForward(loader, index)});
@@ -31,6 +31,8 @@ class Hybrid final : public Architecture {
     std::visit([&](const auto& mixer) { mixer.add(pass, pass.norm(weights.mixer_norm)); }, weights.mixer);
     weights.feed_forward.add(pass, pass.norm(weights.feed_forward_norm));
   }
+
+  compute::Operand conclude(const Pass& pass) const override { return pass.norm(head_norm_); }
 
   void commit(compute::Device& device, const compute::Batch& batch, int index) const override {
     if (const auto* delta_net = std::get_if<DeltaNetBlock>(&layers_[index].mixer)) delta_net->commit(device, batch);
@@ -51,6 +53,7 @@ class Hybrid final : public Architecture {
     return AttentionBlock(loader, index, {.gated = true, .head_norms = true});
   }
 
+  Norm head_norm_;
   std::vector<Layer> layers_;
 };
 

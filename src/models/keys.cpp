@@ -6,6 +6,30 @@
 #include "base/error.h"
 
 namespace moraine::models {
+namespace {
+
+template <class T>
+T entry_of(const gguf::Metadata& metadata, const std::string& key, int layer) {
+  const auto list = metadata.get<std::vector<T>>(key);
+  if (layer >= std::ssize(list)) fail("{} has {} entries, which leaves none for layer {}.", key, list.size(), layer);
+  return list[layer];
+}
+
+}  // namespace
+
+bool Keys::is_list(std::string_view key) const {
+  const auto is_array = []<class T>(const T&) { return gguf::kIsArray<T>; };
+  return has(key) && std::visit(is_array, metadata_.entries().at(name(key)));
+}
+
+bool Keys::flag_of_layer(std::string_view key, int layer) const { return entry_of<bool>(metadata_, name(key), layer); }
+
+int Keys::size_of_layer(std::string_view key, int layer, int most) const {
+  const auto value = entry_of<int64_t>(metadata_, name(key), layer);
+  if (value < 0 || value > most)
+    fail("{} is {} for layer {}, but must be from 0 to {}.", name(key), value, layer, most);
+  return static_cast<int>(value);
+}
 
 int Keys::size(std::string_view key, int most) const {
   const auto value = metadata_.get<int64_t>(name(key));

@@ -23,6 +23,8 @@ class Keys {
   std::string name(std::string_view key) const { return architecture_ + '.' + std::string(key); }
   bool has(std::string_view key) const { return metadata_.contains(name(key)); }
 
+  bool is_list(std::string_view key) const;
+
   template <class T>
   T get(std::string_view key, T fallback) const {
     return metadata_.get<T>(name(key), std::move(fallback));
@@ -34,6 +36,10 @@ class Keys {
   /// A finite number above 0.
   float positive(std::string_view key) const;
   float positive(std::string_view key, float fallback) const { return has(key) ? positive(key) : fallback; }
+  /// From a list with an entry for each layer.
+  bool flag_of_layer(std::string_view key, int layer) const;
+  /// Likewise, a whole number from 0 to `most`.
+  int size_of_layer(std::string_view key, int layer, int most) const;
 
   void require_multiple(std::string_view key, int value, int step) const;
   /// Refuses the model because `key` asks for `feature`.

@@ -93,6 +93,14 @@ compute::Matrix Loader::matrix(const std::string& name, int in, int out) {
   return gather(claim(name, {in, out}), all);
 }
 
+std::pair<compute::Matrix, compute::Matrix> Loader::matrix_pair(const std::string& merged, int in, const Part& first,
+                                                                const Part& second) {
+  if (!has(merged)) return {matrix(first.name, in, first.out), matrix(second.name, in, second.out)};
+  const gguf::Tensor& tensor = claim(merged, {in, first.out + second.out});
+  const RowRange halves[] = {{0, first.out}, {first.out, second.out}};
+  return {gather(tensor, {halves, 1}), gather(tensor, {halves + 1, 1})};
+}
+
 compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRange> ranges) {
   const uint64_t row_bytes = tensor.row_bytes();
   int64_t rows = 0;
@@ -128,7 +136,7 @@ const float* Loader::upload(std::span<const float> values) {
 }
 
 const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
-  layout_.host_bytes += tensor.bytes();
+  need_host_memory(tensor.bytes());
   std::byte* data = nullptr;
   if (device_) {
     data = memory_.emplace_back(platform::allocate_pages(tensor.bytes())).get();
@@ -140,6 +148,13 @@ const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
 
 float* Loader::step_rows(int row_width) {
   return reinterpret_cast<float*>(allocate(sizeof(float) * compute::kMaxStepRows * row_width));
+}
+
+compute::Rows Loader::staging_rows(int count, int row_width) {
+  const size_t bytes = sizeof(float) * count * row_width;
+  need_host_memory(bytes);
+  std::byte* const data = device_ ? memory_.emplace_back(device_->allocate_host(bytes)).get() : nullptr;
+  return {reinterpret_cast<float*>(data), count, row_width};
 }
 
 size_t Loader::add_to_page(size_t bytes) {
@@ -161,7 +176,7 @@ int Loader::add_expert_layer(experts::Layer layer) {
 
 void Loader::need_scratch(int64_t floats) {
   // A row also has its residual and the normalised copy of it. The fifth byte pays for the operands' rounded forms.
-  const uint64_t bytes = 5 * (floats + 2 * width());
+  const uint64_t bytes = 5 * (floats + held_scratch_ + width() + layout_.row_width());
   layout_.row_bytes = std::max(layout_.row_bytes, bytes);
 }
 

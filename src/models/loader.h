@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "compute/device.h"
@@ -39,6 +40,11 @@ class Loader {
  public:
   using OnRead = std::function<void(uint64_t bytes_so_far)>;
 
+  struct Part {
+    std::string name;
+    int out;
+  };
+
   /// `file` must outlive the layout's expert layers.
   Loader(const gguf::Reader& file, compute::KvType kv_type, std::span<const Seat> seats = {}, OnRead on_read = {});
 
@@ -62,6 +68,9 @@ class Loader {
   /// Checks a tensor's shape and marks it as used, without reading it.
   const gguf::Tensor& claim(const std::string& name, std::initializer_list<int64_t> dims);
   compute::Matrix matrix(const std::string& name, int in, int out);
+  /// Two matrices with the same input. Some files hold them as one, called `merged`.
+  std::pair<compute::Matrix, compute::Matrix> matrix_pair(const std::string& merged, int in, const Part& first,
+                                                          const Part& second);
   /// The matrix that is made of some rows of a claimed tensor.
   compute::Matrix gather(const gguf::Tensor& tensor, std::span<const RowRange> ranges);
   /// A small tensor of any type as floats, on the host or on the device.
@@ -72,6 +81,15 @@ class Loader {
   const std::byte* host_copy(const gguf::Tensor& tensor);
   /// Device memory for a step's rows that outlives the step.
   float* step_rows(int row_width);
+  /// Host memory for `Device::bring`.
+  compute::Rows staging_rows(int count, int row_width);
+  /// Notes RAM that a block takes for itself.
+  void need_host_memory(uint64_t bytes) { layout_.host_bytes += bytes; }
+
+  /// For a model whose rows carry more than one vector from layer to layer. Call it first.
+  void set_row_width(int row_width) { layout_.extra_width = row_width - width(); }
+  /// Keeps the layer that is being loaded on the device of the one before.
+  void join_to_previous_layer() { sizes_->joined = true; }
 
   /// Each returns where the block's part begins, among those of its device.
   size_t add_to_page(size_t bytes);
@@ -79,6 +97,8 @@ class Loader {
   int add_expert_layer(experts::Layer layer);
   /// Notes how many floats a block's intermediate results have for each row.
   void need_scratch(int64_t floats);
+  /// Notes floats that a row keeps while any of the blocks runs that are loaded after this.
+  void hold_scratch(int64_t floats) { held_scratch_ += floats; }
 
   /// Refuses a file with tensors that no block took: they would change the result in a way that we do not know.
   void require_all_used() const;
@@ -104,6 +124,7 @@ class Loader {
   plan::LayerSizes* sizes_ = &layout_.head;  ///< Of what is being loaded.
   plan::LayerSizes on_device_;               ///< Of the present device's layers so far.
   int expert_layers_on_device_ = 0;
+  int64_t held_scratch_ = 0;
   std::set<const gguf::Tensor*> used_;
   std::vector<compute::Buffer> memory_;
 };

@@ -1,33 +1,10 @@
 #include "models/model.h"
 
-#include <string>
-
-#include "base/error.h"
-#include "base/printable.h"
+#include "compute/routines/routine.h"
+#include "models/architectures.h"
 #include "quant/convert.h"
 
 namespace moraine::models {
-namespace {
-
-struct Known {
-  std::string_view name;
-  std::unique_ptr<Architecture> (*load)(Loader&);
-};
-
-constexpr Known kArchitectures[] = {
-    {"granitemoe", load_granitemoe}, {"llama", load_llama},       {"qwen3", load_qwen3},        {"qwen35", load_qwen35},
-    {"qwen35moe", load_qwen35moe},   {"qwen3moe", load_qwen3moe}, {"qwen3next", load_qwen3next}};
-
-const Known& find_architecture(const std::string& name) {
-  std::string supported;
-  for (const Known& known : kArchitectures) {
-    if (known.name == name) return known;
-    supported += (supported.empty() ? "" : ", ") + std::string(known.name);
-  }
-  fail("The architecture \"{}\" is not supported. Moraine runs {}.", printable(name), supported);
-}
-
-}  // namespace
 
 Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type) {
   // First, because a foreign architecture need not have the keys that a loader reads.
@@ -42,9 +19,7 @@ Model::Model(const gguf::Reader& file, compute::KvType kv_type, std::span<const 
     : Model(Loader(file, kv_type, seats, on_read)) {}
 
 Model::Model(Loader& loader)
-    : architecture_(find_architecture(loader.keys().architecture()).load(loader)),
-      scales_(architecture_->scales()),
-      head_norm_(loader, "output_norm.weight") {
+    : architecture_(find_architecture(loader.keys().architecture())(loader)), scales_(architecture_->scales()) {
   const int width = loader.width();
   const int vocabulary = loader.vocabulary();
   const gguf::Tensor& table = loader.claim("token_embd.weight", {width, vocabulary});
@@ -56,24 +31,31 @@ Model::Model(Loader& loader)
 
 void Model::embed(int token, std::span<float> row) const {
   const size_t row_bytes = quant::size_of(embedding_.type, embedding_.in);
-  quant::decode(embedding_.type, embedding_.data + token * row_bytes, row);
-  if (scales_.embedding == 1) return;
-  for (float& value : row) value *= scales_.embedding;
+  const std::span<float> embedding = row.first(embedding_.in);
+  quant::decode(embedding_.type, embedding_.data + token * row_bytes, embedding);
+  if (scales_.embedding != 1) {
+    for (float& value : embedding) value *= scales_.embedding;
+  }
+  architecture_->begin(row);
+}
+
+void Model::announce(Layers layers, const Announcement& tokens) const {
+  for (int index = layers.first; index < layers.first + layers.count; ++index) architecture_->announce(tokens, index);
 }
 
 void Model::run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
-                       compute::Rows residual) const {
+                       compute::Rows residual, int wanted_rows) const {
   const compute::Scratch::Scope scope(device.scratch());
-  const Pass pass{device, store, batch, residual, scales_.branch};
+  const Pass pass{device, store, batch, embedding_.in, residual, {residual, scales_.branch, true}, wanted_rows};
   for (int index = layers.first; index < layers.first + layers.count; ++index) architecture_->layer(pass, index);
 }
 
-void Model::run_head(compute::Device& device, compute::Rows residual, compute::Rows logits) const {
+void Model::run_head(compute::Device& device, experts::Store& store, compute::Rows residual,
+                     compute::Rows logits) const {
   const compute::Scratch::Scope scope(device.scratch());
-  const compute::Operand normalised = device.scratch().operand(residual.count, residual.width);
-  const compute::Projection head[] = {{head_, {logits, scales_.logits}}};
-  device.normalise(residual, head_norm_.weight, head_norm_.epsilon, normalised);
-  device.project(normalised, head);
+  const Pass pass{device, store, {.count = residual.count}, embedding_.in, residual};
+  pass.project(architecture_->conclude(pass), {{head_, {logits, scales_.logits}}});
+  if (scales_.logit_cap != 0) device.run(compute::Cap{logits, scales_.logit_cap});
 }
 
 void Model::commit(compute::Device& device, Layers layers, const compute::Batch& batch) const {

@@ -28,13 +28,15 @@ class Model {
 
   /// Writes a token's first residual row to host memory.
   void embed(int token, std::span<float> row) const;
+  /// Must precede each pass through the layers.
+  void announce(Layers layers, const Announcement& tokens) const;
 
   // For a device's programs.
 
-  /// Takes `residual` through the device's layers.
+  /// Takes `residual` through the device's layers. Only its last `wanted_rows` need to come out right.
   void run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
-                  compute::Rows residual) const;
-  void run_head(compute::Device& device, compute::Rows residual, compute::Rows logits) const;
+                  compute::Rows residual, int wanted_rows) const;
+  void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits) const;
   /// Moves recurrent state past the rows of the last step that `batch` keeps.
   void commit(compute::Device& device, Layers layers, const compute::Batch& batch) const;
 
@@ -44,7 +46,6 @@ class Model {
 
   std::unique_ptr<Architecture> architecture_;
   Scales scales_;
-  Norm head_norm_;
   compute::Matrix head_;
   compute::Matrix embedding_;  ///< In host memory: a step reads a few rows, which is not worth a device's room.
   std::vector<compute::Buffer> memory_;

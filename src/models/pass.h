@@ -22,10 +22,20 @@ struct Pass {
   compute::Device& device;
   experts::Store& store;
   compute::Batch batch;
+  int width;  ///< Of a block's input and result.
+  /// The rows that go from layer to layer. They are wider than `width` where a model has several streams.
   compute::Rows residual;
-  float branch_scale = 1;  ///< Of every block's result as it joins the residual.
+  compute::Target result = {residual, 1, true};  ///< Where a block puts its own.
+  int wanted_rows = batch.count;                 ///< Nothing after the last layer looks at the rows before these.
   /// Each block is done with its input before the next norm, so one operand serves them all.
-  compute::Operand normalised = operand(residual.width);
+  compute::Operand normalised = operand(width);
+
+  /// The same pass, with blocks that leave their results in `to`.
+  Pass into(compute::Rows to) const {
+    Pass other = *this;
+    other.result = {to};
+    return other;
+  }
 
   compute::Operand norm(const Norm& weights) const {
     device.normalise(residual, weights.weight, weights.epsilon, normalised);
@@ -36,12 +46,10 @@ struct Pass {
     device.project(in, {projections.begin(), projections.end()});
   }
 
-  compute::Target add_to_residual() const { return {residual, branch_scale, true}; }
-
   // Scratch memory with one row for each of the batch, until the enclosing scope ends.
   [[nodiscard]] compute::Scratch::Scope scope() const { return compute::Scratch::Scope(device.scratch()); }
-  compute::Rows rows(int width) const { return device.scratch().rows(batch.count, width); }
-  compute::Operand operand(int width) const { return device.scratch().operand(batch.count, width); }
+  compute::Rows rows(int columns) const { return device.scratch().rows(batch.count, columns); }
+  compute::Operand operand(int columns) const { return device.scratch().operand(batch.count, columns); }
 };
 
 }  // namespace moraine::models

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/architecture.h"
+#include "models/architectures.h"
 #include "models/blocks/attention.h"
 
 namespace moraine::models {
@@ -11,7 +11,8 @@ namespace moraine::models {
 template <class FeedForward>
 class Transformer final : public Architecture {
  public:
-  Transformer(Loader& loader, const AttentionStyle& style, const Scales& scales = {}) : scales_(scales) {
+  Transformer(Loader& loader, const AttentionStyle& style, const Scales& scales = {})
+      : scales_(scales), head_norm_(loader, "output_norm.weight") {
     loader.for_each_layer([&](int index) {
       layers_.push_back({Norm(loader, in_layer(index, "attn_norm.weight")), AttentionBlock(loader, index, style),
                          Norm(loader, in_layer(index, "ffn_norm.weight")), FeedForward(loader, index)});
@@ -24,6 +25,8 @@ class Transformer final : public Architecture {
     weights.feed_forward.add(pass, pass.norm(weights.feed_forward_norm));
   }
 
+  compute::Operand conclude(const Pass& pass) const override { return pass.norm(head_norm_); }
+
   Scales scales() const override { return scales_; }
 
  private:
@@ -35,6 +38,7 @@ class Transformer final : public Architecture {
   };
 
   Scales scales_;
+  Norm head_norm_;
   std::vector<Layer> layers_;
 };
 

@@ -13,6 +13,7 @@ struct LayerSizes {
   uint64_t expert_bytes = 0;     ///< Of all its routed experts.
   uint64_t picked_bytes = 0;     ///< Of those that one token picks.
   uint64_t products = 0;         ///< The weights that one token is multiplied by.
+  bool joined = false;           ///< It reads what the layer before holds, so it must lie on the same device.
 
   LayerSizes& operator+=(const LayerSizes& more) {
     for (const auto field : {&LayerSizes::dense_bytes, &LayerSizes::page_bytes, &LayerSizes::recurrent_bytes,
@@ -27,6 +28,7 @@ struct ModelSizes {
   std::vector<LayerSizes> layers;
   LayerSizes head;  ///< It goes with the last layer.
   int width = 0;
+  int extra_width = 0;  ///< What else a row carries from layer to layer, such as further residual streams.
   int vocabulary = 0;
   int context = 0;                 ///< The length that it was trained for.
   uint64_t host_bytes = 0;         ///< In RAM wherever the model runs, such as its embeddings.
@@ -34,6 +36,7 @@ struct ModelSizes {
   uint64_t least_cache_bytes = 0;  ///< One expert of each size.
   uint64_t exchange_bytes = 0;     ///< The host's buffers for sharing experts with one GPU.
 
+  int row_width() const { return width + extra_width; }
   int layer_count() const { return static_cast<int>(layers.size()); }
 
   /// Of `count` layers, and of the head if they end with the last one.

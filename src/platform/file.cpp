@@ -79,6 +79,10 @@ void InputFile::read(uint64_t offset, std::span<std::byte> to) const {
   }
 }
 
+void InputFile::expect(uint64_t offset, uint64_t bytes) const {
+  posix_fadvise(handle_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_WILLNEED);
+}
+
 PendingFile::PendingFile(fs::path path, Remains remains) : path_(std::move(path)), remains_(remains) {
   std::error_code unknown;
   if (fs::exists(path_, unknown) && !fs::is_regular_file(path_, unknown)) {

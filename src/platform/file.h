@@ -36,6 +36,8 @@ class InputFile {
   uint64_t size() const { return size_; }
   /// Fills all of `to`.
   void read(uint64_t offset, std::span<std::byte> to) const;
+  /// Has the system start to read bytes that will be asked for soon.
+  void expect(uint64_t offset, uint64_t bytes) const;
 
  private:
   std::filesystem::path path_;

@@ -23,7 +23,7 @@ class Sequence {
         frequencies_(random_floats(layout.rotary_size / 2, 6)) {
     attention_.score_scale = 0.4F;
     attention_.epsilon = 0.01F;
-    attention_.page_offset = 256;
+    attention_.offset = 256;
     attention_.query_norm = query_norm_.data();
     attention_.key_norm = key_norm_.data();
     attention_.frequencies = frequencies_.data();
@@ -38,8 +38,9 @@ class Sequence {
       std::vector<Place> places(count);
       for (int row = 0; row < count; ++row) places[row] = place(first + row, row == 0 ? count : 0);
       device.attend({places.data(), count, chunk > kMaxStepRows, first}, attention_,
-                    rows_of(queries_, query_width_).slice(first, count), rows_of(keys_, kv_width_).slice(first, count),
-                    rows_of(values_, kv_width_).slice(first, count), out.slice(first, count));
+                    {rows_of(queries_, query_width_).slice(first, count), rows_of(keys_, kv_width_).slice(first, count),
+                     rows_of(values_, kv_width_).slice(first, count)},
+                    out.slice(first, count));
     }
     return out.checked_values();
   }
@@ -56,8 +57,8 @@ class Sequence {
     Floats values = last_of_both(&Sequence::values_, kv_width_);
     const Place places[] = {place(tokens_ - 1, 1), other.place(other.tokens_ - 1, 1)};
     OwnedOperand out(2, width_);
-    device.attend({places, 2}, attention_, rows_of(queries, query_width_), rows_of(keys, kv_width_),
-                  rows_of(values, kv_width_), out.view());
+    device.attend({places, 2}, attention_,
+                  {rows_of(queries, query_width_), rows_of(keys, kv_width_), rows_of(values, kv_width_)}, out.view());
     return out.values;
   }
 

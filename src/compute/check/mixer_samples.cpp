@@ -35,24 +35,21 @@ std::vector<float> attend(Workbench& bench, Attention attention, const std::vect
   const int rows = total_rows(pieces);
   attention.score_scale = 1 / std::sqrt(static_cast<float>(size));
   attention.epsilon = 1e-6F;
-  attention.page_offset = 512;
+  attention.offset = 512;
   attention.frequencies = bench.put(bench.noise(attention.rotary_size / 2, 0, 0.1F));
   if (attention.gated) {
     attention.query_norm = bench.put(bench.noise(size, 1, 0.3F));
     attention.key_norm = bench.put(bench.noise(size, 1, 0.3F));
   }
-  const Rows queries = bench.random_rows(rows, attention.heads * size * (attention.gated ? 2 : 1));
-  const Rows keys = bench.random_rows(rows, attention.kv_heads * size);
-  const Rows values = bench.random_rows(rows, attention.kv_heads * size);
+  const AttentionInput in = {bench.random_rows(rows, attention.heads * size * (attention.gated ? 2 : 1)),
+                             bench.random_rows(rows, attention.kv_heads * size),
+                             bench.random_rows(rows, attention.kv_heads * size)};
   std::vector<std::byte*> pages(ceil_div(start + rows, kPageTokens));
-  for (std::byte*& page : pages)
-    page = bench.put(std::vector<std::byte>(attention.page_offset + attention.page_bytes()));
+  for (std::byte*& page : pages) page = bench.put(std::vector<std::byte>(attention.offset + attention.page_bytes()));
 
   return feed(bench, pieces, {bench.put(pages), nullptr, start}, attention.heads * size,
               [&](const Batch& batch, int position, Operand out) {
-                const int first = position - start;
-                bench.device.attend(batch, attention, queries.slice(first, batch.count), keys.slice(first, batch.count),
-                                    values.slice(first, batch.count), out);
+                bench.device.attend(batch, attention, in.slice(position - start, batch.count), out);
               });
 }
 

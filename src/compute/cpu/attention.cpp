@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compute/cpu/rows.h"
+#include "compute/cpu/selection.h"
 #include "quant/convert.h"
 
 namespace moraine::compute::cpu {
@@ -17,7 +18,7 @@ constexpr int kWaveRows = 16;
 
 class AttentionPass {
  public:
-  AttentionPass(Context& context, const Batch& batch, const Attention& attention, Rows queries)
+  AttentionPass(Context& context, const Batch& batch, const Attention& attention, const AttentionInput& in)
       : context_(context),
         kernels_(context.kernels),
         places_(batch.places),
@@ -27,7 +28,8 @@ class AttentionPass {
         kv_type_(format_of(attention.kv_type)),
         read_type_(attention.kv_type == KvType::Q8 ? KvType::F32 : attention.kv_type),
         token_bytes_(quant::size_of(kv_type_, size_)),
-        queries_(queries),
+        page_bytes_(attention.page_bytes()),
+        in_(in),
         rotated_(context.scratch.rows(batch.count, attention.heads * size_)),
         inputs_(context.scratch.take<Input>(static_cast<size_t>(batch.count) * attention.heads)),
         buffers_(context.scratch.rows(context.pool.threads(), round_up(std::max(2 * size_, group_ * kSpanTokens), 32))),
@@ -35,7 +37,9 @@ class AttentionPass {
             context.scratch.rows(attention.kv_type == KvType::Q8 ? context.pool.threads() : 0, kPageTokens * size_)) {}
 
   /// Rotates a row's queries, and stores its keys and values.
-  void prepare(int row, int thread, const float* keys, const float* values) const {
+  void prepare(int row, int thread) const {
+    const float* keys = in_.keys.row(row);
+    const float* values = in_.values.row(row);
     const Place& place = places_[row];
     float* turns = buffers_.row(thread);
     for (int pair = 0; pair < attention_.rotary_size / 2; ++pair) {
@@ -43,9 +47,9 @@ class AttentionPass {
       turns[2 * pair] = std::cos(angle);
       turns[2 * pair + 1] = std::sin(angle);
     }
-    for (int head = 0; head < attention_.heads; ++head) {
+    for (int head = 0; in_.queries.data != nullptr && head < attention_.heads; ++head) {
       float* query = rotated_.row(row) + head * size_;
-      rotate(query_of(row, head), attention_.query_norm, turns, query);
+      rotate(in_.query(attention_, row, head), attention_.query_norm, turns, query);
       inputs_[row * attention_.heads + head] = {query};
     }
     for (int head = 0; head < attention_.kv_heads; ++head) {
@@ -77,7 +81,7 @@ class AttentionPass {
       const int head = task.index % attention_.heads;
       float* output = out.row(row) + head * size_;
       merge(partials.slice(task.index / group_ * spans, spans_of(row)), head % group_, output);
-      if (attention_.gated) kernels_.gate(query_of(row, head) + size_, size_, output);
+      if (const float* gate = in_.gate(attention_, row, head)) kernels_.gate(gate, size_, output);
     });
   }
 
@@ -90,15 +94,23 @@ class AttentionPass {
   };
 
   Partial partial_at(float* memory) const { return {memory, memory + group_ * size_, memory + group_ * (size_ + 1)}; }
-  int spans_of(int row) const { return places_[row].position / kSpanTokens + 1; }
-  const float* query_of(int row, int head) const {
-    return queries_.row(row) + head * size_ * (attention_.gated ? 2 : 1);
+  Reach reach(int row) const { return reach_of(attention_, in_.selection, row, places_[row].position); }
+  int spans_of(int row) const { return reach(row).last / kSpanTokens - reach(row).first / kSpanTokens + 1; }
+
+  /// Calls `visit(done, count, position)` for runs of up to `most` of so many keys, each in one piece of memory.
+  template <class Visit>
+  void for_each_run(int row, int start, int tokens, int most, Visit visit) const {
+    for (int done = 0; done < tokens;) {
+      const int count = std::min({most, tokens - done, run_at(in_.selection, row, start + done, kPageTokens)});
+      visit(done, count, in_.selection.entry(row, start + done));
+      done += count;
+    }
   }
 
   /// The values' heads are numbered after the keys'.
   std::byte* cached(const Place& place, int head, int position) const {
     const int index = head * kPageTokens + position % kPageTokens;
-    return place.pages[position / kPageTokens] + attention_.page_offset + index * token_bytes_;
+    return attention_.page_of(place, position, page_bytes_) + index * token_bytes_;
   }
 
   /// So many tokens of one page as `read_type_`.
@@ -127,27 +139,27 @@ class AttentionPass {
   void attend_span(int row, int kv_head, int span, int thread, Partial partial) const {
     float* const scores = buffers_.row(thread);
     const Place& place = places_[row];
-    const int start = span * kSpanTokens;
-    const int tokens = std::min(kSpanTokens, place.position + 1 - start);
-    for (int done = 0; done < tokens; done += kTileRows) {
-      const int count = std::min(kTileRows, tokens - done);
+    const auto [first, last] = reach(row);
+    const int edge = (first / kSpanTokens + span) * kSpanTokens;
+    const int start = std::max(edge, first);
+    const int tokens = std::min(edge + kSpanTokens, last + 1) - start;
+    for_each_run(row, start, tokens, kTileRows, [&](int done, int count, int position) {
       kernels_.multiply(
-          {.weights = {read(place, kv_head, start + done, count, thread), format_of(read_type_), size_, count},
+          {.weights = {read(place, kv_head, position, count, thread), format_of(read_type_), size_, count},
            .row_bytes = quant::size_of(format_of(read_type_), size_),
-           .rows_ahead = kPageTokens - done % kPageTokens - count,
+           .rows_ahead = run_at(in_.selection, row, start + done, kPageTokens) - count,
            .inputs = inputs_ + row * attention_.heads + kv_head * group_,
            .count = group_,
            .sums = scores + done,
            .sums_stride = kSpanTokens});
-    }
+    });
     for (int head = 0; head < group_; ++head) {
       partial.totals[head] =
           kernels_.exponentiate(scores + head * kSpanTokens, tokens, attention_.score_scale, partial.largest[head]);
     }
     std::fill_n(partial.sums, group_ * size_, 0.0F);
-    for (int done = 0; done < tokens; done += kPageTokens) {
-      const int count = std::min(kPageTokens, tokens - done);
-      kernels_.add_values({.values = read(place, attention_.kv_heads + kv_head, start + done, count, thread),
+    for_each_run(row, start, tokens, kPageTokens, [&](int done, int count, int position) {
+      kernels_.add_values({.values = read(place, attention_.kv_heads + kv_head, position, count, thread),
                            .type = read_type_,
                            .tokens = count,
                            .head_size = size_,
@@ -155,7 +167,7 @@ class AttentionPass {
                            .weights = scores + done,
                            .weights_stride = kSpanTokens,
                            .sums = partial.sums});
-    }
+    });
   }
 
   void merge(Rows spans, int head, float* output) const {
@@ -182,7 +194,8 @@ class AttentionPass {
   quant::Type kv_type_;
   KvType read_type_;  ///< The kernels take floats and halves.
   size_t token_bytes_;
-  Rows queries_;
+  size_t page_bytes_;
+  const AttentionInput& in_;
   Rows rotated_;
   Input* inputs_;  ///< Each head of `rotated_`.
   Rows buffers_;   ///< One for each thread.
@@ -191,13 +204,11 @@ class AttentionPass {
 
 }  // namespace
 
-void attend(Context& context, const Batch& batch, const Attention& attention, Rows queries, Rows keys, Rows values,
-            Operand out) {
+void attend(Context& context, const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) {
   const Scratch::Scope scope(context.scratch);
-  const AttentionPass pass(context, batch, attention, queries);
-  context.pool.run(batch.count, [&](Task task) {
-    pass.prepare(task.index, task.thread, keys.row(task.index), values.row(task.index));
-  });
+  const AttentionPass pass(context, batch, attention, in);
+  context.pool.run(batch.count, [&](Task task) { pass.prepare(task.index, task.thread); });
+  if (in.queries.data == nullptr) return;
   for (int first = 0; first < batch.count; first += kWaveRows) {
     pass.attend_wave(first, std::min(kWaveRows, batch.count - first), out.values);
   }

@@ -5,7 +5,6 @@
 
 namespace moraine::compute::cpu {
 
-void attend(Context& context, const Batch& batch, const Attention& attention, Rows queries, Rows keys, Rows values,
-            Operand out);
+void attend(Context& context, const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out);
 
 }  // namespace moraine::compute::cpu

@@ -12,7 +12,9 @@
 #include "compute/cpu/context.h"
 #include "compute/cpu/delta_net.h"
 #include "compute/cpu/products.h"
+#include "compute/cpu/routines.h"
 #include "compute/cpu/rows.h"
+#include "compute/cpu/selection.h"
 #include "platform/pages.h"
 #include "platform/topology.h"
 
@@ -91,13 +93,21 @@ class CpuDevice final : public Cpu {
   void project(Operand in, std::span<const Projection> projections) override {
     cpu::project(context_, in, projections);
   }
+  void project_groups(Operand /*in*/, const Matrix& /*weights*/, Rows /*out*/) override {
+    fail("Grouped products are not supported.");
+  }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     cpu::feed_forward(context_, in, weights, target);
   }
-  void attend(const Batch& batch, const Attention& attention, Rows queries, Rows keys, Rows values,
-              Operand out) override {
-    cpu::attend(context_, batch, attention, queries, keys, values, out);
+  void run(const Routine& routine) override { cpu::run(context_, routine); }
+  void bring(Rows to, Rows /*staging*/, const RowSource& source) override { source(0, to); }
+  void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) override {
+    cpu::attend(context_, batch, attention, in, out);
   }
+  void attend_latent(const Batch& /*batch*/, const LatentAttention& /*attention*/) override {
+    fail("Latent attention is not supported.");
+  }
+  void select(const Batch& batch, const Indexer& indexer) override { cpu::select(context_, batch, indexer); }
   void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) override {
     cpu::delta_net(context_, batch, net, in, out);
   }

@@ -101,7 +101,11 @@ class DeltaNetPass {
     for (int head = 0; head < net_.value_heads; ++head) {
       normalise_values(kernels_, output + head * size_, net_.norm, net_.epsilon, size_, output + head * size_);
     }
-    kernels_.swiglu(in_.gate.row(row), output, out.width(), output);
+    if (net_.sigmoid_gate) {
+      kernels_.gate(in_.gate.row(row), out.width(), output);
+    } else {
+      kernels_.swiglu(in_.gate.row(row), output, out.width(), output);
+    }
     round_row(kernels_, out, row);
   }
 

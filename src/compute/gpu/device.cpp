@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "base/error.h"
 #include "compute/gpu/multiply.h"
 #include "compute/gpu/pinned.h"
 #include "compute/gpu/recording.h"
@@ -116,14 +117,37 @@ class GpuDevice final : public Gpu {
     gpu::normalise(queue_, in, weight, epsilon, out);
   }
   void project(Operand in, std::span<const Projection> projections) override { gpu::project(queue_, in, projections); }
+  void project_groups(Operand /*in*/, const Matrix& /*weights*/, Rows /*out*/) override {
+    fail("Grouped products are not supported.");
+  }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     const Scratch::Scope scope(scratch_);
     gpu::feed_forward(queue_, scratch_, in, weights, target);
   }
-  void attend(const Batch& batch, const Attention& attention, Rows queries, Rows keys, Rows values,
-              Operand out) override {
+  void run(const Routine& routine) override { gpu::run(queue_, routine); }
+  void bring(Rows to, Rows staging, const RowSource& source) override {
+    if (is_rehearsing()) return;
+    if (recording_ != nullptr) {
+      const Copy copies[] = {{to.data, staging.data, sizeof(float) * to.size()}};
+      recording_->on_host([source, rows = staging.slice(0, to.count)] { source(0, rows); });
+      return recording_->receive_after_cut(copies);
+    }
+    for (int first = 0; first < to.count; first += staging.count) {
+      const Rows rows = staging.slice(0, std::min(staging.count, to.count - first));
+      source(first, rows);
+      upload(to.row(first), rows.data, sizeof(float) * rows.size());
+    }
+  }
+  void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) override {
     const Scratch::Scope scope(scratch_);
-    gpu::attend(queue_, scratch_, batch, attention, queries, keys, values, out);
+    gpu::attend(queue_, scratch_, batch, attention, in, out);
+  }
+  void attend_latent(const Batch& /*batch*/, const LatentAttention& /*attention*/) override {
+    fail("Latent attention is not supported.");
+  }
+  void select(const Batch& batch, const Indexer& indexer) override {
+    const Scratch::Scope scope(scratch_);
+    gpu::select(queue_, scratch_, batch, indexer);
   }
   void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) override {
     const Scratch::Scope scope(scratch_);

@@ -38,6 +38,10 @@ void Recording::on_host(std::function<void()> task) {
 
 void Recording::receive(std::span<const compute::Copy> copies) {
   if (handoff_ == compute::Handoff::kSpin) return gpu::receive(queue_, copies, channel_, tasks_);
+  receive_after_cut(copies);
+}
+
+void Recording::receive_after_cut(std::span<const compute::Copy> copies) {
   close_segment();
   open_segment();
   gpu::receive(queue_, copies, channel_, 0);  // The tasks end before this segment is launched.

@@ -15,11 +15,13 @@ class Recording {
   /// Recordings may share a channel, since only one is replayed at a time.
   Recording(runtime::Stream stream, Channel channel, compute::Handoff handoff);
 
-  /// Records what `program` launches on the stream, and its calls of the next three functions.
+  /// Records what `program` launches on the stream, and its calls of the next four functions.
   void record(const compute::Program& program);
   void send(std::span<const compute::Copy> copies);
   void on_host(std::function<void()> task);
   void receive(std::span<const compute::Copy> copies);
+  /// The same without a kernel that spins, for tasks that may wait for a disk.
+  void receive_after_cut(std::span<const compute::Copy> copies);
 
   /// If a task throws or the GPU tires of waiting, the GPU is let run to the end on zeros before this throws.
   void replay();

@@ -1,5 +1,6 @@
 #include "models/blocks/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -10,19 +11,13 @@
 namespace moraine::models {
 namespace {
 
-void refuse_unsupported(const Keys& keys, int head_size) {
-  if (keys.get("attention.sliding_window", 0) != 0) keys.refuse("attention.sliding_window", "a sliding window");
+void refuse_unsupported(const Keys& keys, const AttentionStyle& style, int head_size) {
+  if (!style.window && keys.get("attention.sliding_window", 0) != 0)
+    keys.refuse("attention.sliding_window", "a sliding window");
   if (!keys.get("attention.causal", true)) keys.refuse("attention.causal", "attention to later tokens");
   if (keys.get("attention.value_length", head_size) != head_size) {
     keys.refuse("attention.value_length", "keys and values of different sizes");
   }
-}
-
-/// With `gain` on the values that rotate, since nothing but the rotation follows the norm.
-const float* load_head_norm(Loader& loader, const std::string& name, const compute::Attention& attention, float gain) {
-  std::vector<float> weights = loader.host_floats(name, {attention.head_size});
-  for (int i = 0; i < attention.rotary_size; ++i) weights[i] *= gain;
-  return loader.upload(weights);
 }
 
 compute::Attention load_attention(Loader& loader, int layer, const AttentionStyle& style) {
@@ -35,19 +30,18 @@ compute::Attention load_attention(Loader& loader, int layer, const AttentionStyl
   if (attention.head_size < 1 || attention.head_size > kMaxHeadSize) {
     keys.refuse("attention.head_count", "heads of " + std::to_string(attention.head_size) + " values");
   }
-  refuse_unsupported(keys, attention.head_size);
+  refuse_unsupported(keys, style, attention.head_size);
   attention.score_scale = style.score_scale.value_or(1 / std::sqrt(static_cast<float>(attention.head_size)));
   attention.gated = style.gated;
 
-  attention.rotary_size = keys.size("rope.dimension_count", attention.head_size, attention.head_size);
-  keys.require_multiple("rope.dimension_count", attention.rotary_size, 2);
+  if (style.rotates) attention.rotary_size = rotary_size_of(keys, attention.head_size);
   attention.adjacent_pairs = style.adjacent_pairs;
-  const Rotation rotation = load_rotation(loader, attention.rotary_size);
+  const Rotation rotation = load_rotation(loader, attention.rotary_size, style.base_key);
   attention.frequencies = loader.upload(rotation.frequencies);
 
   if (style.head_norms) {
-    attention.query_norm = load_head_norm(loader, in_layer(layer, "attn_q_norm.weight"), attention, rotation.gain);
-    attention.key_norm = load_head_norm(loader, in_layer(layer, "attn_k_norm.weight"), attention, rotation.gain);
+    attention.query_norm = load_head_norm(loader, in_layer(layer, "attn_q_norm.weight"), attention.head_size, rotation);
+    attention.key_norm = load_head_norm(loader, in_layer(layer, "attn_k_norm.weight"), attention.head_size, rotation);
     attention.epsilon = loader.epsilon();
   } else if (attention.rotary_size == attention.head_size) {
     attention.score_scale *= rotation.gain * rotation.gain;
@@ -60,7 +54,10 @@ compute::Attention load_attention(Loader& loader, int layer, const AttentionStyl
     fail("--kv q8 needs heads of a multiple of {} values, and this model's have {}.", quant::kGroupValues,
          attention.head_size);
   }
-  attention.page_offset = loader.add_to_page(attention.page_bytes());
+  attention.window = style.window.value_or(0);
+  attention.offset = attention.window == 0
+                         ? loader.add_to_page(attention.page_bytes())
+                         : loader.add_to_recurrent_state(attention.ring_pages() * attention.page_bytes());
   return attention;
 }
 
@@ -75,18 +72,29 @@ AttentionBlock::AttentionBlock(Loader& loader, int layer, const AttentionStyle& 
   key_ = loader.matrix(in_layer(layer, "attn_k.weight"), width, kv_width);
   value_ = loader.matrix(in_layer(layer, "attn_v.weight"), width, kv_width);
   output_ = loader.matrix(in_layer(layer, "attn_output.weight"), inner, width);
-  loader.need_scratch(query_.out + 2 * kv_width + 2 * inner);  // With the device's copy of the rotated queries.
+  if (style.has_gate_matrix) gate_ = loader.matrix(in_layer(layer, "attn_gate.weight"), width, inner);
+  loader.need_scratch(query_.out + 2 * kv_width +
+                      (gate_ ? 3 : 2) * inner);  // With the device's copy of the rotated queries.
 }
 
-void AttentionBlock::add(const Pass& pass, compute::Operand in) const {
+void AttentionBlock::add(const Pass& pass, compute::Operand in, const compute::Selection& selection) const {
   const auto scope = pass.scope();
-  const compute::Rows queries = pass.rows(query_.out);
-  const compute::Rows keys = pass.rows(key_.out);
-  const compute::Rows values = pass.rows(value_.out);
+  const compute::AttentionInput heads = {pass.rows(query_.out), pass.rows(key_.out), pass.rows(value_.out),
+                                         gate_ ? pass.rows(gate_->out) : compute::Rows{}, selection};
   const compute::Operand attended = pass.operand(output_.in);
-  pass.project(in, {{query_, {queries}}, {key_, {keys}}, {value_, {values}}});
-  pass.device.attend(pass.batch, attention_, queries, keys, values, attended);
-  pass.project(attended, {{output_, pass.add_to_residual()}});
+  const compute::Projection projections[] = {{query_, {heads.queries}},
+                                             {key_, {heads.keys}},
+                                             {value_, {heads.values}},
+                                             {gate_.value_or(compute::Matrix{}), {heads.gates}}};
+  pass.device.project(in, std::span(projections, gate_ ? 4 : 3));
+
+  const int at_once = attention_.window > 0 ? attention_.window_rows() : pass.batch.count;
+  for (int first = 0; first < pass.batch.count; first += at_once) {
+    const int rows = std::min(at_once, pass.batch.count - first);
+    pass.device.attend(pass.batch.slice(first, rows), attention_, heads.slice(first, rows),
+                       attended.slice(first, rows));
+  }
+  pass.project(attended, {{output_, pass.result}});
 }
 
 }  // namespace moraine::models

@@ -10,10 +10,15 @@ namespace moraine::models {
 
 /// What follows from the architecture's name and is not in the file.
 struct AttentionStyle {
-  bool gated = false;
+  bool gated = false;            ///< By the second half of each head of the queries.
+  bool has_gate_matrix = false;  ///< Or by a matrix of its own.
   bool head_norms = false;
   bool adjacent_pairs = false;
   std::optional<float> score_scale;  ///< Unset is one over the root of the head size.
+  bool rotates = true;
+  /// 0 in a layer that sees all earlier positions. Unset in a model that knows no windows.
+  std::optional<int> window;
+  std::string_view base_key = "rope.freq_base";
 };
 
 /// Softmax attention with rotary positions.
@@ -21,12 +26,13 @@ class AttentionBlock {
  public:
   AttentionBlock(Loader& loader, int layer, const AttentionStyle& style);
 
-  /// Adds the block's result to the residual.
-  void add(const Pass& pass, compute::Operand in) const;
+  /// Adds the block's result to `pass.result`.
+  void add(const Pass& pass, compute::Operand in, const compute::Selection& selection = {}) const;
 
  private:
   compute::Attention attention_;
   compute::Matrix query_, key_, value_, output_;
+  std::optional<compute::Matrix> gate_;
 };
 
 }  // namespace moraine::models

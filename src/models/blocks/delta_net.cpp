@@ -1,5 +1,6 @@
 #include "models/blocks/delta_net.h"
 
+#include <tuple>
 #include <vector>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@ DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
   const Keys& keys = loader.keys();
   DeltaNet net;
   net.tiled_heads = style.tiled_heads;
+  net.sigmoid_gate = style.sigmoid_gate;
   net.key_heads = keys.size("ssm.group_count", kMaxHeads);
   net.value_heads = keys.size("ssm.time_step_rank", kMaxHeads);
   keys.require_multiple("ssm.time_step_rank", net.value_heads, net.key_heads);
@@ -37,13 +39,19 @@ DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
 /// As one matrix, in the order that `compute::DeltaNetInput` describes.
 compute::Matrix load_rates(Loader& loader, int layer, const DeltaNet& net) {
   if (!net.tiled_heads) return loader.matrix(in_layer(layer, "ssm_ba.weight"), loader.width(), 2 * net.value_heads);
-  const gguf::Tensor& strengths = loader.claim(in_layer(layer, "ssm_beta.weight"), {loader.width(), net.value_heads});
-  const gguf::Tensor& decays = loader.claim(in_layer(layer, "ssm_alpha.weight"), {loader.width(), net.value_heads});
+  const std::string merged = in_layer(layer, "ssm_beta_alpha.weight");
+  const int first_decay = loader.has(merged) ? net.value_heads : 0;
+  const auto claim = [&](std::string_view name) -> const gguf::Tensor& {
+    return loader.claim(first_decay > 0 ? merged : in_layer(layer, name),
+                        {loader.width(), first_decay + net.value_heads});
+  };
+  const gguf::Tensor& strengths = claim("ssm_beta.weight");
+  const gguf::Tensor& decays = claim("ssm_alpha.weight");
   if (strengths.type != decays.type) fail("{} and {} must have the same type.", strengths.name, decays.name);
   const int ratio = net.value_heads / net.key_heads;
   std::vector<RowRange> ranges;
   for (int head = 0; head < net.value_heads; head += ratio)
-    ranges.insert(ranges.end(), {{head, ratio}, {head, ratio, &decays}});
+    ranges.insert(ranges.end(), {{head, ratio}, {first_decay + head, ratio, &decays}});
   return loader.gather(strengths, ranges);
 }
 
@@ -53,10 +61,7 @@ bool has_delta_net(const Loader& loader, int layer) {
   const Keys& keys = loader.keys();
   constexpr std::string_view kList = "attention.recurrent_layers";
   if (!keys.has(kList)) return (layer + 1) % keys.size("full_attention_interval", kMaxWidth, 4) != 0;
-  const auto flags = keys.get(kList, std::vector<bool>());
-  if (layer >= std::ssize(flags))
-    fail("{} has {} entries for {} layers.", keys.name(kList), flags.size(), loader.layers());
-  return flags[layer];
+  return keys.flag_of_layer(kList, layer);
 }
 
 DeltaNetBlock::DeltaNetBlock(Loader& loader, int layer, const DeltaNetStyle& style)
@@ -77,8 +82,9 @@ void DeltaNetBlock::load_input_matrices(Loader& loader, int layer) {
   const int inner = net_.value_heads * net_.head_size;
   const std::string fused_name = in_layer(layer, "ssm_in.weight");
   if (net_.tiled_heads || !loader.has(fused_name)) {
-    mixed_ = loader.matrix(in_layer(layer, "attn_qkv.weight"), loader.width(), net_.channels());
-    gate_ = loader.matrix(in_layer(layer, "attn_gate.weight"), loader.width(), inner);
+    std::tie(mixed_, gate_) = loader.matrix_pair(in_layer(layer, "attn_qkv_gate.weight"), loader.width(),
+                                                 {in_layer(layer, "attn_qkv.weight"), net_.channels()},
+                                                 {in_layer(layer, "attn_gate.weight"), inner});
     return;
   }
 
@@ -107,7 +113,7 @@ void DeltaNetBlock::add(const Pass& pass, compute::Operand in) const {
   const compute::Operand recalled = pass.operand(output_.in);
   pass.project(in, {{mixed_, {input.mixed}}, {gate_, {input.gate}}, {rates_, {input.rates}}});
   pass.device.delta_net(pass.batch, net_, input, recalled);
-  pass.project(recalled, {{output_, pass.add_to_residual()}});
+  pass.project(recalled, {{output_, pass.result}});
 }
 
 void DeltaNetBlock::commit(compute::Device& device, const compute::Batch& batch) const {

@@ -8,6 +8,7 @@ namespace moraine::models {
 
 struct DeltaNetStyle {
   bool tiled_heads = false;  ///< See `compute::DeltaNet`. Such files also keep the two rates in two matrices.
+  bool sigmoid_gate = false;
 };
 
 /// Whether this layer of a hybrid model has one, in the place of attention.
@@ -18,7 +19,7 @@ class DeltaNetBlock {
  public:
   DeltaNetBlock(Loader& loader, int layer, const DeltaNetStyle& style);
 
-  /// Adds the block's result to the residual.
+  /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in) const;
   /// Runs the last step's inputs into the state again, as far as the batch's places keep them.
   void commit(compute::Device& device, const compute::Batch& batch) const;

@@ -20,7 +20,7 @@ DenseBlock::DenseBlock(Loader& loader, int layer)
 
 void DenseBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
-  pass.device.feed_forward(in, weights_, pass.add_to_residual());
+  pass.device.feed_forward(in, weights_, pass.result);
 }
 
 }  // namespace moraine::models

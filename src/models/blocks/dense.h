@@ -15,7 +15,7 @@ class DenseBlock {
  public:
   DenseBlock(Loader& loader, int layer);
 
-  /// Adds the block's result to the residual.
+  /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in) const;
 
  private:

@@ -95,8 +95,9 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   compute::Mixture mixture = pass.store.collect(store_layer_, pass.batch, work);
   mixture.shared = shared;
   mixture.shared_gates = shared_gates.data;
-  mixture.scale = pass.branch_scale;
-  pass.device.mix(mixture, pass.residual);
+  mixture.scale = pass.result.scale;
+  mixture.add = pass.result.add;
+  pass.device.mix(mixture, pass.result.rows);
 }
 
 }  // namespace moraine::models

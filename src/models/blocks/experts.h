@@ -20,7 +20,7 @@ class ExpertBlock {
  public:
   ExpertBlock(Loader& loader, int layer, const ExpertStyle& style = {});
 
-  /// Adds the block's result to the residual.
+  /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in) const;
 
  private:

@@ -45,10 +45,17 @@ void apply_yarn(const Keys& keys, double base, Rotation& rotation) {
 
 }  // namespace
 
-Rotation load_rotation(Loader& loader, int rotary_size) {
+int rotary_size_of(const Keys& keys, int head_size) {
+  const int size = keys.size("rope.dimension_count", head_size, head_size);
+  keys.require_multiple("rope.dimension_count", size, 2);
+  return size;
+}
+
+Rotation load_rotation(Loader& loader, int rotary_size, std::string_view base_key) {
+  if (rotary_size == 0) return {};
   const Keys& keys = loader.keys();
   const int pairs = rotary_size / 2;
-  const double base = keys.positive("rope.freq_base", 10000);
+  const double base = keys.positive(base_key, 10000);
   const std::string name = "rope_freqs.weight";
   const std::vector<float> divisors = loader.has(name) ? loader.host_floats(name, {pairs}) : std::vector(pairs, 1.0F);
   Rotation rotation;
@@ -64,6 +71,12 @@ Rotation load_rotation(Loader& loader, int rotary_size) {
     keys.refuse("rope.scaling.type", printable(scaling) + " rope scaling");
   }
   return rotation;
+}
+
+const float* load_head_norm(Loader& loader, const std::string& name, int head_size, const Rotation& rotation) {
+  std::vector<float> weights = loader.host_floats(name, {head_size});
+  for (size_t i = 0; i < 2 * rotation.frequencies.size(); ++i) weights[i] *= rotation.gain;
+  return loader.upload(weights);
 }
 
 }  // namespace moraine::models

@@ -16,12 +16,8 @@ constexpr int kMaxHeadSize = 512;
 
 struct Arguments {
   AttentionPass pass;
-  compute::Rows queries, keys, values;
+  compute::AttentionInput in;
   compute::Operand out;
-
-  MORAINE_DEVICE const float* raw_query(int row, int head) const {
-    return queries.row(row) + head * pass.attention.head_size * (pass.attention.gated ? 2 : 1);
-  }
 };
 
 /// Normalises, rotates and scales one head.
@@ -62,7 +58,8 @@ prepare(Arguments arguments) {
   const int head = static_cast<int>(blockIdx.y);
   const Place place = pass.batch.places[row];
   if (head < attention.heads) {
-    return place_head(attention, arguments.raw_query(row, head), attention.query_norm, place.position,
+    if (arguments.in.queries.data == nullptr) return;
+    return place_head(attention, arguments.in.query(attention, row, head), attention.query_norm, place.position,
                       attention.score_scale, pass.query(row, head));
   }
   const int kv_head = (head - attention.heads) / 2;
@@ -70,9 +67,9 @@ prepare(Arguments arguments) {
   Cell* const key = pass.key<Cell>(place, kv_head, place.position);
   const bool is_key = (head - attention.heads) % 2 == 0;
   if (is_key)
-    place_head(attention, arguments.keys.row(row) + column, attention.key_norm, place.position, 1.0F, rotated);
+    place_head(attention, arguments.in.keys.row(row) + column, attention.key_norm, place.position, 1.0F, rotated);
   __syncthreads();
-  const float* from = is_key ? rotated : arguments.values.row(row) + column;
+  const float* from = is_key ? rotated : arguments.in.values.row(row) + column;
   for (int i = lane(); i < attention.head_size; i += kLanes) store(is_key ? key : pass.value_of(key), i, from[i]);
 }
 
@@ -86,15 +83,16 @@ weigh_by_lanes(AttentionPass pass) {
   const int strand = static_cast<int>(blockIdx.z);
   const int size = pass.attention.head_size;
   const Place place = pass.batch.places[row];
-  if (strand * kBlockKeys > place.position) return;
+  const compute::Reach reach = pass.reach(row);
+  if (strand >= pass.strands_for(reach)) return;
   const float* query = pass.query(row, head);
 
   Softmax softmax = {-INFINITY, 0};
   float sums[kPerLane] = {};
-  for (int first = strand * kBlockKeys; first <= place.position; first += pass.strands * kBlockKeys) {
-    const Cell* key = pass.key<Cell>(place, head / pass.heads_per_kv(), first);
-    for (int position = first; position <= min(first + kBlockKeys - 1, place.position);
-         ++position, key += pass.head_cells<Cell>()) {
+  for (int first = (reach.first / kBlockKeys + strand) * kBlockKeys; first <= reach.last;
+       first += pass.strands * kBlockKeys) {
+    for (int index = max(first, reach.first); index <= min(first + kBlockKeys - 1, reach.last); ++index) {
+      const Cell* key = pass.key<Cell>(place, head / pass.heads_per_kv(), pass.selection.entry(row, index));
       float score = 0;
       for (int i = lane(); i < size; i += kLanes) score = fmaf(query[i], load(key, i), score);
       score = sum_lanes(score);
@@ -129,7 +127,7 @@ MORAINE_KERNEL(kFinishThreads, 1) finish(Arguments arguments) {
   float result = 0;
   if (column < arguments.out.width()) {
     const int head = column / size;
-    const int strands = min(pass.strands, pass.batch.places[row].position / kBlockKeys + 1);
+    const int strands = pass.strands_for(pass.reach(row));
     const size_t first = pass.strand_index(row, head, 0);
     float largest = -INFINITY;
     MORAINE_UNROLL_BY(8)
@@ -143,55 +141,9 @@ MORAINE_KERNEL(kFinishThreads, 1) finish(Arguments arguments) {
       result = fmaf(weight, pass.weighted[(first + strand) * size + column % size], result);
     }
     result /= total;
-    if (pass.attention.gated) result *= quant::sigmoid(arguments.raw_query(row, head)[size + column % size]);
+    if (const float* gate = arguments.in.gate(pass.attention, row, head)) result *= quant::sigmoid(gate[column % size]);
   }
   store_operand<1>(arguments.out, row, column, {result});
-}
-
-constexpr int kCopyThreads = 256;
-
-struct PageCopies {
-  compute::Batch batch;
-  size_t offset;  ///< Of the layer in a page.
-  size_t bytes;
-  int first_page;
-  std::byte* copies;
-  std::byte** table;
-  Place* places;
-};
-
-/// A block for each page. It also writes the places of the rows in that page.
-MORAINE_KERNEL(kCopyThreads, 1) copy_pages(PageCopies work) {
-  const int page = work.first_page + static_cast<int>(blockIdx.x);
-  const auto* from = reinterpret_cast<const Bytes16*>(work.batch.places[0].pages[page] + work.offset);
-  std::byte* const to = work.copies + page * work.bytes;
-  MORAINE_UNROLL_BY(4)
-  for (size_t piece = thread(); piece < work.bytes / sizeof(Bytes16); piece += kCopyThreads)
-    reinterpret_cast<Bytes16*>(to)[piece] = from[piece];
-  if (thread() == 0) work.table[page] = to;
-  const int row = page * compute::kPageTokens + thread() - work.batch.first_position;
-  if (thread() < compute::kPageTokens && row >= 0 && row < work.batch.count)
-    work.places[row] = {work.table, nullptr, work.batch.first_position + row};
-}
-
-/// A prompt reads each key many times, so the layer's part of every page is brought into VRAM first.
-AttentionPass on_copied_pages(const Queue& queue, compute::Scratch& scratch, AttentionPass pass) {
-  constexpr size_t kLaunchBytes = 64 << 20;  // Even a slow link carries this well within a driver's patience.
-  const int pages = ceil_div(pass.batch.first_position + pass.batch.count, compute::kPageTokens);
-  const size_t bytes = pass.attention.page_bytes();
-  PageCopies work = {pass.batch,
-                     pass.attention.page_offset,
-                     bytes,
-                     0,
-                     scratch.take<std::byte>(pages * bytes),
-                     scratch.take<std::byte*>(pages),
-                     scratch.take<Place>(pass.batch.count)};
-  for (const auto most = static_cast<int>(ceil_div(kLaunchBytes, bytes)); work.first_page < pages;
-       work.first_page += most)
-    launch(queue, copy_pages, {{std::min(most, pages - work.first_page)}, kCopyThreads}, work);
-  pass.batch.places = work.places;
-  pass.attention.page_offset = 0;
-  return pass;
 }
 
 void weigh(const Queue& queue, const AttentionPass& pass) {
@@ -204,7 +156,11 @@ void weigh(const Queue& queue, const AttentionPass& pass) {
 
 /// How many of a prompt's rows one launch may weigh.
 int rows_per_launch(const Queue& queue, const AttentionPass& pass) {
-  const double slot_work = 2.0 * pass.attention.head_size * (pass.batch.first_position + pass.batch.count);
+  int keys = pass.attention.window > 0 ? pass.attention.window : pass.batch.position_limit();
+  // With a selection each row has a block to itself, which takes as long as a full one.
+  if (pass.is_sparse())
+    keys = pass.selection.capacity * pass.selection.block_size * ceil_div(kSlots, pass.heads_per_kv());
+  const double slot_work = 2.0 * pass.attention.head_size * keys;
   const auto allowed = static_cast<int64_t>(work_per_launch(queue, pass.fits_tiles()) / slot_work);
   // A multiprocessor runs two blocks at once, and less than its least share would end no sooner.
   const int64_t least = pass.fits_tiles() ? kSlots : kSlots / 4;
@@ -216,8 +172,7 @@ int rows_per_launch(const Queue& queue, const AttentionPass& pass) {
 }  // namespace
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
-            const compute::Attention& attention, compute::Rows queries, compute::Rows keys, compute::Rows values,
-            compute::Operand out) {
+            const compute::Attention& attention, const compute::AttentionInput& in, compute::Operand out) {
   if (attention.head_size > kMaxHeadSize) {
     fail("The GPU runs attention heads of up to {} values, not {}. Use --gpus none.", kMaxHeadSize,
          attention.head_size);
@@ -226,18 +181,22 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   const size_t heads = static_cast<size_t>(batch.count) * attention.heads;
   const AttentionPass pass = {batch,
                               attention,
+                              in.selection,
                               strands,
                               scratch.take<float>(heads * attention.head_size),
                               scratch.take<float>(heads * strands * attention.head_size),
                               scratch.take<Softmax>(heads * strands)};
-  const Arguments arguments = {pass, queries, keys, values, out};
+  const Arguments arguments = {pass, in, out};
 
   with_cell(attention.kv_type, [&](auto cell) {
     launch(queue, prepare<decltype(cell)>, {{batch.count, attention.heads + 2 * attention.kv_heads}, kLanes},
            arguments);
   });
+  if (in.queries.data == nullptr) return;
   if (batch.is_prompt && batch.count > 0) {
-    const AttentionPass near = batch.has_far_pages ? on_copied_pages(queue, scratch, pass) : pass;
+    AttentionPass near = pass;
+    if (attention.window == 0)
+      near.batch = bring_near(queue, scratch, batch, near.attention.offset, attention.page_bytes());
     const int rows = rows_per_launch(queue, near);
     for (int first = 0; first < batch.count; first += rows)
       weigh(queue, near.slice(first, std::min(rows, batch.count - first)));

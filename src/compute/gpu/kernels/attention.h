@@ -27,12 +27,16 @@ struct Softmax {
 struct AttentionPass {
   compute::Batch batch;
   compute::Attention attention;
+  compute::Selection selection;
   int strands;
   float* queries;      ///< [rows][heads][head_size], normalised, rotated and scaled.
   float* weighted;     ///< [rows][heads][strands][head_size]: sums of exp(score - largest) * value.
   Softmax* softmaxes;  ///< [rows][heads][strands]
 
   MORAINE_SHARED int heads_per_kv() const { return attention.heads / attention.kv_heads; }
+  MORAINE_SHARED bool is_sparse() const { return selection.exists(); }
+  /// Whether adjacent rows see nearly the same keys.
+  MORAINE_SHARED bool shares_keys() const { return batch.is_prompt && !is_sparse(); }
   bool fits_tiles() const {
     const int size = attention.head_size;
     return (size == 64 || size == 128 || size == 256) && attention.kv_type != compute::KvType::F32 &&
@@ -41,14 +45,22 @@ struct AttentionPass {
   /// Some of a prompt's rows.
   AttentionPass slice(int first, int rows) const {
     const size_t slots = static_cast<size_t>(first) * attention.heads;
-    return {{batch.places + first, rows, true, batch.first_position + first},
+    return {batch.slice(first, rows),
             attention,
+            selection.from_row(first),
             strands,
             queries + slots * attention.head_size,
             weighted + slots * attention.head_size,
             softmaxes + slots};
   }
 
+  MORAINE_DEVICE compute::Reach reach(int row) const {
+    return compute::reach_of(attention, selection, row, batch.places[row].position);
+  }
+  /// Those that get any keys.
+  MORAINE_DEVICE int strands_for(compute::Reach keys) const {
+    return min(strands, keys.last / kBlockKeys - keys.first / kBlockKeys + 1);
+  }
   MORAINE_DEVICE float* query(int row, int head) const {
     return queries + (static_cast<size_t>(row) * attention.heads + head) * attention.head_size;
   }
@@ -62,9 +74,10 @@ struct AttentionPass {
   }
   template <class Cell>
   MORAINE_DEVICE Cell* key(const compute::Place& place, int kv_head, int position) const {
-    std::byte* page = in_vram(place.pages[position / compute::kPageTokens]);
+    const size_t page_bytes = sizeof(Cell) * head_cells<Cell>() * 2 * attention.kv_heads * compute::kPageTokens;
+    std::byte* page = in_vram(attention.page_of(place, position, page_bytes));
     const int index = kv_head * compute::kPageTokens + position % compute::kPageTokens;
-    return reinterpret_cast<Cell*>(page + attention.page_offset) + index * head_cells<Cell>();
+    return reinterpret_cast<Cell*>(page) + index * head_cells<Cell>();
   }
   template <class Cell>
   MORAINE_DEVICE Cell* value_of(Cell* key) const {

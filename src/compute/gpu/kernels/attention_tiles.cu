@@ -1,6 +1,8 @@
 // Flash attention over paged keys and values, as halves. The heads that share a KV head are taken together: a slot is
 // one such head of one row, a warp has 16 slots, and a block stages each block of keys once for all its warps.
 
+#include <cfloat>
+
 #include "compute/gpu/kernels/attention.h"
 #include "compute/gpu/vendor/registers.h"
 #include "compute/gpu/vendor/tiles.h"
@@ -35,15 +37,20 @@ struct Stage {
   alignas(16) uint32_t keys[kBlockKeys][kStride];
   alignas(16) uint32_t values[kBlockKeys][kStride];
 
+  /// Where the block's keys lie, since a selection scatters them.
+  const void* sources[kBlockKeys];
+
   template <class Cell>
-  MORAINE_DEVICE void fill(const Cell* first_key, const Cell* first_value) {
+  MORAINE_DEVICE void fill(const AttentionPass& pass) {
     constexpr int kRowPieces = kSize / 8;
     const int own = afresh(thread()) & (kThreads - 1);
     MORAINE_UNROLL
     for (int round = 0; round < kBlockKeys * kRowPieces / kThreads; ++round) {
-      const int piece = round * kThreads + own;
-      pack_at<4>(&keys[piece / kRowPieces][piece % kRowPieces * 4]) = load_halves(first_key, piece);
-      pack_at<4>(&values[piece / kRowPieces][piece % kRowPieces * 4]) = load_halves(first_value, piece);
+      const int row = (round * kThreads + own) / kRowPieces;
+      const int piece = own % kRowPieces;
+      const Cell* key = in_vram(static_cast<const Cell*>(sources[row]));
+      pack_at<4>(&keys[row][piece * 4]) = load_halves(key, piece);
+      pack_at<4>(&values[row][piece * 4]) = load_halves(pass.value_of(key), piece);
       if (round % 2 == 1) hold_back_loads();
     }
   }
@@ -71,12 +78,12 @@ struct Slot {
   bool exists;
   int row;
   int head;
-  int position;
+  int last;         ///< Of the keys that it sees.
   Softmax softmax;  ///< `total` is this lane's share.
 };
 
 /// Turns a slot's scores into weights, and returns the factor by which its earlier sums shrink.
-MORAINE_DEVICE float weigh(Scores& scores, int first_key, int which, Slot& slot) {
+MORAINE_DEVICE float weigh(Scores& scores, int first_key, unsigned window, int which, Slot& slot) {
   const auto for_each_score = [&](auto visit) {
     MORAINE_UNROLL
     for (int tile = 0; tile < kKeyTiles; ++tile) {
@@ -89,7 +96,7 @@ MORAINE_DEVICE float weigh(Scores& scores, int first_key, int which, Slot& slot)
   };
   float largest = slot.softmax.largest;
   for_each_score([&](float& score, int key) {
-    if (key > slot.position) score = -INFINITY;
+    if (static_cast<unsigned>(slot.last - key) >= window) score = -INFINITY;
     largest = fmaxf(largest, score);
   });
   largest = max_over_row(largest);
@@ -111,12 +118,14 @@ weigh_blocks(AttentionPass pass) {
   const int kv_head = static_cast<int>(blockIdx.y);
   const int strand = static_cast<int>(blockIdx.z);
   const int group = pass.heads_per_kv();
-  // Late rows have the most keys, so they start first. A step's rows may be of different sequences: each has a block.
-  const int span = pass.batch.is_prompt ? kSlots : group;
+  // Late rows have the most keys, so they start first. Rows that share no keys have a block each.
+  const int span = pass.shares_keys() ? kSlots : group;
   const int first_slot = static_cast<int>(gridDim.x - 1 - blockIdx.x) * span;
   const int end_slot = min(first_slot + span, pass.batch.count * group);
-  const compute::Place last = pass.batch.places[(end_slot - 1) / group];
-  if (strand * kBlockKeys > last.position) return;
+  const int last_row = (end_slot - 1) / group;
+  const compute::Reach reach = {pass.reach(first_slot / group).first, pass.reach(last_row).last};
+  if (strand >= pass.strands_for(reach)) return;
+  const unsigned window = pass.attention.window > 0 ? pass.attention.window : 1U << 30;
 
   Slot slots[kLaneRows];
   const float* query_rows[kLaneRows];
@@ -125,8 +134,8 @@ weigh_blocks(AttentionPass pass) {
     const int wanted = first_slot + warp() * kTile + Tile::row(which);
     const int slot = min(wanted, end_slot - 1);
     const int row = slot / group;
-    slots[which] = {
-        wanted == slot, row, kv_head * group + slot % group, pass.batch.places[row].position, {-INFINITY, 0}};
+    // A finite start, since a window may hide all of the first block from this slot.
+    slots[which] = {wanted == slot, row, kv_head * group + slot % group, pass.reach(row).last, {-FLT_MAX, 0}};
     query_rows[which] = pass.query(row, slots[which].head);
   }
   Queries<kTiles> queries;
@@ -134,10 +143,14 @@ weigh_blocks(AttentionPass pass) {
   for (int tile = 0; tile < kTiles; ++tile) queries[tile] = gather_halves(query_rows, tile * kTile);
 
   Sums<float> sums[kTiles];
-  for (int first = strand * kBlockKeys; first <= last.position; first += pass.strands * kBlockKeys) {
-    const Cell* key = pass.key<Cell>(last, kv_head, first);
+  for (int first = (reach.first / kBlockKeys + strand) * kBlockKeys; first <= reach.last;
+       first += pass.strands * kBlockKeys) {
+    if (thread() < kBlockKeys) {
+      const int position = pass.selection.entry(last_row, max(reach.first, min(first + thread(), reach.last)));
+      stage.sources[thread()] = pass.key<Cell>(pass.batch.places[last_row], kv_head, position);
+    }
     __syncthreads();
-    stage.fill(key, pass.value_of(key));
+    stage.template fill<Cell>(pass);
     __syncthreads();
     if (first_slot + warp() * kTile >= end_slot) continue;
 
@@ -153,7 +166,7 @@ weigh_blocks(AttentionPass pass) {
     }
     float shrink[kLaneRows];
     MORAINE_UNROLL
-    for (int which = 0; which < kLaneRows; ++which) shrink[which] = weigh(scores, first, which, slots[which]);
+    for (int which = 0; which < kLaneRows; ++which) shrink[which] = weigh(scores, first, window, which, slots[which]);
     MORAINE_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
       MORAINE_UNROLL
@@ -200,7 +213,7 @@ void weigh_by_tiles(Twin, const runtime::Queue& queue, const AttentionPass& pass
   const int size = pass.attention.head_size;
   const auto kernel =
       pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(size) : kernel_for<uint16_t>(size);
-  const int blocks = pass.batch.is_prompt ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
+  const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
   launch(queue, kernel, {{blocks, pass.attention.kv_heads, pass.strands}, kThreads}, pass);
 }
 

@@ -73,7 +73,9 @@ struct DeltaPass {
     for (int i = 0; i < kPerLane; ++i) squares = fmaf(values[i], values[i], squares);
     const float inverse = 1.0F / sqrtf(sum_lanes(squares) / (kPerLane * kLanes) + net.epsilon);
     MORAINE_UNROLL
-    for (int i = 0; i < kPerLane; ++i) values[i] = values[i] * inverse * weights[i] * quant::silu(gates[i]);
+    for (int i = 0; i < kPerLane; ++i)
+      values[i] =
+          values[i] * inverse * weights[i] * (net.sigmoid_gate ? quant::sigmoid(gates[i]) : quant::silu(gates[i]));
     store_operand(out, row, column, values);
   }
 };

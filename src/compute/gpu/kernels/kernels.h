@@ -15,6 +15,7 @@ namespace moraine::gpu {
 using runtime::Queue;
 
 void normalise(const Queue& queue, compute::Rows in, const float* weight, float epsilon, compute::Operand out);
+void run(const Queue& queue, const compute::Routine& routine);
 
 /// A few rows times weights of any types. With `products.hidden`, the two matrices are a gate and an up matrix.
 void multiply_rows(const Queue& queue, Products products);
@@ -25,8 +26,13 @@ void multiply_quantised_tiles(PortableTiles, const Queue& queue, Products produc
 void multiply_float_tiles(const Queue& queue, Products products);
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
-            const compute::Attention& attention, compute::Rows queries, compute::Rows keys, compute::Rows values,
-            compute::Operand out);
+            const compute::Attention& attention, const compute::AttentionInput& in, compute::Operand out);
+void select(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
+            const compute::Indexer& indexer);
+/// If a prompt's pages may lie in RAM, copies `bytes` at `offset` of each to scratch memory, and returns the batch and
+/// the offset that lead to the copies.
+compute::Batch bring_near(const Queue& queue, compute::Scratch& scratch, compute::Batch batch, size_t& offset,
+                          size_t bytes);
 void delta_net(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch, const compute::DeltaNet& net,
                const compute::DeltaNetInput& in, compute::Operand out);
 

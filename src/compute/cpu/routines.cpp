@@ -1,0 +1,67 @@
+#include "compute/cpu/routines.h"
+
+#include "compute/routines/routine.h"
+
+namespace moraine::compute::cpu {
+namespace {
+
+/// A team of one thread.
+struct Soloist {
+  const Kernels& kernels;
+
+  template <class Visit>
+  void each(int count, Visit visit) const {
+#pragma omp simd
+    for (int i = 0; i < count; ++i) visit(i);
+  }
+
+  template <class Term>
+  float sum(int count, Term term) const {
+    constexpr int kSums = 16;
+    float sums[kSums] = {};
+    int first = 0;
+    for (; first + kSums <= count; first += kSums) each(kSums, [&](int i) { sums[i] += term(first + i); });
+    float total = 0;
+    for (; first < count; ++first) total += term(first);
+    for (const float part : sums) total += part;
+    return total;
+  }
+
+  template <class Value>
+  void write(const Operand& out, int row, int first, int count, Value value) const {
+    float* to = out.values.row(row) + first;
+    each(count, [&](int i) { to[i] = value(i); });
+    if (out.codes == nullptr) return;
+    kernels.round(to, count / quant::kGroupValues, out.codes_of(row) + first,
+                  out.scales_of(row) + first / quant::kGroupValues);
+  }
+
+  void sync() const {}
+};
+
+/// Gives the same bits as the routine compiled for any processor.
+template <class Work>
+[[gnu::target("avx2,fma"), gnu::flatten]] void run_with_vectors(const Work& work, Soloist team, int row, int part) {
+  work(team, row, part);
+}
+
+template <class Work>
+void run_items(Context& context, const Work& work) {
+  const Items items = work.items();
+  const bool has_vectors = &context.kernels != &kScalarKernels;
+  context.pool.run(items.rows * items.parts, [&](Task task) {
+    Soloist team{context.kernels};
+    const int row = task.index / items.parts;
+    const int part = task.index % items.parts;
+    if (has_vectors) return run_with_vectors(work, team, row, part);
+    work(team, row, part);
+  });
+}
+
+}  // namespace
+
+void run(Context& context, const Routine& routine) {
+  std::visit([&](const auto& work) { run_items(context, work); }, routine.work);
+}
+
+}  // namespace moraine::compute::cpu

@@ -1,0 +1,61 @@
+// Copies a layer's part of a sequence's pages into VRAM, for a prompt that would read it many times over the link.
+
+#include <algorithm>
+
+#include "compute/gpu/kernels/kernels.h"
+#include "compute/gpu/vendor/lanes.h"
+
+namespace moraine::gpu {
+namespace {
+
+using compute::Place;
+
+constexpr int kCopyThreads = 256;
+
+struct PageCopies {
+  compute::Batch batch;
+  size_t offset;  ///< Of the layer in a page.
+  size_t bytes;
+  int first_page;
+  std::byte* copies;
+  std::byte** table;
+  Place* places;
+};
+
+/// A block for each page. It also writes the places of the rows in that page.
+MORAINE_KERNEL(kCopyThreads, 1) copy_pages(PageCopies work) {
+  const int page = work.first_page + static_cast<int>(blockIdx.x);
+  const auto* from = reinterpret_cast<const Bytes16*>(work.batch.places[0].pages[page] + work.offset);
+  std::byte* const to = work.copies + page * work.bytes;
+  MORAINE_UNROLL_BY(4)
+  for (size_t piece = thread(); piece < work.bytes / sizeof(Bytes16); piece += kCopyThreads)
+    reinterpret_cast<Bytes16*>(to)[piece] = from[piece];
+  if (thread() == 0) work.table[page] = to;
+  const int row = page * compute::kPageTokens + thread() - work.batch.first_position;
+  if (thread() < compute::kPageTokens && row >= 0 && row < work.batch.count)
+    work.places[row] = {work.table, work.batch.places[0].recurrent, work.batch.first_position + row};
+}
+
+}  // namespace
+
+compute::Batch bring_near(const Queue& queue, compute::Scratch& scratch, compute::Batch batch, size_t& offset,
+                          size_t bytes) {
+  constexpr size_t kLaunchBytes = 64 << 20;  // Even a slow link carries this well within a driver's patience.
+  if (!batch.is_prompt || !batch.has_far_pages) return batch;
+  const int pages = ceil_div(batch.first_position + batch.count, compute::kPageTokens);
+  PageCopies work = {batch,
+                     offset,
+                     bytes,
+                     0,
+                     scratch.take<std::byte>(pages * bytes),
+                     scratch.take<std::byte*>(pages),
+                     scratch.take<Place>(batch.count)};
+  for (const auto most = static_cast<int>(ceil_div(kLaunchBytes, bytes)); work.first_page < pages;
+       work.first_page += most)
+    launch(queue, copy_pages, {{std::min(most, pages - work.first_page)}, kCopyThreads}, work);
+  batch.places = work.places;
+  offset = 0;
+  return batch;
+}
+
+}  // namespace moraine::gpu

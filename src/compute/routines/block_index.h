@@ -1,0 +1,72 @@
+#pragma once
+
+// The queries and keys of an indexer that has one key for each block of positions.
+
+#include "compute/routines/team.h"
+#include "compute/routines/trail.h"
+#include "compute/selection.h"
+
+namespace moraine::compute {
+
+/// An RMS norm, and then a rotation of the leading values: i with i + `pairs`.
+struct HeadPlacement {
+  int size;
+  const float* norm;
+  float epsilon;
+  int pairs;
+  const float* frequencies;
+
+  /// Calls `store(i, value)` for every value of the head.
+  template <class Team, class Value, class Store>
+  MORAINE_ROUTINE void place(Team& team, int position, Value value, Store store) const {
+    const float inverse = inverse_rms(team, size, epsilon, value);
+    const auto normalised = [&](int i) { return value(i) * inverse * norm[i]; };
+    team.each(size, [&](int i) {
+      if (i >= 2 * pairs) return store(i, normalised(i));
+      const bool leads = i < pairs;
+      const float angle = static_cast<float>(position) * frequencies[leads ? i : i - pairs];
+      store(i, normalised(i) * cosf(angle) + (leads ? -normalised(i + pairs) : normalised(i - pairs)) * sinf(angle));
+    });
+  }
+};
+
+struct PlaceQueries {
+  Batch batch;
+  HeadPlacement placement;
+  Rows raw;
+  Rows out;
+
+  Items items() const { return {raw.count, raw.width / placement.size, placement.size}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int head) const {
+    const float* from = raw.row(row) + head * placement.size;
+    float* to = out.row(row) + head * placement.size;
+    placement.place(
+        team, batch.places[row].position, [&](int i) { return from[i]; }, [&](int i, float value) { to[i] = value; });
+  }
+};
+
+/// A row that completes a block stores the block's key: the mean of its raw keys, placed at its first position.
+struct PoolKeys {
+  Batch batch;
+  HeadPlacement placement;
+  Rows raw;
+  Trail trail;
+  PagedRows keys;
+
+  Items items() const { return {raw.count, 1, raw.width}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
+    const Place& place = batch.places[row];
+    if ((place.position + 1) % keys.ratio != 0) return;
+    const auto mean = [&](int i) {
+      float sum = 0;
+      for (int back = keys.ratio - 1; back >= 0; --back) sum += trail.recall(batch, raw, row, back)[i];
+      return sum / static_cast<float>(keys.ratio);
+    };
+    std::byte* to = keys.row(place, place.position / keys.ratio);
+    placement.place(team, place.position + 1 - keys.ratio, mean, [&](int i, float value) { keys.store(to, i, value); });
+  }
+};
+
+}  // namespace moraine::compute

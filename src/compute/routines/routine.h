@@ -1,0 +1,26 @@
+#pragma once
+
+#include <variant>
+
+#include "compute/routines/block_index.h"
+#include "compute/routines/gated_streams.h"
+#include "compute/routines/ngram_memory.h"
+#include "compute/routines/plain.h"
+#include "compute/routines/trail.h"
+
+namespace moraine::compute {
+
+/// Any routine. team.h says what one is.
+struct Routine {
+  template <class Work>
+  Routine(const Work& given) : work(given) {}
+
+  std::variant<Round, AddNormalised, Cap, Remember,                 // plain.h, trail.h
+               NormaliseStreams, Silu, BlendStreams, WriteStreams,  // gated_streams.h
+               AdmitValue, AddConvolved,                            // ngram_memory.h
+               PlaceQueries, PoolKeys                               // block_index.h
+               >
+      work;
+};
+
+}  // namespace moraine::compute

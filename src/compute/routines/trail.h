@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+
+#include "compute/routines/team.h"
+#include "compute/tensors.h"
+
+namespace moraine::compute {
+
+/// Rows that later positions look back on: a ring by position, in a sequence's recurrent state. It has room for a
+/// step's rows besides, so those that the step does not keep spoil nothing, and there is nothing to commit.
+struct Trail {
+  size_t offset = 0;
+  int width = 0;
+  int reach = 0;  ///< The furthest that a row looks back.
+
+  MORAINE_SHARED int slots() const { return reach + kMaxStepRows; }
+  size_t bytes() const { return sizeof(float) * slots() * width; }
+
+  MORAINE_SHARED float* at(const Place& place, int position) const {
+    return reinterpret_cast<float*>(place.recurrent + offset) + static_cast<size_t>(position % slots()) * width;
+  }
+  /// The row so many positions before one of the batch's, whose own are `fresh`. Null before the sequence's start.
+  MORAINE_SHARED const float* recall(const Batch& batch, Rows fresh, int row, int back) const {
+    const Place& place = batch.places[row];
+    if (back > place.position) return nullptr;
+    const bool is_fresh = back <= row && batch.places[row - back].recurrent == place.recurrent;
+    return is_fresh ? fresh.row(row - back) : at(place, place.position - back);
+  }
+};
+
+/// Puts a batch's rows on a trail, once nothing more will be recalled for the batch.
+struct Remember {
+  Batch batch;
+  Rows fresh;
+  Trail trail;
+
+  Items items() const { return Strip::items(batch.count < trail.slots() ? batch.count : trail.slots(), trail.width); }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int from_end, int part) const {
+    const int row = batch.count - 1 - from_end;
+    const Strip strip(part, trail.width);
+    const float* from = fresh.row(row) + strip.first;
+    float* to = trail.at(batch.places[row], batch.places[row].position) + strip.first;
+    team.each(strip.count, [&](int i) { to[i] = from[i]; });
+  }
+};
+
+}  // namespace moraine::compute

@@ -1,0 +1,56 @@
+#include "models/blocks/gated_streams.h"
+
+#include <tuple>
+
+#include "compute/routines/routine.h"
+
+namespace moraine::models {
+
+int stream_count(const Loader& loader) {
+  constexpr int kMaxStreams = 16;
+  loader.keys().require_multiple("embedding_length", loader.width(), quant::kGroupValues);
+  return loader.keys().size("hyper_connection.count", kMaxStreams);
+}
+
+const float* load_stream_norm(Loader& loader, const std::string& name) {
+  const int streams = stream_count(loader);
+  if (loader.file().tensor(name).dim(1) > 1) return loader.floats(name, {loader.width(), streams});
+  return loader.floats(name, {loader.width() * streams});
+}
+
+StreamGate::StreamGate(Loader& loader, const std::string& prefix, Use use)
+    : norm_(load_stream_norm(loader, prefix + "norm.weight")), epsilon_(loader.epsilon()) {
+  const int streams = stream_count(loader);
+  const int width = streams * loader.width();
+  const int rank = loader.keys().size("hyper_connection.low_rank", kMaxWidth);
+  if (use == Use::kRead) {
+    down_ = loader.matrix(prefix + "down.weight", width, rank);
+  } else {
+    std::tie(down_, inject_) = loader.matrix_pair(prefix + "down_inject.weight", width, {prefix + "down.weight", rank},
+                                                  {prefix + "inject.weight", streams});
+  }
+  up_ = loader.matrix(prefix + "up.weight", rank, width);
+  loader.need_scratch(2 * width + rank);
+}
+
+compute::Operand StreamGate::read(const Pass& pass, compute::Rows strengths) const {
+  const auto scope = pass.scope();
+  const compute::Operand streams = pass.operand(down_.in);
+  const compute::Operand summary = pass.operand(down_.out);
+  const compute::Rows gates = pass.rows(up_.out);
+  const float share = static_cast<float>(pass.width) / static_cast<float>(streams.width());
+  const compute::Projection projections[] = {{down_, {summary.values, share}}, {inject_, {strengths, share}}};
+
+  pass.device.run(compute::NormaliseStreams{pass.residual, pass.width, norm_, epsilon_, streams});
+  pass.device.project(streams, std::span(projections, strengths.width > 0 ? 2 : 1));
+  pass.device.run(compute::Silu{summary});
+  pass.project(summary, {{up_, {gates}}});
+  pass.device.run(compute::BlendStreams{streams.values, gates, pass.normalised});
+  return pass.normalised;
+}
+
+void StreamGate::write(const Pass& pass, compute::Rows result, compute::Rows strengths) {
+  pass.device.run(compute::WriteStreams{result, strengths, pass.residual});
+}
+
+}  // namespace moraine::models

@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "models/architectures.h"
+#include "models/blocks/delta_net.h"
+#include "models/blocks/experts.h"
+#include "models/blocks/gated_streams.h"
+#include "models/blocks/ngram_memory.h"
+#include "models/blocks/sparse_attention.h"
+
+namespace moraine::models {
+namespace {
+
+using Mixer = std::variant<DeltaNetBlock, SparseAttentionBlock>;
+
+Mixer load_mixer(Loader& loader, int layer) {
+  if (has_delta_net(loader, layer)) return DeltaNetBlock(loader, layer, {.tiled_heads = true, .sigmoid_gate = true});
+  constexpr std::string_view kRatios = "attention.compress_ratios";
+  const int block_size = loader.keys().size_of_layer(kRatios, layer, compute::kPageTokens);
+  if (block_size == 0 || compute::kPageTokens % block_size != 0)
+    loader.keys().refuse(kRatios, "sparse attention over blocks of " + std::to_string(block_size) + " tokens");
+  return SparseAttentionBlock(loader, layer, {.gated = true, .head_norms = true}, block_size);
+}
+
+std::optional<NGramMemory> load_memory(Loader& loader, int layer) {
+  const std::vector<int> layers = ngram_layers(loader);
+  const auto found = std::ranges::find(layers, layer);
+  if (found == layers.end()) return std::nullopt;
+  return NGramMemory(loader, layer, static_cast<int>(found - layers.begin()), static_cast<int>(layers.size()));
+}
+
+/// Qwen3.8-Flash-Next: Qwen's hybrid decoder on gated residual streams, with sparse attention and a table of n-grams.
+class Qwen4Exp final : public Architecture {
+ public:
+  explicit Qwen4Exp(Loader& loader) : width_(loader.width()), head_gate_(loader, "output_hc_", StreamGate::Use::kRead) {
+    loader.set_row_width(stream_count(loader) * width_);
+    loader.hold_scratch(width_);
+    loader.for_each_layer([&](int index) {
+      layers_.push_back({load_memory(loader, index), StreamGate(loader, in_layer(index, "hc_attn_")),
+                         load_mixer(loader, index), StreamGate(loader, in_layer(index, "hc_ffn_")),
+                         ExpertBlock(loader, index, {.shared_expert = true})});
+    });
+  }
+
+  void begin(std::span<float> row) const override {
+    for (size_t first = width_; first < row.size(); first += width_) std::copy_n(row.data(), width_, &row[first]);
+  }
+
+  void announce(const Announcement& tokens, int index) const override {
+    if (const auto& memory = layers_[index].memory) memory->announce(tokens);
+  }
+
+  void layer(const Pass& pass, int index) const override {
+    const Layer& weights = layers_[index];
+    if (weights.memory) weights.memory->add(pass);
+    std::visit([&](const auto& mixer) { weights.mixer_gate.add(pass, mixer); }, weights.mixer);
+    weights.expert_gate.add(pass, weights.experts);
+  }
+
+  compute::Operand conclude(const Pass& pass) const override { return head_gate_.read(pass); }
+
+  void commit(compute::Device& device, const compute::Batch& batch, int index) const override {
+    if (const auto* delta_net = std::get_if<DeltaNetBlock>(&layers_[index].mixer)) delta_net->commit(device, batch);
+  }
+
+ private:
+  struct Layer {
+    std::optional<NGramMemory> memory;
+    StreamGate mixer_gate;
+    Mixer mixer;
+    StreamGate expert_gate;
+    ExpertBlock experts;
+  };
+
+  int width_;
+  StreamGate head_gate_;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Architecture> load_qwen4exp(Loader& loader) { return std::make_unique<Qwen4Exp>(loader); }
+
+}  // namespace moraine::models
