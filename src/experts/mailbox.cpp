@@ -51,7 +51,8 @@ compute::ExpertWork Mailbox::work(const Layer& layer, int rows) const {
   return {layer.shape,
           {{input_.values.data, rows, width}, input_.codes, input_.scales},
           {picks_, nullptr, rows, layer.used},
-          {outputs_, rows * layer.used, width}};
+          {outputs_, rows * layer.used, width},
+          layer.scales.empty() ? nullptr : layer.scales.data()};
 }
 
 std::vector<compute::Copy> copies_to_host(const compute::ExpertWork& device, const compute::ExpertWork& host,

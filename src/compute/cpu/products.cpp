@@ -1,6 +1,7 @@
 #include "compute/cpu/products.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace moraine::compute::cpu {
 namespace {
@@ -35,6 +36,8 @@ class Tile {
                       .count = static_cast<int>(inputs.size()),
                       .sums = sums_[0],
                       .sums_stride = kTileRows});
+    if (weights.scale == 1) return;
+    for (size_t i = 0; i < inputs.size(); ++i) kernels.scale(sums_[i], weights.scale, rows_, sums_[i]);
   }
 
   void store(int input, const Target& target, int row) const {
@@ -43,8 +46,12 @@ class Tile {
   }
 
   /// Takes this tile for the gate.
-  void store_swiglu(int input, const Tile& up, Operand hidden, int row) const {
+  void store_swiglu(int input, Tile& up, float limit, Operand hidden, int row) {
     float* values = hidden.values.row(row) + first_;
+    for (int i = 0; std::isfinite(limit) && i < rows_; ++i) {
+      sums_[input][i] = quant::limit_gate(sums_[input][i], limit);
+      up.sums_[input][i] = quant::limit_up(up.sums_[input][i], limit);
+    }
     kernels_.swiglu(sums_[input], up.sums_[input], rows_, values);
     if (hidden.codes == nullptr) return;
     kernels_.round(values, 1, hidden.codes_of(row) + first_, hidden.scales_of(row) + first_ / quant::kGroupValues);
@@ -93,9 +100,9 @@ class Networks {
 
     for_each_tile(tiles_of(shape.gate), [&](const NetworkBatch& batch, int tile, bool is_followed) {
       const std::span<const Input> inputs(inputs_ + batch.first, batch.count);
-      const Tile gate(kernels, batch.weights.gate, tile, is_followed, inputs);
-      const Tile up(kernels, batch.weights.up, tile, is_followed, inputs);
-      for (int i = 0; i < batch.count; ++i) gate.store_swiglu(i, up, hidden, batch.first + i);
+      Tile gate(kernels, batch.weights.gate, tile, is_followed, inputs);
+      Tile up(kernels, batch.weights.up, tile, is_followed, inputs);
+      for (int i = 0; i < batch.count; ++i) gate.store_swiglu(i, up, batch.weights.limit, hidden, batch.first + i);
     });
     for_each_tile(tiles_of(shape.down), [&](const NetworkBatch& batch, int tile, bool is_followed) {
       const Tile down(kernels, batch.weights.down, tile, is_followed,
@@ -119,6 +126,16 @@ class Networks {
   int entry_count_ = 0;
 };
 
+FeedForward expert_for(const ExpertWork& work, const std::byte* weights, int pick) {
+  FeedForward expert = work.shape.at(weights);
+  if (work.scales == nullptr) return expert;
+  const ExpertScales& scales = work.scales[work.picks.experts[pick]];
+  expert.gate.scale = scales.gate;
+  expert.up.scale = scales.up;
+  expert.down.scale = scales.down;
+  return expert;
+}
+
 }  // namespace
 
 void project(Context& context, Operand in, std::span<const Projection> projections) {
@@ -138,6 +155,29 @@ void project(Context& context, Operand in, std::span<const Projection> projectio
   });
 }
 
+void project_groups(Context& context, Operand in, int groups, const Projection& projection) {
+  const Scratch::Scope scope(context.scratch);
+  const int rows = in.count();
+  const Operand parts = {{in.values.data, rows * groups, projection.weights.in}, in.codes, in.scales};
+  auto* inputs = context.scratch.take<Input>(parts.count());
+  for (int i = 0; i < parts.count(); ++i) inputs[i % groups * rows + i / groups] = input_of(parts, i);
+  Target target = projection.target;
+  target.rows = {target.rows.data, parts.count(), projection.weights.out / groups};
+  const int tiles = ceil_div(target.rows.width, kTileRows);
+
+  context.pool.run(ceil_div(rows, kBatchRows) * groups * tiles, [&](Task task) {
+    const int first = task.index / tiles / groups * kBatchRows;
+    const int count = std::min(kBatchRows, rows - first);
+    const int group = task.index / tiles % groups;
+    Matrix weights = projection.weights;
+    weights.out = target.rows.width;
+    weights.data += quant::size_of(weights.type, weights.in) * weights.out * group;
+    const Tile tile(context.kernels, weights, task.index % tiles, task.is_followed,
+                    std::span(inputs + group * rows + first, count));
+    for (int i = 0; i < count; ++i) tile.store(i, target, (first + i) * groups + group);
+  });
+}
+
 void feed_forward(Context& context, Operand in, const FeedForward& weights, Target target) {
   const Scratch::Scope scope(context.scratch);
   Networks networks(context, 1, in.count());
@@ -154,7 +194,8 @@ void apply_experts(Context& context, const ExpertWork& work, const std::byte* ex
 
   Networks networks(context, std::min(expert_count, picks.count()), picks.count());
   for (const auto& [expert, pick] : order) {
-    networks.add(work.shape.at(experts + expert * work.shape.bytes), input_of(work.input, pick / picks.used), pick);
+    networks.add(expert_for(work, experts + expert * work.shape.bytes, pick), input_of(work.input, pick / picks.used),
+                 pick);
   }
   networks.run({work.outputs});
 }
@@ -165,7 +206,7 @@ void apply_jobs(Context& context, const ExpertWork& work, const ExpertJobs& jobs
   for (const ExpertJob& job : std::span(jobs.jobs, jobs.count)) {
     for (int i = 0; i < job.count; ++i) {
       const int pick = jobs.order[job.first + i];
-      networks.add(work.shape.at(job.weights), input_of(work.input, pick / work.picks.used), pick);
+      networks.add(expert_for(work, job.weights, pick), input_of(work.input, pick / work.picks.used), pick);
     }
   }
   networks.run({work.outputs});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compute/scoring.h"
+
 namespace moraine::compute::cpu {
 namespace {
 
@@ -10,9 +12,9 @@ namespace {
 bool is_better(float score, float other) { return !(score <= other) && !std::isnan(other); }
 
 /// Keeps the best scores so far in order, by insertion.
-void choose(const float* scores, int count, int used, int* experts, float* best) {
+void choose(const Scoring& scoring, const float* outputs, int count, int used, int* experts, float* best) {
   for (int expert = 0; expert < count; ++expert) {
-    const float score = scores[expert];
+    const float score = merit_of(scoring, outputs, expert);
     if (expert >= used && !is_better(score, best[used - 1])) continue;
     int place = std::min(expert, used - 1);
     for (; place > 0 && is_better(score, best[place - 1]); --place) {
@@ -24,14 +26,13 @@ void choose(const float* scores, int count, int used, int* experts, float* best)
   }
 }
 
-void softmax_of_sorted(float* scores, int count) {
-  const float largest = scores[0];
-  float sum = 0;
-  for (int i = 0; i < count; ++i) {
-    scores[i] = quant::exp(scores[i] - largest);
-    sum += scores[i];
+void weigh(const Scoring& scoring, const float* outputs, int used, const int* experts, float* weights) {
+  float total = 0;
+  for (int i = 0; i < used; ++i) {
+    weights[i] = raw_weight(scoring, outputs[experts[i]], outputs[experts[0]]);
+    total += weights[i];
   }
-  for (int i = 0; i < count; ++i) scores[i] /= sum;
+  for (int i = 0; i < used; ++i) weights[i] = final_weight(scoring, weights[i], total);
 }
 
 const float* output_of(const Mixture& mixture, int pick) {
@@ -66,8 +67,9 @@ void normalise(Context& context, Rows in, const float* weight, float epsilon, Op
 void route(Context& context, Rows scores, Picks picks) {
   context.pool.run(picks.rows, [&](Task task) {
     const int first = task.index * picks.used;
-    choose(scores.row(task.index), scores.width, picks.used, picks.experts + first, picks.weights + first);
-    softmax_of_sorted(picks.weights + first, picks.used);
+    const float* outputs = scores.row(task.index);
+    choose(picks.scoring, outputs, scores.width, picks.used, picks.experts + first, picks.weights + first);
+    weigh(picks.scoring, outputs, picks.used, picks.experts + first, picks.weights + first);
   });
 }
 
@@ -85,7 +87,7 @@ void mix(Context& context, const Mixture& mixture, Rows residual) {
       add_scaled(output_of(mixture, pick) + first, picks.weights[pick], count, sum);
     }
     if (mixture.shared.data != nullptr) {
-      add_scaled(mixture.shared.row(row) + first, quant::sigmoid(mixture.shared_gates[row]), count, sum);
+      add_scaled(mixture.shared.row(row) + first, shared_weight(mixture, row), count, sum);
     }
     if (!mixture.add) std::fill_n(residual.row(row) + first, count, 0.0F);
     add_scaled(sum, mixture.scale, count, residual.row(row) + first);

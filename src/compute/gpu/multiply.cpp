@@ -5,6 +5,7 @@
 namespace moraine::gpu {
 namespace {
 
+using compute::ExpertScales;
 using compute::FeedForward;
 using compute::Matrix;
 using compute::Operand;
@@ -17,9 +18,11 @@ Products dense_products(const Operand& in, const std::byte* weights) {
 }
 
 /// Adds a matrix, by its offset from `products.weights`.
-Products with(Products products, const Matrix& matrix, const Target& target) {
+Products with(Products products, const Matrix& matrix, const Target& target,
+              float ExpertScales::* expert_scale = nullptr) {
   const auto row_bytes = static_cast<int>(quant::size_of(matrix.type, matrix.in));
-  products.parts[products.part_count++] = {matrix.data - products.weights, matrix.type, row_bytes, matrix.out, target};
+  products.parts[products.part_count++] = {
+      matrix.data - products.weights, matrix.type, row_bytes, matrix.out, target, matrix.scale, expert_scale};
   return products;
 }
 
@@ -40,10 +43,10 @@ Products some_tasks(Products products, int first, int count) {
   }
   const int row = first * kTaskRows;
   products.target_rows = std::min(count * kTaskRows, products.target_rows - row);
-  products.input = from_row(products.input, row);
+  products.input = from_row(products.input, row * products.groups);
   products.hidden = from_row(products.hidden, row);
   for (Products::Part& part : std::span(products.parts, products.part_count))
-    part.target.rows = part.target.rows.slice(row, products.target_rows);
+    part.target.rows = part.target.rows.slice(row * products.groups, products.target_rows * products.groups);
   return products;
 }
 
@@ -52,7 +55,7 @@ void multiply(const Queue& queue, const Products& products, bool few) {
   const bool quantised = !quant::is_float(products.parts[0].type);
   double task_work = 1;
   for (const Products::Part& part : std::span(products.parts, products.part_count))
-    task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out;
+    task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
   const int tasks = products.tasks(kTaskRows);
   const double allowed = work_per_launch(queue, quantised) * queue.pace.multiprocessors / task_work;
   const int at_once = std::max(1, static_cast<int>(std::min<double>(allowed, tasks)));
@@ -74,22 +77,27 @@ void multiply_through(const Queue& queue, compute::Scratch& scratch, const Produ
   const Operand hidden = scratch.operand(products.target_rows, weights.gate.out);
   Products gated = products;
   gated.hidden = hidden;
+  gated.limit = weights.limit;
   if (few) {
-    gated = with(gated, weights.gate, {});
+    gated = with(gated, weights.gate, {}, &ExpertScales::gate);
   } else {
-    multiply(queue, with(products, weights.gate, {hidden.values}), few);
+    multiply(queue, with(products, weights.gate, {hidden.values}, &ExpertScales::gate), few);
   }
-  multiply(queue, with(gated, weights.up, {}), few);
+  multiply(queue, with(gated, weights.up, {}, &ExpertScales::up), few);
 
   Products down = products;
   down.input = hidden;
   down.targets_per_input = 1;
-  multiply(queue, with(down, weights.down, target), few);
+  multiply(queue, with(down, weights.down, target, &ExpertScales::down), few);
 }
 
 Products expert_products(const compute::ExpertWork& work, const std::byte* weights) {
-  return {
-      .input = work.input, .targets_per_input = work.picks.used, .target_rows = work.picks.count(), .weights = weights};
+  return {.input = work.input,
+          .targets_per_input = work.picks.used,
+          .target_rows = work.picks.count(),
+          .weights = weights,
+          .experts = work.picks.experts,
+          .expert_scales = work.scales};
 }
 
 }  // namespace
@@ -108,6 +116,16 @@ void project(const Queue& queue, Operand in, std::span<const compute::Projection
   if (products.part_count > 0) multiply(queue, products, few);
 }
 
+void project_groups(const Queue& queue, Operand in, int groups, const compute::Projection& projection) {
+  auto [matrix, target] = projection;
+  matrix.out /= groups;
+  target.rows = {target.rows.data, in.count() * groups, matrix.out};
+  Products products = dense_products(in, matrix.data);
+  products.input.values = {in.values.data, in.count() * groups, matrix.in};
+  products.groups = groups;
+  multiply(queue, with(products, matrix, target), is_few(in));
+}
+
 void feed_forward(const Queue& queue, compute::Scratch& scratch, Operand in, const FeedForward& weights,
                   Target target) {
   multiply_through(queue, scratch, dense_products(in, weights.gate.data), weights, target);
@@ -120,7 +138,6 @@ void apply_experts(const Queue& queue, compute::Scratch& scratch, const compute:
                       make_jobs(queue, scratch, work.picks, experts, work.shape.bytes, expert_count));
   }
   Products products = expert_products(work, experts);
-  products.experts = work.picks.experts;
   products.expert_bytes = work.shape.bytes;
   multiply_through(queue, scratch, products, work.shape.at(experts), {work.outputs});
 }

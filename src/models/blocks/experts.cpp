@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "models/blocks/dense.h"
+#include "models/matrix_scales.h"
 
 namespace moraine::models {
 namespace {
@@ -24,12 +26,32 @@ struct Part {
   }
 };
 
+/// A size that the keys give for the trunk. They do not describe a draft head, whose tensors have to say it.
+int size_in(const Loader& loader, int layer, int for_trunk, std::string_view tensor, int axis, int most) {
+  if (layer < loader.layers()) return for_trunk;
+  const uint64_t size = loader.file().tensor(in_layer(layer, tensor)).dim(axis);
+  return static_cast<int>(std::min<uint64_t>(size, most));
+}
+
+std::vector<compute::ExpertScales> expert_scales(Loader& loader, int count, const Part& gate, const Part& up,
+                                                 const Part& down) {
+  const std::vector<float> gates = matrix_scales(loader, *gate.tensor, count);
+  const std::vector<float> ups = matrix_scales(loader, *up.tensor, count);
+  const std::vector<float> downs = matrix_scales(loader, *down.tensor, count);
+  if (const std::vector<float> ones(count, 1); gates == ones && ups == ones && downs == ones) return {};
+  std::vector<compute::ExpertScales> scales(count);
+  for (int expert = 0; expert < count; ++expert) scales[expert] = {gates[expert], ups[expert], downs[expert]};
+  return scales;
+}
+
 experts::Layer describe_experts(Loader& loader, int layer) {
   const Keys& keys = loader.keys();
-  const int count = keys.size("expert_count", kMaxExperts);
+  constexpr std::string_view kDown = "ffn_down_exps.weight";
+  const int count = size_in(loader, layer, keys.size("expert_count", kMaxExperts), kDown, 2, kMaxExperts);
   const int used = keys.size("expert_used_count", std::min(count, kMaxUsed));
-  const int hidden = keys.size(
+  const int trunk_hidden = keys.size(
       keys.has("expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length", kMaxWidth);
+  const int hidden = size_in(loader, layer, trunk_hidden, kDown, 0, kMaxWidth);
   const int width = loader.width();
 
   const auto part = [&](std::string_view name, int in, int out, int first_row, int rows) {
@@ -42,7 +64,7 @@ experts::Layer describe_experts(Loader& loader, int layer) {
       fused ? part(kFused, width, 2 * hidden, 0, hidden) : part("ffn_gate_exps.weight", width, hidden, 0, hidden);
   const Part up =
       fused ? part(kFused, width, 2 * hidden, hidden, hidden) : part("ffn_up_exps.weight", width, hidden, 0, hidden);
-  const Part down = part("ffn_down_exps.weight", hidden, width, 0, width);
+  const Part down = part(kDown, hidden, width, 0, width);
 
   const compute::ExpertShape shape(gate.tensor->type, up.tensor->type, down.tensor->type, width, hidden);
   const gguf::Reader& file = loader.file();
@@ -50,23 +72,62 @@ experts::Layer describe_experts(Loader& loader, int layer) {
           count,
           used,
           layer,
-          {gate.extent(file, 0), up.extent(file, shape.up_offset), down.extent(file, shape.down_offset)}};
+          {gate.extent(file, 0), up.extent(file, shape.up_offset), down.extent(file, shape.down_offset)},
+          expert_scales(loader, count, gate, up, down)};
+}
+
+int shared_hidden(const Loader& loader, int layer, int routed_hidden) {
+  const Keys& keys = loader.keys();
+  const int by_count = routed_hidden * keys.size("expert_shared_count", kMaxWidth / routed_hidden, 1);
+  const int for_trunk = keys.size("expert_shared_feed_forward_length", kMaxWidth, by_count);
+  return size_in(loader, layer, for_trunk, "ffn_down_shexp.weight", 0, kMaxWidth);
+}
+
+/// The key has one limit or one for each layer. 0 means none.
+float read_limit(const Loader& loader, int layer, std::string_view key, float fallback) {
+  if (!loader.keys().has(key)) return fallback;
+  const std::string name = loader.keys().name(key);
+  const gguf::Metadata& metadata = loader.file().metadata();
+  const bool is_list =
+      std::visit([]<class T>(const T& /*value*/) { return gguf::kIsArray<T>; }, metadata.entries().at(name));
+  const auto limits =
+      is_list ? metadata.get<std::vector<float>>(name) : std::vector(layer + 1, metadata.get<float>(name));
+  if (layer >= std::ssize(limits) || !(limits[layer] >= 0)) fail("{} has no valid limit for layer {}.", name, layer);
+  return limits[layer] > 0 ? limits[layer] : INFINITY;
+}
+
+compute::Scoring load_scoring(Loader& loader, const experts::Layer& routed, compute::Scoring::Kind kind) {
+  if (kind == compute::Scoring::Kind::kSoftmax) return {};
+  const std::string biases = in_layer(routed.block, "exp_probs_b.bias");
+  const std::string for_images = in_layer(routed.block, "exp_probs_b_vl.bias");
+  if (loader.has(for_images)) loader.claim(for_images, {routed.count});
+  return {kind, routed.used > 1 && loader.keys().get("expert_weights_norm", false),
+          loader.keys().positive("expert_weights_scale", 1),
+          loader.has(biases) ? loader.floats(biases, {routed.count}) : nullptr};
 }
 
 }  // namespace
 
 ExpertBlock::ExpertBlock(Loader& loader, int layer, const ExpertStyle& style) {
   experts::Layer routed = describe_experts(loader, layer);
+  if (style.has_limits) routed.shape.limit = read_limit(loader, layer, "swiglu_clamp_exp", INFINITY);
   shape_ = routed.shape;
   used_ = routed.used;
   router_ = loader.matrix(in_layer(layer, "ffn_gate_inp.weight"), shape_.width, routed.count);
+  scoring_ = load_scoring(loader, routed, style.scoring);
+  if (!routed.scales.empty()) {
+    const std::span floats(&routed.scales[0].gate, 3 * routed.scales.size());
+    scales_ = reinterpret_cast<const compute::ExpertScales*>(loader.upload(floats));
+  }
   store_layer_ = loader.add_expert_layer(std::move(routed));
 
   int64_t scratch = router_.out + int64_t{used_} * (shape_.width + 2 * shape_.hidden);
   if (style.shared_expert) {
-    const int hidden = loader.keys().size("expert_shared_feed_forward_length", kMaxWidth);
-    shared_ = {loader.matrix(in_layer(layer, "ffn_gate_inp_shexp.weight"), shape_.width, 1),
-               load_feed_forward(loader, layer, "_shexp", hidden)};
+    const int hidden = shared_hidden(loader, layer, shape_.hidden);
+    shared_ = {std::nullopt, load_feed_forward(loader, layer, "_shexp", hidden)};
+    if (style.gates_shared)
+      shared_->gate = loader.matrix(in_layer(layer, "ffn_gate_inp_shexp.weight"), shape_.width, 1);
+    if (style.has_limits) shared_->weights.limit = read_limit(loader, layer, "swiglu_clamp_shexp", shape_.limit);
     scratch += shape_.width + 3 * hidden;
   }
   loader.need_scratch(scratch);
@@ -76,13 +137,14 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
   compute::Scratch& scratch = pass.device.scratch();
   const int count = pass.batch.count * used_;
-  const compute::Picks picks{scratch.take<int>(count), scratch.take<float>(count), pass.batch.count, used_};
-  const compute::ExpertWork work{shape_, in, picks, scratch.rows(count, shape_.width)};
+  const compute::Picks picks{scratch.take<int>(count), scratch.take<float>(count), pass.batch.count, used_, scoring_};
+  const compute::ExpertWork work{shape_, in, picks, scratch.rows(count, shape_.width), scales_};
   const compute::Rows scores = pass.rows(router_.out);
-  const compute::Rows shared_gates = shared_ ? pass.rows(1) : compute::Rows{};
+  const bool is_gated = shared_ && shared_->gate;
+  const compute::Rows shared_gates = is_gated ? pass.rows(1) : compute::Rows{};
   const compute::Rows shared = shared_ ? pass.rows(shape_.width) : compute::Rows{};
 
-  if (shared_) {
+  if (is_gated) {
     pass.project(in, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
   } else {
     pass.project(in, {{router_, {scores}}});

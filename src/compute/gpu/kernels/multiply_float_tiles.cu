@@ -34,6 +34,7 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
   if (task.count == 0) return;
   const Products::Part part = find_part(products);
   const Slab slab = find_slab(part, task);
+  const float scale = find_scale(products, part, task);
 
   for (int first = 0; first < task.count; first += kSide) {
     const float* inputs[kSide];
@@ -55,7 +56,7 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
       }
       const int output = warp() * kSide + lane();
       if (lane() < kSide && output < slab.rows && first + n < task.count) {
-        store_tile_product(products, part.target, task.target_row(first + n), slab.first + output, own);
+        store_tile_product(products, part.target, task.target_row(first + n), slab.first + output, scale * own);
       }
     }
   }
@@ -66,7 +67,7 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
 
 void multiply_float_tiles(const Queue& queue, Products products) {
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return kOutputs; });
-  launch(queue, multiply, {{tiles, products.tasks(kInputs)}, kThreads}, products);
+  launch(queue, multiply, {products.grid(tiles, kInputs), kThreads}, products);
 }
 
 }  // namespace moraine::gpu

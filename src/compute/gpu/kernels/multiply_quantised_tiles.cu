@@ -182,11 +182,12 @@ MORAINE_KERNEL(kThreads, 2) multiply(Products products) {
                                     totals);
   });
 
+  const float scale = find_scale(products, part, task);
   for_each_sum([&](int m, int n, int i) {
     const int output = warp_output() + m * kTile + Sums<float>::row(i);
     const int input = warp_input() + n * kTile + Sums<float>::column(i);
     if (output < slab.rows && input < task.count) {
-      store_tile_product(products, part.target, target_rows[input], slab.first + output, totals[m][n][i]);
+      store_tile_product(products, part.target, target_rows[input], slab.first + output, scale * totals[m][n][i]);
     }
   });
   round_hidden(products, task, slab);
@@ -196,7 +197,7 @@ MORAINE_KERNEL(kThreads, 2) multiply(Products products) {
 
 void multiply_quantised_tiles(Twin, const Queue& queue, Products products) {
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return kOutputs; });
-  launch(queue, multiply, {{tiles, products.tasks(kInputs)}, kThreads}, products);
+  launch(queue, multiply, {products.grid(tiles, kInputs), kThreads}, products);
 }
 
 }  // namespace moraine::gpu

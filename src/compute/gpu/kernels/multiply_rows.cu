@@ -109,9 +109,11 @@ MORAINE_DEVICE float total(quant::Type type, const float* sums, int segments, in
 /// Brings a slab over the link. Each block fetches just what it will read, so hits go on beside it.
 MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
   constexpr int kInFlight = 4;
-  auto* to = reinterpret_cast<Bytes16*>(const_cast<std::byte*>(slab.data));
-  const auto* from = reinterpret_cast<const Bytes16*>(task.source + (slab.data - task.weights));
-  const int count = ceil_div<int>(slab.rows * slab.row_bytes, sizeof(Bytes16));
+  // Where a slab begins or ends inside a piece, two blocks write the same bytes.
+  const int skew = static_cast<int>(slab.data - task.weights) & 15;
+  auto* to = reinterpret_cast<Bytes16*>(const_cast<std::byte*>(slab.data - skew));
+  const auto* from = reinterpret_cast<const Bytes16*>(task.source + (slab.data - skew - task.weights));
+  const int count = ceil_div<int>(skew + slab.rows * slab.row_bytes, sizeof(Bytes16));
   for (int first = thread(); first < count; first += kInFlight * kThreads) {
     Bytes16 pieces[kInFlight] = {};
     MORAINE_UNROLL
@@ -140,6 +142,8 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
   const int slab_count = gated ? 2 : 1;
   const int segments = segments_of(products.input);
   const int stride = slab_count * part.tile_rows;
+  const float scale = find_scale(products, part, task);
+  const float up_scale = gated ? find_scale(products, products.parts[1], task) : 1;
   float* sums = dynamic_shared<float>();
 
   if (task.source != nullptr) {
@@ -166,12 +170,12 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
 
     const int own = afresh(thread());
     const bool inside = own < first.rows;
-    const float product = inside ? total(first.type, sums + own, segments, stride) : 0;
+    const float product = inside ? scale * total(first.type, sums + own, segments, stride) : 0;
     if (!gated) {
       if (inside) store_product(part.target, row, first.first + own, product);
     } else if (warp() == 0) {
-      const float up_product = inside ? total(up.type, sums + part.tile_rows + own, segments, stride) : 0;
-      store_operand<1>(products.hidden, row, first.first + own, {quant::swiglu(product, up_product)});
+      const float up_product = inside ? up_scale * total(up.type, sums + part.tile_rows + own, segments, stride) : 0;
+      store_operand<1>(products.hidden, row, first.first + own, {limited_swiglu(products, product, up_product)});
     }
     __syncthreads();
   }
@@ -193,7 +197,7 @@ void multiply_rows(const Queue& queue, Products products) {
     tiles =
         products.cut_into_tiles([&](const Products::Part& part) { return quant::is_float(part.type) ? kWarps : rows; });
   }
-  launch(queue, multiply, {{tiles, products.tasks(1)}, kThreads, sizeof(float) * rows * segments}, products);
+  launch(queue, multiply, {products.grid(tiles, 1), kThreads, sizeof(float) * rows * segments}, products);
 }
 
 }  // namespace moraine::gpu

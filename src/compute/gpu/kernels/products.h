@@ -2,13 +2,14 @@
 
 #include <cstddef>
 
+#include "compute/gpu/vendor/runtime.h"
 #include "compute/operations.h"
 
 namespace moraine::gpu {
 
 /// One launch of a matrix kernel: a few matrices of one width, either dense or at the same place in each of several
 /// experts. `blockIdx.x` is a tile of one matrix's rows, and `blockIdx.y` a task: one set of weights with its input
-/// rows.
+/// rows. `blockIdx.z` is the group of a block-diagonal matrix.
 struct Products {
   static constexpr int kMaxParts = 4;
 
@@ -18,7 +19,9 @@ struct Products {
     int row_bytes;
     int out;
     compute::Target target;
-    int tile_rows;  ///< These two are the launcher's to fill in.
+    float scale;
+    float compute::ExpertScales::* expert_scale;  ///< Counts instead, if there are `expert_scales`.
+    int tile_rows;                                ///< These two are the launcher's to fill in.
     int first_tile;
   };
 
@@ -28,13 +31,18 @@ struct Products {
   Part parts[kMaxParts];
   int part_count = 0;
   compute::Operand hidden;  ///< If it has data, it takes swiglu(gate, up), and the parts' targets are not used.
+  float limit = INFINITY;   ///< Of that swiglu.
+  /// Group g has the g-th of so many matrices that follow one another, and the rows r * groups + g of the input and
+  /// the target for each r of its task.
+  int groups = 1;
 
   // The tasks are `jobs`, if there are any. Otherwise they are consecutive target rows, which use `weights`, or with
-  // `experts`, the expert that the row names among those at `weights`.
+  // `expert_bytes`, the expert that `experts` names for the row among those at `weights`.
   compute::ExpertJobs jobs;
   const std::byte* weights = nullptr;
   const int* experts = nullptr;
   size_t expert_bytes = 0;
+  const compute::ExpertScales* expert_scales = nullptr;
 
   /// Cuts every matrix into tiles of `tile_rows(part)` rows and returns their number.
   template <class TileRows>
@@ -51,6 +59,8 @@ struct Products {
   int tasks(int rows_per_task) const {
     return jobs.jobs != nullptr ? jobs.count : ceil_div(target_rows, rows_per_task);
   }
+
+  runtime::Grid grid(int tiles, int rows_per_task) const { return {tiles, tasks(rows_per_task), groups}; }
 };
 
 }  // namespace moraine::gpu

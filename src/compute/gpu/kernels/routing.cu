@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/vendor/lanes.h"
+#include "compute/scoring.h"
 
 namespace moraine::gpu {
 namespace {
@@ -32,11 +33,12 @@ MORAINE_KERNEL(kLanes, 1) route_row(RouteArguments arguments) {
   const int used = arguments.picks.used;
   const int experts = arguments.scores.width;
   const float* scores = arguments.scores.row(row);
+  const compute::Scoring& scoring = arguments.picks.scoring;
 
   uint64_t best = 0;
   MORAINE_UNROLL_BY(8)
   for (int expert = lane(); expert < experts; expert += kLanes) {
-    const uint64_t key = rank_key(scores[expert], expert);
+    const uint64_t key = rank_key(merit_of(scoring, scores, expert), expert);
     best = key > best ? key : best;
   }
   const Across<uint64_t> bests(best);
@@ -51,7 +53,7 @@ MORAINE_KERNEL(kLanes, 1) route_row(RouteArguments arguments) {
 
   MORAINE_UNROLL_BY(8)
   for (int expert = lane(); expert < experts; expert += kLanes) {
-    const uint64_t key = rank_key(scores[expert], expert);
+    const uint64_t key = rank_key(merit_of(scoring, scores, expert), expert);
     if (key >= bar) finalists[atomicAdd(&finalist_count, 1)] = key;
   }
   sync_warp();
@@ -62,11 +64,11 @@ MORAINE_KERNEL(kLanes, 1) route_row(RouteArguments arguments) {
   }
   sync_warp();
 
-  const float weight = lane() < used ? quant::exp(scores[chosen[lane()]] - scores[chosen[0]]) : 0;
+  const float weight = lane() < used ? raw_weight(scoring, scores[chosen[lane()]], scores[chosen[0]]) : 0;
   const float total = sum_lanes(weight);
   if (lane() < used) {
     arguments.picks.experts[row * used + lane()] = chosen[lane()];
-    arguments.picks.weights[row * used + lane()] = weight / total;
+    arguments.picks.weights[row * used + lane()] = final_weight(scoring, weight, total);
   }
 }
 
@@ -155,7 +157,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
     }
   }
   if (mixture.shared.data != nullptr) {
-    add_scaled(sum, quant::sigmoid(mixture.shared_gates[row]), pack_at<4>(mixture.shared.row(row) + column));
+    add_scaled(sum, shared_weight(mixture, row), pack_at<4>(mixture.shared.row(row) + column));
   }
   add_scaled(residual, mixture.scale, sum);
   pack_at<4>(arguments.residual.row(row) + column) = residual;

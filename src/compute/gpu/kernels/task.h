@@ -14,8 +14,11 @@ struct Task {
   const int* order;
   int first;
   int count;
+  int groups = 1;
 
-  MORAINE_DEVICE int target_row(int index) const { return order != nullptr ? order[first + index] : first + index; }
+  MORAINE_DEVICE int target_row(int index) const {
+    return order != nullptr ? order[first + index] : (first + index) * groups + static_cast<int>(blockIdx.z);
+  }
 };
 
 MORAINE_DEVICE Task find_task(const Products& products, int rows_per_task) {
@@ -25,8 +28,13 @@ MORAINE_DEVICE Task find_task(const Products& products, int rows_per_task) {
     return {job.weights, job.source, products.jobs.order, job.first, job.count};
   }
   const int first = index * rows_per_task;
-  const size_t offset = products.experts != nullptr ? products.experts[index] * products.expert_bytes : 0;
-  return {products.weights + offset, nullptr, nullptr, first, min(rows_per_task, products.target_rows - first)};
+  const size_t offset = products.expert_bytes != 0 ? products.experts[index] * products.expert_bytes : 0;
+  return {products.weights + offset,
+          nullptr,
+          nullptr,
+          first,
+          min(rows_per_task, products.target_rows - first),
+          products.groups};
 }
 
 /// The rows of one matrix that a block multiplies.
@@ -53,8 +61,13 @@ MORAINE_DEVICE Products::Part find_part(const Products& products) {
 
 MORAINE_DEVICE Slab find_slab(const Products::Part& part, const Task& task) {
   const int first = (static_cast<int>(blockIdx.x) - part.first_tile) * part.tile_rows;
-  const std::byte* data = task.weights + part.offset + static_cast<size_t>(first) * part.row_bytes;
-  return {data, part.type, part.row_bytes, first, min(part.tile_rows, part.out - first)};
+  const size_t start = (static_cast<size_t>(blockIdx.z) * part.out + first) * part.row_bytes;
+  return {task.weights + part.offset + start, part.type, part.row_bytes, first, min(part.tile_rows, part.out - first)};
+}
+
+MORAINE_DEVICE float find_scale(const Products& products, const Products::Part& part, const Task& task) {
+  if (products.expert_scales == nullptr) return part.scale;
+  return products.expert_scales[products.experts[task.target_row(0)]].*part.expert_scale;
 }
 
 template <class Format>
@@ -85,12 +98,16 @@ MORAINE_DEVICE void store_product(const compute::Target& target, int row, int co
   out = target.add ? fmaf(target.scale, product, out) : target.scale * product;
 }
 
+MORAINE_DEVICE float limited_swiglu(const Products& products, float gate, float up) {
+  return quant::swiglu(quant::limit_gate(gate, products.limit), quant::limit_up(up, products.limit));
+}
+
 /// How the tile kernels store: to the target, or over the gate's product in `hidden`.
 MORAINE_DEVICE void store_tile_product(const Products& products, const compute::Target& target, int row, int column,
                                        float product) {
   if (products.hidden.values.data == nullptr) return store_product(target, row, column, product);
   float& out = products.hidden.values.row(row)[column];
-  out = quant::swiglu(out, product);
+  out = limited_swiglu(products, out, product);
 }
 
 /// Completes the block's part of `hidden` once all of its threads have stored their products.

@@ -1,0 +1,31 @@
+#include "models/matrix_scales.h"
+
+#include "base/error.h"
+#include "quant/convert.h"
+
+namespace moraine::models {
+
+std::vector<float> matrix_scales(Loader& loader, const gguf::Tensor& weights, int count) {
+  if (quant::is_table_only(weights.type)) {
+    fail("{} is a matrix of {}, which Moraine reads only in tables. Choose another quantisation of the model.",
+         weights.name, quant::info(weights.type).name);
+  }
+  const std::string stem = weights.name.substr(0, weights.name.rfind('.'));
+  const auto claim = [&](const std::string& name) -> const gguf::Tensor& {
+    return loader.claim(name, {loader.file().tensor(name).values() == 1 ? 1 : count});
+  };
+  // It is for engines that round activations to four bits.
+  if (loader.has(stem + ".input_scale")) claim(stem + ".input_scale");
+
+  std::vector<float> scales = {1};
+  if (loader.has(stem + ".scale")) {
+    const gguf::Tensor& tensor = claim(stem + ".scale");
+    scales.resize(tensor.values());
+    quant::decode(tensor.type, loader.file().read(tensor).data(), scales);
+  }
+  const float for_all = scales[0];
+  scales.resize(count, for_all);
+  return scales;
+}
+
+}  // namespace moraine::models
