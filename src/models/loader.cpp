@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/units.h"
+#include "models/matrix_scales.h"
 #include "platform/pages.h"
 #include "quant/convert.h"
 
@@ -104,7 +105,12 @@ std::pair<compute::Matrix, compute::Matrix> Loader::matrix_pair(const std::strin
 compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRange> ranges) {
   const uint64_t row_bytes = tensor.row_bytes();
   int64_t rows = 0;
-  for (const RowRange& range : ranges) rows += range.count;
+  const float scale = matrix_scales(*this, tensor, 1)[0];
+  for (const RowRange& range : ranges) {
+    rows += range.count;
+    if (range.other != nullptr && matrix_scales(*this, *range.other, 1)[0] != scale)
+      fail("{} and {} must have the same scale.", tensor.name, range.other->name);
+  }
   std::byte* const data = allocate(rows * row_bytes);
   sizes_->products += rows * tensor.dim(0);
   uint64_t filled = 0;
@@ -114,7 +120,7 @@ compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRa
     filled += bytes;
     count_read(bytes);
   }
-  return {data, tensor.type, static_cast<int>(tensor.dim(0)), static_cast<int>(rows)};
+  return {data, tensor.type, static_cast<int>(tensor.dim(0)), static_cast<int>(rows), scale};
 }
 
 std::vector<float> Loader::host_floats(const std::string& name, std::initializer_list<int64_t> dims) {
