@@ -12,6 +12,7 @@ namespace moraine::gpu {
 /// rows. `blockIdx.z` is the group of a block-diagonal matrix.
 struct Products {
   static constexpr int kMaxParts = 4;
+  using ExpertScale = float compute::ExpertScales::*;
 
   struct Part {
     ptrdiff_t offset;  ///< From the task's weights.
@@ -20,7 +21,7 @@ struct Products {
     int out;
     compute::Target target;
     float scale;
-    float compute::ExpertScales::* expert_scale;  ///< Counts instead, if there are `expert_scales`.
+    ExpertScale expert_scale;  ///< Counts instead, if there are `expert_scales`.
     int tile_rows;                                ///< These two are the launcher's to fill in.
     int first_tile;
   };
