@@ -1,3 +1,2 @@
-moraine_layer(check
-  SOURCES comparison.cpp mixer_samples.cpp open_checked.cpp product_samples.cpp verdicts.cpp
-  USES moraine_compute moraine_cpu)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+moraine_layer(check SOURCES ${sources} USES moraine_compute moraine_cpu)
