@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "compute/check/samples.h"
+#include "compute/check/sparse_samples.h"
 #include "compute/cpu/cpu.h"
 
 namespace moraine::compute {
@@ -23,6 +24,7 @@ class Comparison {
   std::vector<Finding> run() {
     begin("Norms");
     compare("Rows of 576", kFloats, [](Workbench& bench) { return normalise(bench, 576); });
+    compare("Streams of 576", kFloats, [](Workbench& bench) { return gate_streams(bench, 576); });
     products("Products in a step", 2);
     products("Products in a prompt", full_ ? 67 : 20);
     experts();
@@ -61,6 +63,9 @@ class Comparison {
   void attention() {
     begin("Attention");
     const std::vector<Piece> pieces = {{full_ ? 70 : 20, true}, {1, false}};
+    compare("The indexer", kSameBits, [](Workbench& bench) {
+      return SelectionCase(bench, {.keys = {0, 32}, .heads = 8, .budget = 9}, 100, 2, true).run();
+    });
     for (Attention attention : attentions()) {
       for (const KvType type : {KvType::F16, KvType::F32}) {
         if (type == KvType::F32 && attention.head_size != 64 && !full_) continue;  // One kernel takes all sizes.

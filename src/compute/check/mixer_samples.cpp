@@ -22,6 +22,22 @@ std::vector<float> feed(Workbench& bench, const std::vector<Piece>& pieces, Plac
   return results;
 }
 
+/// For each row, up to `budget` blocks of 4 that are spread evenly over its past, and the incomplete block.
+Selection scattered_blocks(Workbench& bench, int start, int rows, int budget) {
+  Selection selection = {nullptr, budget + 1, 4};
+  std::vector<int> lists(static_cast<size_t>(rows) * selection.stride);
+  selection.lists = lists.data();
+  for (int row = 0; row < rows; ++row) {
+    const int complete = (start + row + 1) / 4;
+    const int count = std::min(complete, budget);
+    for (int i = 0; i <= count; ++i)
+      selection.blocks_of(row)[i] = i == count ? complete : (i * complete + row % count) / count;
+    selection.count_of(row) = 4 * count + (start + row + 1) % 4;
+  }
+  selection.lists = bench.put(lists);
+  return selection;
+}
+
 }  // namespace
 
 int total_rows(const std::vector<Piece>& pieces) {
@@ -30,7 +46,8 @@ int total_rows(const std::vector<Piece>& pieces) {
   return rows;
 }
 
-std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start) {
+std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start,
+                          int budget) {
   const int size = attention.head_size;
   const int rows = total_rows(pieces);
   attention.score_scale = 1 / std::sqrt(static_cast<float>(size));
@@ -43,11 +60,15 @@ std::vector<float> attend(Workbench& bench, Attention attention, const std::vect
   }
   const AttentionInput in = {bench.random_rows(rows, attention.heads * size * (attention.gated ? 2 : 1)),
                              bench.random_rows(rows, attention.kv_heads * size),
-                             bench.random_rows(rows, attention.kv_heads * size)};
+                             bench.random_rows(rows, attention.kv_heads * size),
+                             {},
+                             budget > 0 ? scattered_blocks(bench, start, rows, budget) : Selection{}};
+  std::byte* ring =
+      bench.put(std::vector<std::byte>(attention.offset + attention.ring_pages() * attention.page_bytes()));
   std::vector<std::byte*> pages(ceil_div(start + rows, kPageTokens));
   for (std::byte*& page : pages) page = bench.put(std::vector<std::byte>(attention.offset + attention.page_bytes()));
 
-  return feed(bench, pieces, {bench.put(pages), nullptr, start}, attention.heads * size,
+  return feed(bench, pieces, {bench.put(pages), ring, start}, attention.heads * size,
               [&](const Batch& batch, int position, Operand out) {
                 bench.device.attend(batch, attention, in.slice(position - start, batch.count), out);
               });

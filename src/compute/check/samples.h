@@ -36,8 +36,9 @@ int total_rows(const std::vector<Piece>& pieces);
 
 /// One for each attention kernel.
 std::vector<Attention> attentions();
-/// `start` positions of zero keys and values come first.
-std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start = 0);
+/// `start` positions of zero keys and values come first. With a `budget`, a row sees only so many blocks of 4.
+std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start = 0,
+                          int budget = 0);
 
 struct DeltaNetCase {
   DeltaNetCase(Workbench& on, DeltaNet sizes, int rows);

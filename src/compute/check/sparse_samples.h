@@ -1,0 +1,30 @@
+#pragma once
+
+// Samples of the indexer and of the routines. See samples.h.
+
+#include <vector>
+
+#include "compute/check/workbench.h"
+#include "compute/selection.h"
+
+namespace moraine::compute::samples {
+
+/// The last rows of a sequence with small whole numbers for keys, queries and weights, so that every device finds the
+/// same scores, and many of them equal.
+struct SelectionCase {
+  /// `sizes` has no pointers yet. It gets candidates if they have a capacity.
+  SelectionCase(Workbench& on, const Indexer& sizes, int positions, int rows, bool is_prompt);
+
+  /// Each row's chosen numbers, followed by -1. Then likewise the candidates, and what other queries choose among them.
+  std::vector<float> run();
+
+  Workbench& bench;
+  Indexer indexer;
+  Batch batch;
+  std::vector<float> keys, queries, weights;
+};
+
+/// Reads several streams through gates, and writes back to them.
+std::vector<float> gate_streams(Workbench& bench, int width);
+
+}  // namespace moraine::compute::samples
