@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/ascii.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "cli/progress_bar.h"
@@ -14,21 +18,31 @@ using standin::Size;
 
 struct Options {
   standin::Recipe recipe;
+  std::string type = "Q4_0";
   std::filesystem::path output;
 };
 
-quant::Type parse_type(const std::string& name) {
-  if (const std::optional<quant::Type> type = quant::type_from_name(name)) return *type;
-  std::vector<std::string_view> names;
-  for (const quant::TypeInfo& type : quant::types()) names.push_back(type.name);
-  fail<UsageError>("\"{}\" is not one of {}.", name, fmt::join(names, ", "));
+/// A published file's name comes before the type of the same name.
+void choose_type(standin::Recipe& recipe, const std::string& name) {
+  std::vector<std::string> known = standin::mixes(recipe.name);
+  for (const std::string& mix : known) {
+    if (lower_case(mix) == lower_case(name)) recipe.mix = mix;
+  }
+  if (!recipe.mix.empty()) return;
+  for (const quant::TypeInfo& type : quant::types()) {
+    recipe.type = type.type;
+    if (lower_case(type.name) == lower_case(name)) return;
+    if (std::ranges::count(known, type.name) == 0) known.emplace_back(type.name);
+  }
+  fail<UsageError>("--type: \"{}\" is not one of {}.", name, fmt::join(known, ", "));
 }
 
 }  // namespace
 
 Command standin_command() {
   Command command{"standin", "Write a model with a published layout and random weights",
-                  "moraine standin coder-next coder-next.gguf --size full --type IQ2_XS"};
+                  "moraine standin coder-next coder-next.gguf --size full --type IQ2_XS\n"
+                  "moraine standin flash-next flash-next.gguf --size full --type Q2_0 --table 1GiB"};
   auto& options = command.keep<Options>();
   standin::Recipe& recipe = options.recipe;
   command.positional("NAME", recipe.name, "The layout").choices(standin::names()).shown_default("");
@@ -42,14 +56,18 @@ Command standin_command() {
               {{"skewed", Routing::kSkewed}, {"uniform", Routing::kUniform}, {"raw", Routing::kRaw}},
               "How experts recur; token t predicts t+1 unless raw")
       .value_name("KIND");
-  command.custom(
-             "--type", [&recipe](const std::string& name) { recipe.type = parse_type(name); }, "The experts' type")
-      .value_name("TYPE")
-      .shown_default(std::string(quant::info(recipe.type).name));
+  command.option("--type", options.type, "The experts' type, or a published file's quant name").value_name("TYPE");
   command.option("--layers", recipe.layers, "So many layers; 0 leaves it to the size").value_name("N");
+  command
+      .custom(
+          "--table", [&recipe](const std::string& size) { recipe.table_bytes = parse_size(size); },
+          "Shrink the table of n-grams to this size")
+      .value_name("SIZE");
+  command.flag("--merged", recipe.merged, "Flash-Next's newer layout, with joined matrices");
   command.option("--seed", recipe.seed, "The same seed gives the same bytes").value_name("N");
   command.option("--shards", recipe.shards, "Split the model into so many files").value_name("N");
   command.action = [&options] {
+    choose_type(options.recipe, options.type);
     fmt::print("{}\n", standin::write(options.recipe, options.output, progress_bar("Writing")).string());
   };
   return command;

@@ -1,1 +1,4 @@
-moraine_layer(standin SOURCES chain.cpp layout.cpp noise.cpp shape.cpp standin.cpp USES moraine_gguf)
+moraine_layer(standin
+  SOURCES chain.cpp layout.cpp mix.cpp noise.cpp rounding.cpp shape.cpp shards.cpp standin.cpp vocabulary.cpp
+          models/blocks.cpp models/deepseek.cpp models/flash_next.cpp models/glimmer.cpp models/qwen.cpp
+  USES moraine_gguf)

@@ -6,21 +6,13 @@
 
 #include "base/portable.h"
 #include "platform/parallel.h"
-#include "quant/block_scales.h"
-#include "quant/convert.h"
+#include "standin/rounding.h"
 
 namespace moraine::standin {
 namespace {
 
-// The weights of the parts beside a token's own, fitted to the routing statistics published for trained models.
-constexpr float kShared = 1.0F;
-constexpr float kTopic = 1.0F;
-constexpr float kDrift = 1.6F;
-constexpr float kDriftKept = 0.82F;
 constexpr int64_t kTopicTokens = 240;
 constexpr int64_t kDriftMemory = 48;  // After so many tokens less than 1e-4 of a drift is left.
-
-constexpr float kOutputGain = 3;
 
 enum Part : uint64_t { kOwnPart, kSharedPart, kTopicPart, kDriftPart };
 
@@ -28,86 +20,72 @@ void add_noise(std::span<float> row, float weight, Random random) {
   for (float& value : row) value += weight * random.normal();
 }
 
-/// Q6_K with one step for all values, which lie within 32 steps of zero.
-void encode_q6_k(std::span<const float> values, float step, std::byte* to) {
-  constexpr size_t kValues = 256, kHighBits = 128, kGroupScales = 192, kBytes = 210;
-  for (size_t start = 0; start < values.size(); start += kValues, to += kBytes) {
-    std::fill(to, to + kGroupScales, std::byte{0});
-    std::fill(to + kGroupScales, to + kBytes, std::byte{1});
-    quant::set_block_scales(quant::Type::Q6_K, to, step, 0);
-    for (size_t i = 0; i < kValues; ++i) {
-      const auto code = static_cast<unsigned>(std::clamp(values[start + i] / step + 32.5F, 0.0F, 63.0F));
-      const size_t half = i / 128, quarter = i % 128 / 32;
-      to[64 * half + i % 64] |= static_cast<std::byte>((code & 15) << 4 * (quarter / 2));
-      to[kHighBits + 32 * half + i % 32] |= static_cast<std::byte>(code >> 4 << 2 * quarter);
-    }
-  }
-}
-
-class Chain {
+/// Writes the rows of one topic's tokens.
+class Topic {
  public:
-  Chain(gguf::Writer& writer, bool skewed, Random random) : writer_(writer), skewed_(skewed), random_(random) {}
+  Topic(gguf::Writer& writer, const Chain& chain, Random random, int64_t first, int64_t end)
+      : writer_(writer), chain_(chain), random_(random), first_(first), end_(end) {}
 
-  void write_embedding(const gguf::Tensor& tensor, int64_t first, int64_t end) const {
-    const float scale = skewed_ ? 1 / std::sqrt(1 + kShared * kShared + kTopic * kTopic + kDrift * kDrift) : 1;
+  void write_embedding() const {
+    const gguf::Tensor& tensor = chain_.embedding;
+    const bool skewed = chain_.locality != nullptr;
+    const auto [shared, topic, drift_weight, kept] = skewed ? *chain_.locality : Locality{0, 0, 0, 0};
+    const float scale =
+        chain_.embedding_deviation / std::sqrt(1 + shared * shared + topic * topic + drift_weight * drift_weight);
     std::vector<float> base(tensor.dim(0)), drift(tensor.dim(0)), row;
-    if (skewed_) {
-      add_noise(base, scale * kShared, part(kSharedPart, 0));
-      add_noise(base, scale * kTopic, part(kTopicPart, first));
-      for (int64_t token = first - kDriftMemory; token < first; ++token) advance(drift, token);
+    if (skewed) {
+      add_noise(base, scale * shared, part(kSharedPart, 0));
+      add_noise(base, scale * topic, part(kTopicPart, first_));
+      for (int64_t token = first_ - kDriftMemory; token < first_; ++token) advance(drift, kept, token);
     }
-    std::vector<std::byte> bytes((end - first) * tensor.row_bytes());
-    for (int64_t token = first; token < end; ++token) {
+    std::vector<std::byte> bytes((end_ - first_) * tensor.row_bytes());
+    for (int64_t token = first_; token < end_; ++token) {
       row = base;
-      if (skewed_) advance(drift, token);
-      for (size_t i = 0; i < row.size(); ++i) row[i] += scale * kDrift * drift[i];
+      if (skewed) advance(drift, kept, token);
+      for (size_t i = 0; i < row.size(); ++i) row[i] += scale * drift_weight * drift[i];
       add_noise(row, scale, part(kOwnPart, token));
-      quant::encode(tensor.type, row, &bytes[(token - first) * tensor.row_bytes()]);
+      round_to(tensor.type, row, chain_.embedding_deviation, &bytes[(token - first_) * tensor.row_bytes()]);
     }
-    writer_.write(tensor, first * tensor.row_bytes(), bytes);
+    writer_.write(tensor, first_ * tensor.row_bytes(), bytes);
   }
 
-  void write_output(const gguf::Tensor& tensor, int64_t first, int64_t end) const {
-    const uint64_t width = tensor.dim(0);
-    const float deviation = kOutputGain / std::sqrt(static_cast<float>(width));
-    std::vector<float> rows((end - first) * width);
-    for (int64_t token = first; token < end; ++token) {
+  void write_output() const {
+    const gguf::Tensor& tensor = chain_.output;
+    std::vector<float> row;
+    std::vector<std::byte> bytes((end_ - first_) * tensor.row_bytes());
+    for (int64_t token = first_; token < end_; ++token) {
       const int64_t previous = (token + tensor.rows() - 1) % tensor.rows();
-      add_noise(std::span(rows).subspan((token - first) * width, width), deviation, part(kOwnPart, previous));
+      row.assign(tensor.dim(0), 0);
+      add_noise(row, chain_.output_deviation, part(kOwnPart, previous));
+      round_to(tensor.type, row, chain_.output_deviation, &bytes[(token - first_) * tensor.row_bytes()]);
     }
-    std::vector<std::byte> bytes(quant::size_of(tensor.type, rows.size()));
-    if (tensor.type == quant::Type::Q6_K) {
-      encode_q6_k(rows, deviation / 10, bytes.data());
-    } else {
-      quant::encode(tensor.type, rows, bytes.data());
-    }
-    writer_.write(tensor, first * tensor.row_bytes(), bytes);
+    writer_.write(tensor, first_ * tensor.row_bytes(), bytes);
   }
 
  private:
   Random part(Part kind, int64_t token) const { return random_.branch(kind).branch(token); }
 
-  void advance(std::span<float> drift, int64_t token) const {
-    for (float& value : drift) value *= kDriftKept;
-    add_noise(drift, std::sqrt(1 - kDriftKept * kDriftKept), part(kDriftPart, token));
+  void advance(std::span<float> drift, float kept, int64_t token) const {
+    for (float& value : drift) value *= kept;
+    add_noise(drift, std::sqrt(1 - kept * kept), part(kDriftPart, token));
   }
 
   gguf::Writer& writer_;
-  bool skewed_;
+  const Chain& chain_;
   Random random_;
+  int64_t first_;
+  int64_t end_;
 };
 
 }  // namespace
 
-void write_chain(gguf::Writer& writer, const gguf::Tensor& embedding, const gguf::Tensor& output, bool skewed,
-                 Random random) {
-  const Chain chain(writer, skewed, random);
-  const auto tokens = static_cast<int64_t>(embedding.rows());
-  platform::run_jobs(ceil_div(tokens, kTopicTokens), [&](size_t topic) {
-    const int64_t first = topic * kTopicTokens;
-    const int64_t end = std::min(first + kTopicTokens, tokens);
-    chain.write_embedding(embedding, first, end);
-    chain.write_output(output, first, end);
+void write_chain(gguf::Writer& writer, const Chain& chain, Random random) {
+  const auto tokens = static_cast<int64_t>(chain.embedding.rows());
+  platform::run_jobs(ceil_div(tokens, kTopicTokens), [&](size_t index) {
+    const int64_t first = index * kTopicTokens;
+    const Topic topic(writer, chain, random, first, std::min(first + kTopicTokens, tokens));
+    topic.write_embedding();
+    topic.write_output();
   });
 }
 

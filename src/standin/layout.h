@@ -1,9 +1,14 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "gguf/metadata.h"
 #include "gguf/tensor.h"
+#include "standin/chain.h"
+#include "standin/mix.h"
 #include "standin/shape.h"
 
 namespace moraine::standin {
@@ -15,10 +20,39 @@ struct Weights {
   float deviation;
 };
 
-/// The embedding comes first and the output matrix second.
-std::vector<Weights> weights_of(const Shape& shape, const Recipe& recipe);
+/// All of a file but its random numbers. A model's function in `models/` fills it in.
+struct Layout {
+  using Dims = std::vector<uint64_t>;
 
-/// The architecture's keys, a byte-level vocabulary of made-up words and a chat template.
-gguf::Metadata metadata_of(const Shape& shape);
+  /// Begins the file with the architecture's common keys, the embedding and the output matrix.
+  void begin(gguf::Metadata vocabulary, float embedding_deviation = 1, float logit_scale = 1);
+  /// `name` lacks the architecture.
+  void key(std::string_view name, gguf::Value value);
+
+  /// The tensors that follow are named `blk.INDEX.*`.
+  void begin_layer(uint32_t index);
+  /// Of the mix's type. Its output is about `gain` times as large as its input.
+  void matrix(const std::string& name, const Dims& dims, float gain = 1);
+  /// Of the mix's type.
+  void table(const std::string& name, const Dims& dims, float deviation);
+  void norm(const std::string& name, uint32_t size, float mean = 1);
+  /// `name` has its suffix.
+  void floats(const std::string& name, const Dims& dims, float mean, float deviation);
+
+  bool is_raw() const { return recipe.routing == Routing::kRaw; }
+  /// Weak branches keep the embedding readable through all layers, which the chain needs.
+  float branch_gain() const { return is_raw() ? 1 : 0.1F; }
+
+  Shape shape;
+  Recipe recipe;
+  Mix mix;
+  gguf::Metadata metadata{};
+  std::vector<Weights> weights{};  ///< The embedding comes first and the output matrix second.
+  Locality locality{};
+  std::string prefix{};
+};
+
+/// Throws `UsageError` if the recipe asks for something that the model lacks.
+Layout layout_of(const Shape& shape, const Recipe& recipe);
 
 }  // namespace moraine::standin

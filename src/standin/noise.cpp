@@ -23,16 +23,10 @@ struct Moments {
   double square = 0;
 };
 
-/// Of random blocks with the given scales.
-Moments measure(quant::Type type, float scale, float offset) {
-  std::vector<float> values(1 << 14);
-  std::vector<std::byte> blocks(quant::size_of(type, values.size()));
-  Random random(0);
-  fill_bytes(blocks, random);
-  const size_t block_bytes = quant::info(type).block_bytes;
-  for (size_t start = 0; start < blocks.size(); start += block_bytes) {
-    quant::set_block_scales(type, &blocks[start], scale, offset);
-  }
+constexpr size_t kSampleValues = 1 << 14;
+
+Moments moments_of(quant::Type type, std::span<const std::byte> blocks) {
+  std::vector<float> values(kSampleValues);
   quant::decode(type, blocks.data(), values);
   Moments moments;
   const auto count = static_cast<double>(values.size());
@@ -41,6 +35,18 @@ Moments measure(quant::Type type, float scale, float offset) {
     moments.square += value * value / count;
   }
   return moments;
+}
+
+/// Of random blocks with the given scales.
+Moments measure(quant::Type type, float scale, float offset) {
+  std::vector<std::byte> blocks(quant::size_of(type, kSampleValues));
+  Random random(0);
+  fill_bytes(blocks, random);
+  const size_t block_bytes = quant::info(type).block_bytes;
+  for (size_t start = 0; start < blocks.size(); start += block_bytes) {
+    quant::set_block_scales(type, &blocks[start], scale, offset);
+  }
+  return moments_of(type, blocks);
 }
 
 /// The offset that centres a block of scale 1 on zero, if the type has one.
@@ -60,10 +66,24 @@ Noise::Noise(quant::Type type, float mean, float deviation) : type_(type), mean_
   }
 
   const float offset = centring_offset(type);
-  const auto typical = static_cast<float>(deviation / std::sqrt(measure(type, 1, offset).square));
+  auto typical = static_cast<float>(deviation / std::sqrt(measure(type, 1, offset).square));
+  choose_scales(typical, offset);
+  if (type != quant::Type::MXFP4 && type != quant::Type::MXFP8 && type != quant::Type::NVFP4) return;
+
+  // Scales of eight bits round so coarsely that the spread has to be corrected.
+  std::vector<std::byte> sample(quant::size_of(type, kSampleValues));
+  for (int round = 0; round < 2; ++round) {
+    fill(sample, Random(0));
+    typical *= static_cast<float>(deviation / std::sqrt(moments_of(type, sample).square));
+    choose_scales(typical, offset);
+  }
+}
+
+void Noise::choose_scales(float typical, float offset) {
+  std::vector<std::byte> block(quant::info(type_).block_bytes);
   for (size_t i = 0; i < kScales; ++i) {
     const float scale = (i % 2 == 0 ? typical : -typical) * (0.7F + 0.6F * static_cast<float>(i) / kScales);
-    quant::set_block_scales(type, block.data(), scale, scale * offset);
+    quant::set_block_scales(type_, block.data(), scale, scale * offset);
     for (ScaleByte& byte : scale_bytes_) byte.choices[i] = block[byte.position] & ~byte.other_bits;
   }
 }

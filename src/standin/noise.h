@@ -30,6 +30,7 @@ class Noise {
     std::array<std::byte, kScales> choices;
   };
 
+  void choose_scales(float typical, float offset);
   void fill_floats(std::span<std::byte> to, Random& random) const;
 
   quant::Type type_;

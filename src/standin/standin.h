@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/progress.h"
@@ -13,7 +15,7 @@ namespace moraine::standin {
 
 enum class Size {
   kTiny,   ///< A few layers of small, awkward sizes, and 1,000 tokens.
-  kSlice,  ///< The first four layers of the published shape.
+  kSlice,  ///< Four layers of the published shape, and a hundredth of its table.
   kFull,
 };
 
@@ -31,13 +33,19 @@ struct Recipe {
   /// Of the experts, or of a dense model's feed-forward matrices. The other matrices of a layer have the same type if
   /// it is Q4_0 or a float type, and Q8_0 otherwise.
   quant::Type type = quant::Type::Q4_0;
+  /// One of `mixes(name)`, in the place of `type`: the types and shards of that published file.
+  std::string mix{};
   uint64_t seed = 1;
-  int shards = 1;
-  int layers = 0;  ///< In the place of the size's own number, unless it is 0.
+  std::optional<int> shards{};            ///< In the place of one file, or of the mix's shards.
+  int layers = 0;                         ///< In the place of the size's own number, unless it is 0.
+  std::optional<uint64_t> table_bytes{};  ///< The most that a table of n-grams may take.
+  bool merged = false;                    ///< Flash-Next's newer layout, which joins matrices that read the same input.
 };
 
-/// `coder-next` (qwen3next), `qwen3.6` (qwen35moe), `qwen3-30b` (qwen3moe), `qwen3` and `llama`.
 std::vector<std::string> names();
+
+/// The quant names of a model's published files, such as `UD-Q4_K_XL`.
+std::vector<std::string> mixes(std::string_view name);
 
 /// Returns the path of the first file. The bytes depend on the recipe alone.
 std::filesystem::path write(const Recipe& recipe, const std::filesystem::path& path, const Progress& progress = {});

@@ -8,8 +8,8 @@
 #include "base/units.h"
 #include "gguf/reader.h"
 #include "quant/convert.h"
-#include "standin/layout.h"
 #include "standin/noise.h"
+#include "standin/rounding.h"
 #include "support/temp_folder.h"
 
 namespace moraine::standin {
@@ -37,7 +37,9 @@ double overlap(std::span<const float> a, std::span<const float> b) {
 
 TEST(Noise, HasTheWantedSpreadInEveryType) {
   constexpr float kDeviation = 0.1F / 22.6F;  // The weakest matrices: their scales are subnormal in some types.
-  for (const quant::TypeInfo& format : quant::types()) {
+  std::vector formats(quant::types().begin(), quant::types().end());
+  formats.push_back(quant::info(quant::Type::MXFP8));
+  for (const quant::TypeInfo& format : formats) {
     std::vector<float> values(1 << 16);
     std::vector<std::byte> blocks(quant::size_of(format.type, values.size()));
     Noise(format.type, 0, kDeviation).fill(blocks, Random(1));
@@ -47,19 +49,19 @@ TEST(Noise, HasTheWantedSpreadInEveryType) {
   }
 }
 
-TEST(Layout, FullShapesHaveThePublishedSizes) {
-  const std::tuple<const char*, size_t, uint64_t> published[] = {
-      {"coder-next", 843, 79'674'391'296},
-      {"qwen3-30b", 579, 30'532'122'624},
-      {"qwen3", 399, 8'190'735'360},
-      {"llama", 291, 8'030'261'248},
-  };
-  for (const auto& [name, tensors, parameters] : published) {
-    const std::vector<Weights> all = weights_of(shape_of(name, Size::kFull), {});
-    uint64_t values = 0;
-    for (const Weights& weights : all) values += weights.tensor.values();
-    EXPECT_EQ(all.size(), tensors) << name;
-    EXPECT_EQ(values, parameters) << name;
+TEST(Rounding, KeepsTheValues) {
+  using enum quant::Type;
+  constexpr float kDeviation = 0.04F;
+  std::vector<float> values(1 << 14), back(values.size());
+  Random random(1);
+  for (float& value : values) value = kDeviation * random.normal();
+  for (const auto& [type, most_noise] :
+       {std::pair{Q3_K, 0.03}, {IQ3_S, 0.04}, {Q4_K, 0.012}, {IQ4_XS, 0.012}, {Q5_K, 0.004}, {Q6_K, 0.001}}) {
+    std::vector<std::byte> blocks(quant::size_of(type, values.size()), std::byte{0xff});
+    round_to(type, values, kDeviation, blocks.data());
+    quant::decode(type, blocks.data(), back);
+    for (size_t i = 0; i < back.size(); ++i) back[i] = (back[i] - values[i]) / kDeviation;
+    EXPECT_LT(overlap(back, back), most_noise) << quant::info(type).name;
   }
 }
 
