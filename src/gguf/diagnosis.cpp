@@ -6,17 +6,32 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/portable.h"
 #include "quant/type.h"
 
 namespace moraine::gguf {
 namespace {
 
 /// ggml's other types. The ids that are in neither list belong to forks or are newer than this program.
-constexpr auto kUnsupportedTypes = std::to_array<std::pair<uint32_t, std::string_view>>(
-    {{4, "Q4_2"},   {5, "Q4_3"},   {9, "Q8_1"},        {15, "Q8_K"},       {24, "I8"},         {25, "I16"},
-     {26, "I32"},   {27, "I64"},   {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},
-     {34, "TQ1_0"}, {35, "TQ2_0"}, {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {39, "MXFP4"},
-     {40, "NVFP4"}, {41, "Q1_0"},  {42, "Q2_0"}});
+constexpr auto kUnsupportedTypes = std::to_array<std::pair<uint32_t, std::string_view>>({{4, "Q4_2"},
+                                                                                         {5, "Q4_3"},
+                                                                                         {9, "Q8_1"},
+                                                                                         {15, "Q8_K"},
+                                                                                         {24, "I8"},
+                                                                                         {25, "I16"},
+                                                                                         {26, "I32"},
+                                                                                         {27, "I64"},
+                                                                                         {28, "F64"},
+                                                                                         {31, "Q4_0_4_4"},
+                                                                                         {32, "Q4_0_4_8"},
+                                                                                         {33, "Q4_0_8_8"},
+                                                                                         {34, "TQ1_0"},
+                                                                                         {35, "TQ2_0"},
+                                                                                         {36, "IQ4_NL_4_4"},
+                                                                                         {37, "IQ4_NL_4_8"},
+                                                                                         {38, "IQ4_NL_8_8"}});
+constexpr uint32_t kFirstPrivateType = 144;
+constexpr uint32_t kLastPrivateType = 149;
 
 std::string_view explain_content(std::string_view start) {
   if (start.empty()) return "is empty. Download it again";
@@ -51,6 +66,12 @@ void fail_for_version(std::string_view file, uint32_t version) {
 }
 
 void fail_for_type(std::string_view file, std::string_view tensor, uint32_t type_id) {
+  if (type_id >= kFirstPrivateType && type_id <= kLastPrivateType) {
+    fail(
+        "{}: tensor {} has the private type {} of another engine, which is not part of GGUF. Choose another "
+        "quantisation of the model.",
+        file, tensor, type_id);
+  }
   std::string name = fmt::format("number {}", type_id);
   for (const auto& [id, known_name] : kUnsupportedTypes) {
     if (id == type_id) name = known_name;
@@ -61,6 +82,17 @@ void fail_for_type(std::string_view file, std::string_view tensor, uint32_t type
       "{}: tensor {} has the unsupported type {}. Choose another quantisation of the model. The supported types are "
       "{}.",
       file, tensor, name, supported);
+}
+
+void check_for_fork(std::string_view file, const Tensor& tensor, uint64_t room, uint64_t alignment) {
+  constexpr uint64_t kForkValues = 128;
+  constexpr uint64_t kForkBytes = 34;
+  if (tensor.type != quant::Type::Q2_0 || tensor.dim(0) % kForkValues != 0 || room >= tensor.bytes()) return;
+  if (round_up(room, alignment) != round_up(tensor.values() / kForkValues * kForkBytes, alignment)) return;
+  fail(
+      "{}: tensor {} is in the PrismML fork's Q2_0, with blocks of 128 values, which is not GGUF's Q2_0. Choose "
+      "another quantisation of the model.",
+      file, tensor.name);
 }
 
 }  // namespace moraine::gguf

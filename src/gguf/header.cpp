@@ -111,6 +111,9 @@ uint64_t place_tensors(const Cursor& cursor, std::vector<Tensor>& tensors, uint6
   in_order.reserve(tensors.size());
   for (Tensor& tensor : tensors) in_order.push_back(&tensor);
   std::ranges::sort(in_order, {}, &Tensor::offset);
+  for (size_t i = 1; i < in_order.size(); ++i) {
+    check_for_fork(cursor.name(), *in_order[i - 1], in_order[i]->offset - in_order[i - 1]->offset, alignment);
+  }
   uint64_t end = cursor.position();
   for (Tensor* tensor : in_order) {
     tensor->offset += round_up(cursor.position(), alignment);

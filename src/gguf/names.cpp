@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "gguf/table_file.h"
 
 namespace moraine::gguf {
 namespace {
@@ -24,6 +25,21 @@ std::vector<std::string> file_names_in(const fs::path& folder) {
   }
   std::ranges::sort(names);
   return names;
+}
+
+std::optional<fs::path> find_table_in(const fs::path& folder, const ShardName& name) {
+  std::vector<fs::path> tables;
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (!may_name_table(entry.path().filename().string())) continue;
+    const std::optional<ShardName> table = table_shard_at(entry.path());
+    if (table && table->has_place_of(name)) tables.push_back(entry.path());
+  }
+  if (tables.size() > 1) {
+    fail("Both {} and {} could be the model's table of n-grams. Link the right one beside the shards as {}.",
+         tables[0].string(), tables[1].string(), name.file_name());
+  }
+  return tables.empty() ? std::nullopt : std::optional(tables.front());
 }
 
 }  // namespace
@@ -64,7 +80,7 @@ fs::path find_model_in(const fs::path& folder) {
   const std::vector<std::string> names = file_names_in(folder);
   std::map<std::pair<std::string, int>, std::string> models;
   for (const std::string& name : names) {
-    if (!is_model_file(name)) continue;
+    if (!is_model_file(name) || (may_name_table(name) && table_shard_at(folder / name))) continue;
     models.try_emplace({model_name(name), parse_shard_name(name).value_or(ShardName{}).count}, name);
   }
   if (models.size() == 1) return folder / models.begin()->second;
@@ -85,6 +101,10 @@ fs::path find_shard_in(const fs::path& folder, const ShardName& name) {
   for (const std::string& candidate : file_names_in(folder)) {
     const std::optional<ShardName> parsed = parse_shard_name(candidate);
     if (parsed && parsed->file_name() == name.file_name()) return folder / candidate;
+  }
+  const fs::path here = fs::absolute(folder.empty() ? "." : folder);
+  for (const fs::path& place : {here.lexically_normal(), (here / "..").lexically_normal()}) {
+    if (const std::optional<fs::path> table = find_table_in(place, name)) return *table;
   }
   fail("{} is missing. All {} shards must be in one folder: download it, or run \"moraine pull\" again.",
        usual.string(), name.count);

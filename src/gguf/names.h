@@ -15,6 +15,7 @@ struct ShardName {
   int count = 1;
 
   std::string file_name() const;
+  bool has_place_of(const ShardName& other) const { return shard == other.shard && count == other.count; }
 };
 
 std::optional<ShardName> parse_shard_name(std::string_view file_name);
@@ -31,7 +32,7 @@ bool is_model_file(std::string_view file_name);
 /// A file of the one model in `folder`. Throws `Error` if it holds none or several.
 std::filesystem::path find_model_in(const std::filesystem::path& folder);
 
-/// Throws `Error` if the shard is missing from `folder`.
+/// Throws `Error` if the shard is missing from `folder`. A table of n-grams may have any name, and lie one folder up.
 std::filesystem::path find_shard_in(const std::filesystem::path& folder, const ShardName& name);
 
 }  // namespace moraine::gguf

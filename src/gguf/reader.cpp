@@ -6,6 +6,7 @@
 #include "gguf/format.h"
 #include "gguf/header.h"
 #include "gguf/names.h"
+#include "gguf/table_file.h"
 
 namespace moraine::gguf {
 namespace {
@@ -35,6 +36,9 @@ Reader::Reader(const fs::path& path) {
   }
 
   std::optional<ShardName> name = parse_shard_name(given.path().filename().string());
+  if (!name && table_shard_at(given.path())) {
+    fail("{} holds only a model's table of n-grams. Name one of the model's other shards.", given.path().string());
+  }
   if (!name) {
     fail("{} is one shard of a split model and has been renamed. Name it like {}, with the others beside it.",
          given.path().string(), ShardName{"NAME", given_header.shard, given_header.shard_count}.file_name());

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "gguf/reader.h"
+#include "gguf/table_file.h"
 #include "gguf/writer.h"
 #include "platform/parallel.h"
 #include "support/error_of.h"
@@ -117,6 +118,49 @@ TEST_F(Shards, FromDifferentUploadsAreRefused) {
   write_model(folder / "m.gguf", {1, 1, 2});
   write_file(shard(2), bytes_of(folder / "other-00002-of-00003.gguf"));
   EXPECT_THAT(refusal(shard(1)), HasSubstr("hold 2 tensors and should hold 3"));
+}
+
+/// A model in a folder of its own, whose last shard has been given another name.
+class TableFile : public testing::Test {
+ protected:
+  TableFile() {
+    fs::create_directory(set);
+    Writer writer(
+        set / "m.gguf", {},
+        {{"t0", quant::Type::F32, {kValues}, 1}, {std::string(kTableTensor), quant::Type::F32, {kValues}, 2}});
+    for (const size_t i : {0, 1}) writer.write(writer.tensors()[i], 0, content(i));
+    first = writer.finish();
+    fs::rename(set / "m-00003-of-00003.gguf", set / "table.gguf");
+  }
+
+  TempFolder folder;
+  fs::path set = folder / "IQ2_XS";
+  fs::path first;
+};
+
+TEST_F(TableFile, IsFoundBesideTheModelOrOneFolderUp) {
+  for (const fs::path& table : {set / "table.gguf", folder / "rows.gguf"}) {
+    fs::rename(set / "table.gguf", table);
+    for (const fs::path& path : {first, set, set / ""}) {
+      const Reader model(path);
+      EXPECT_EQ(model.shards().back().path(), table);
+      EXPECT_EQ(model.read(model.tensor(kTableTensor)), content(1));
+    }
+    EXPECT_THAT(refusal(table), HasSubstr("holds only a model's table"));
+  }
+}
+
+TEST_F(TableFile, IsKnownByItsHeaderEvenIfCutShort) {
+  fs::resize_file(set / "table.gguf", 1000);
+  EXPECT_THAT(refusal(first), AllOf(HasSubstr("table.gguf is"), HasSubstr("shorter")));
+  write_model(folder / "other.gguf", {1, 1, 2});
+  fs::rename(folder / "other-00003-of-00003.gguf", set / "table.gguf");
+  EXPECT_THAT(refusal(first), HasSubstr("m-00003-of-00003.gguf is missing"));
+}
+
+TEST_F(TableFile, IsNotGuessedAmongSeveral) {
+  fs::copy(set / "table.gguf", set / "second.gguf");
+  EXPECT_THAT(refusal(first), AllOf(HasSubstr("second.gguf"), HasSubstr("as m-00003-of-00003.gguf")));
 }
 
 TEST(Reader, OpensPathsWithSpacesAndAccents) {

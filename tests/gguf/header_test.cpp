@@ -88,7 +88,17 @@ TEST(Header, RefusesImpossibleTensors) {
 
 TEST(Header, NamesAnUnsupportedTypeAndTheSupportedOnes) {
   EXPECT_THAT(refusal(one_tensor({64}, 35)), AllOf(HasSubstr("tensor w"), HasSubstr("TQ2_0"), HasSubstr("Q4_K, Q5_K")));
-  EXPECT_THAT(refusal(one_tensor({64}, 144)), AllOf(HasSubstr("number 144"), HasSubstr("IQ2_XS")));
+  EXPECT_THAT(refusal(one_tensor({64}, 150)), AllOf(HasSubstr("number 150"), HasSubstr("IQ2_XS")));
+  for (const uint32_t id : {144, 149}) EXPECT_THAT(refusal(one_tensor({64}, id)), HasSubstr("private type"));
+}
+
+TEST(Header, TellsAForksTwoBitBlocksByTheirSize) {
+  const auto file = [](uint64_t next) {
+    return RawFile(2, 0).tensor("a", {128, 32}, 42, 0).tensor("b", {8}, kF32, next).data(next + 32);
+  };
+  EXPECT_EQ(file(1152).parse().tensors.size(), 2);
+  EXPECT_THAT(refusal(file(1088)), HasSubstr("tensor a is in the PrismML fork's Q2_0"));
+  EXPECT_THAT(refusal(file(1056)), HasSubstr("tensor b overlaps"));
 }
 
 TEST(Header, RefusesMalformedMetadata) {
