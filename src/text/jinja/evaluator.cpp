@@ -19,6 +19,7 @@ Value Evaluator::evaluate(const Expression& expression) const {
     case kCaptured:
       return captured_;
     case kNamed:
+    case kUnpacked:
       return evaluate(expression.operands[0]);
     case kList:
     case kTuple:
@@ -104,6 +105,13 @@ Call Evaluator::arguments(const Expression& expression, Value self) const {
   for (const Expression& argument : std::span(expression.operands).subspan(1)) {
     if (argument.kind == kNamed) {
       invocation.named.emplace_back(pay_to_keep(MarkedText(argument.name), budget_), evaluate(argument));
+    } else if (argument.kind == kUnpacked) {
+      const Value entries = evaluate(argument);
+      budget_.spend(entries.dict().size());
+      for (const auto& [name, value] : entries.dict()) {
+        if (!name.is_string()) name.fail_expecting("the name of an argument");
+        invocation.named.emplace_back(name, value);
+      }
     } else {
       invocation.positional.push_back(evaluate(argument));
     }

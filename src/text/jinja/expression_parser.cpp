@@ -185,6 +185,7 @@ std::vector<Expression> ExpressionParser::arguments() {
   std::vector<Expression> list;
   if (!cursor_.take("(")) return list;
   separated(")", [&] {
+    if (cursor_.take("**")) return list.push_back(invocation(kUnpacked, conditional(), "", {}));
     if (!cursor_.is_at("=", 1)) return list.push_back(conditional());
     std::string name = cursor_.expect_name();
     cursor_.expect("=");

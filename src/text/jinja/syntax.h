@@ -24,6 +24,7 @@ struct Expression {
     kFilter,       ///< Subject, arguments.
     kTest,         ///< Subject, arguments.
     kNamed,        ///< The value of an argument `name=value`.
+    kUnpacked,     ///< The dict of an argument `**dict`.
     kCaptured,     ///< Stands for the text of the statement's body.
     kBinary,       ///< Left, right.
     kComparison,   ///< Two or more, as in `a < b <= c`.
