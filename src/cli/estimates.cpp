@@ -15,7 +15,7 @@ plan::ModelSizes estimate_sizes(const hub::CatalogueEntry& entry, compute::KvTyp
   const uint64_t tables = model.purpose == hub::Purpose::kTrial ? 1 : 2;
   const uint64_t kv_values = compute::kPageTokens * model.kv_bytes / sizeof(uint16_t);
   const plan::LayerSizes layer = {
-      .dense_bytes = (entry.total_bytes - entry.expert_bytes - tables * entry.embedding_bytes) / layers,
+      .dense_bytes = (entry.weight_bytes() - entry.expert_bytes - tables * entry.embedding_bytes) / layers,
       .page_bytes = quant::size_of(compute::format_of(kv_type), kv_values) / layers,
       .recurrent_bytes = model.recurrent_bytes / layers,
       .expert_bytes = entry.expert_bytes / layers,

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "gguf/reader.h"
+#include "gguf/table_file.h"
 
 namespace moraine::cli {
 namespace {
@@ -37,6 +38,7 @@ struct Total {
 struct Totals {
   Total all;
   Total experts;
+  Total table;
   std::map<std::string_view, Total> types;
 
   explicit Totals(const gguf::Reader& model) {
@@ -44,6 +46,7 @@ struct Totals {
       all.add(tensor);
       types[quant::info(tensor.type).name].add(tensor);
       if (tensor.name.find("_exps.") != std::string::npos) experts.add(tensor);
+      if (tensor.name == gguf::kTableTensor) table.add(tensor);
     }
   }
 };
@@ -95,6 +98,9 @@ void print_description(const gguf::Metadata& metadata) {
       {"layers", prefix + "block_count"},
       {"width", prefix + "embedding_length"},
       {"context", prefix + "context_length"},
+      {"window", prefix + "attention.sliding_window"},
+      {"streams", prefix + "hyper_connection.count"},
+      {"draft layers", prefix + "nextn_predict_layers"},
       {"experts", prefix + "expert_count"},
       {"experts used", prefix + "expert_used_count"},
       {"tokenizer", "tokenizer.ggml.model"},
@@ -111,8 +117,11 @@ void print_summary(const gguf::Reader& model) {
   print_description(model.metadata());
   const Totals totals(model);
   print_line("parameters", format_count(totals.all.parameters));
+  if (totals.table.tensors > 0) print_line("  in n-grams", format_count(totals.table.parameters));
   print_line("size", format_size(totals.all.bytes));
   if (totals.experts.tensors > 0) print_line("  in experts", format_size(totals.experts.bytes));
+  if (totals.table.tensors > 0)
+    print_line("  in n-grams", format_size(totals.table.bytes) + ", which stay on the disk");
   for (const auto& [type, total] : totals.types) {
     print_line(fmt::format("  in {}", type),
                fmt::format("{}, {} tensor{}", format_size(total.bytes), total.tensors, total.tensors == 1 ? "" : "s"));
@@ -141,6 +150,7 @@ void print_json(const gguf::Reader& model) {
               {"parameters", totals.all.parameters},
               {"bytes", totals.all.bytes},
               {"expert_bytes", totals.experts.bytes},
+              {"table_bytes", totals.table.bytes},
               {"metadata", Json::object()},
               {"tensors", Json::array()}};
   for (const platform::InputFile& file : model.shards()) all["files"].push_back(file.path().string());

@@ -93,18 +93,22 @@ Recommendation recommend(const std::vector<Prospect>& prospects) {
 }
 
 void print_table(const plan::Machine& machine, const std::vector<Prospect>& prospects, bool is_described) {
-  std::vector<TableRow> rows = {{"Model", "Size", "Runs from", "Context", "Decode", "Prompt", ""}};
+  std::vector<TableRow> rows = {{"Model", "Size", "Table", "Runs from", "Context", "Decode", "Prompt", ""}};
   for (const Prospect& one : prospects) {
-    TableRow& row = rows.emplace_back(TableRow{one.entry.name(), format_size(one.entry.total_bytes), one.memories()});
+    const uint64_t table = one.entry.model.table_bytes;
+    TableRow& row = rows.emplace_back(TableRow{one.entry.name(), format_size(one.entry.weight_bytes()),
+                                               table > 0 ? format_size(table) : "", one.memories()});
     if (one.runs)
       row.insert(row.end(),
                  {std::to_string(one.plan.context), format_estimate(one.decode()), format_estimate(one.prompt())});
     row.resize(rows[0].size());
     if (one.is_pulled) row.back() = "pulled";
   }
-  fmt::print("{}\n{}\nSpeeds are predictions in tokens/s, for a prompt of {} tokens.{}\n\n", describe_machine(machine),
-             format_table("<><>>><", rows), plan::kForecastPrompts[1],
-             is_described ? "" : " The disk's rate is assumed.");
+  fmt::print(
+      "{}\n{}\nA table of n-grams takes room on the disk only.\n"
+      "Speeds are predictions in tokens/s, for a prompt of {} tokens.{}\n\n",
+      describe_machine(machine), format_table("<>><>>><", rows), plan::kForecastPrompts[1],
+      is_described ? "" : " The disk's rate is assumed.");
   const auto [choice, reason] = recommend(prospects);
   if (choice == nullptr) return fmt::print("{}\n", reason);
   fmt::print("Recommended: {0}. {1}\n\n  moraine serve {0}\n", choice->entry.name(), reason);
@@ -119,6 +123,7 @@ void print_json(const std::vector<Prospect>& prospects) {
     Json& model = all["models"].emplace_back(Json{{"name", one.entry.name()},
                                                   {"repository", one.entry.model.repository},
                                                   {"bytes", one.entry.total_bytes},
+                                                  {"table_bytes", one.entry.model.table_bytes},
                                                   {"pulled", one.is_pulled},
                                                   {"runs_from", one.runs ? Json(one.memories()) : Json()}});
     if (one.runs) model.update({{"context", one.plan.context}, {"decode", one.decode()}, {"prompt", one.prompt()}});

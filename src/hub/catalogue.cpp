@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ascii.h"
+#include "base/units.h"
 #include "quant/type.h"
 
 namespace moraine::hub {
@@ -25,14 +26,28 @@ constexpr uint64_t delta_net_bytes(uint64_t layers, uint64_t key_heads, uint64_t
   return layers * (value_heads * head * head + 3 * (2 * key_heads + value_heads) * head) * sizeof(float);
 }
 
+constexpr uint64_t kFlashNextKvBytes = kv_bytes(12, 2, 256) + 768;  // With the indexers' pooled keys.
+constexpr uint64_t kFlashNextTableBytes = 28'800'138'432;
+constexpr ForeignDrafter kFlashNextHead{"unsloth/Qwen3.8-Flash-Next-GGUF",
+                                        "MTP/mtp-Qwen3.8-Flash-Next-shared-Q8_0.gguf"};
+
 // clang-format off
 // After the purpose: parameters; context, layers, width, vocabulary; experts, those used, their width; state.
+constexpr CatalogueModel kDeepSeek{
+    "deepseek-v4.1", "DeepSeek-V4.1-Flash-1017", "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF", "deepseek41",
+    Purpose::kGeneral, 551'880'778'864, 1048576, 40, 5120, 129280, 384, 6, 2304, 3200, 5 * kMiB,
+    "IQ2_XS", 110'595'290'816, "DeepSeek-V4.1-Flash-Engram-IQ4_NL.gguf",
+    {"unsloth/DeepSeek-V4.1-Flash-1017-GGUF", "dspark-DeepSeek-V4.1-Flash-1017-Q8_0.gguf"}};
 constexpr CatalogueModel kCoder480b{
     "qwen3-coder-480b", "Qwen3-Coder-480B-A35B", "unsloth/Qwen3-Coder-480B-A35B-Instruct-GGUF", "qwen3moe",
     Purpose::kCoding, 480'154'875'392, 262144, 62, 6144, 151936, 160, 8, 2560, kv_bytes(62, 8, 128), 0};
 constexpr CatalogueModel kQwen235b{
     "qwen3-235b", "Qwen3-235B-A22B-2507", "unsloth/Qwen3-235B-A22B-Instruct-2507-GGUF", "qwen3moe",
     Purpose::kGeneral, 235'093'634'560, 262144, 94, 4096, 151936, 128, 8, 1536, kv_bytes(94, 4, 128), 0};
+constexpr CatalogueModel kFlashNext{
+    "flash-next", "Qwen3.8-Flash-Next", "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF", "qwen4exp",
+    Purpose::kCoding, 125'743'653'760, 262144, 48, 2560, 248320, 512, 10, 640, kFlashNextKvBytes,
+    delta_net_bytes(36, 16, 48, 128), "IQ3_XXS", kFlashNextTableBytes, "", kFlashNextHead};
 constexpr CatalogueModel kCoderNext{
     "qwen3-coder-next", "Qwen3-Coder-Next", "Qwen/Qwen3-Coder-Next-GGUF", "qwen3next",
     Purpose::kCoding, 79'674'391'296, 262144, 48, 2048, 151936, 512, 10, 512, kv_bytes(12, 2, 256),
@@ -41,51 +56,91 @@ constexpr CatalogueModel kNext80b{
     "qwen3-next-80b", "Qwen3-Next-80B-A3B", "Qwen/Qwen3-Next-80B-A3B-Instruct-GGUF", "qwen3next",
     Purpose::kGeneral, 79'674'391'296, 262144, 48, 2048, 151936, 512, 10, 512, kv_bytes(12, 2, 256),
     delta_net_bytes(36, 16, 32, 128)};
+constexpr CatalogueModel kFlashNextCoder{
+    "flash-next-coder", "Qwen3.8-Flash-Next-Coder", "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-Coder-GGUF", "qwen4exp",
+    Purpose::kCoding, 65'314'218'880, 262144, 48, 2560, 248320, 256, 10, 640, kFlashNextKvBytes,
+    delta_net_bytes(36, 16, 48, 128), "IQ1_M", kFlashNextTableBytes, "", kFlashNextHead};
+// Its last layer is the draft head.
+constexpr CatalogueModel kQwen36{
+    "qwen3.6", "Qwen3.6-35B-A3B", "unsloth/Qwen3.6-35B-A3B-MTP-GGUF", "qwen35moe",
+    Purpose::kCoding, 35'505'251'456, 262144, 41, 2048, 248320, 256, 8, 512, kv_bytes(11, 2, 256),
+    delta_net_bytes(30, 16, 32, 128), "UD-Q4_K_XL"};
 constexpr CatalogueModel kCoder30b{
     "qwen3-coder-30b", "Qwen3-Coder-30B-A3B", "unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF", "qwen3moe",
     Purpose::kCoding, 30'532'122'624, 262144, 48, 2048, 151936, 128, 8, 768, kv_bytes(48, 4, 128), 0};
 constexpr CatalogueModel kQwen30b{
     "qwen3-30b", "Qwen3-30B-A3B-2507", "unsloth/Qwen3-30B-A3B-Instruct-2507-GGUF", "qwen3moe",
     Purpose::kGeneral, 30'532'122'624, 262144, 48, 2048, 151936, 128, 8, 768, kv_bytes(48, 4, 128), 0};
+constexpr CatalogueModel kGlimmer{
+    "glimmer", "Muse Glimmer 30B", "meta-models/Muse-Glimmer-30B-GGUF", "muse-glimmer",
+    Purpose::kGeneral, 27'854'794'240, 131072, 52, 6656, 202048, 0, 0, 0, kv_bytes(13, 2, 128),
+    2048 * kv_bytes(39, 2, 128)};
 constexpr CatalogueModel kGranite{
     "granite-1b", "Granite 3.1 1B-A400M", "ibm-granite/granite-3.1-1b-a400m-instruct", "granitemoe",
-    Purpose::kTrial, 1'334'628'352, 131072, 24, 1024, 49155, 32, 8, 512, kv_bytes(24, 8, 64), 0};
+    Purpose::kTrial, 1'334'628'352, 131072, 24, 1024, 49155, 32, 8, 512, kv_bytes(24, 8, 64), 0, "Q8_0"};
 constexpr CatalogueModel kSmolLm{
     "smollm2-135m", "SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct", "llama",
-    Purpose::kTrial, 134'515'008, 8192, 30, 576, 49152, 0, 0, 0, kv_bytes(30, 3, 64), 0};
+    Purpose::kTrial, 134'515'008, 8192, 30, 576, 49152, 0, 0, 0, kv_bytes(30, 3, 64), 0, "Q8_0"};
 // clang-format on
 
-/// The tensor types that llama.cpp's quantiser chooses for a name.
+/// The tensor types that a quantiser chooses for a name.
 struct Mix {
   std::string_view name;
-  Type usual;  ///< Of the embedding, and of the experts' gate and up matrices.
-  Type down;
-  Type wide_down;
-  double wide_share;  ///< Of the layers, to within one.
+  Type embedding;
+  Type gate_and_up = embedding;  ///< This and the rest are of the experts.
+  Type down = gate_and_up;
+  Type wide_down = down;
+  double wide_share = 0;      ///< Of the layers, to within one.
+  uint64_t expert_bytes = 0;  ///< In place of their types, where a search has chosen one for each tensor.
 };
 
-constexpr Mix kQ3{"Q3_K_M", Type::Q3_K, Type::Q4_K, Type::Q5_K, 1.0 / 16};
-constexpr Mix kQ4{"Q4_K_M", Type::Q4_K, Type::Q4_K, Type::Q6_K, 0.5};
-constexpr Mix kQ5{"Q5_K_M", Type::Q5_K, Type::Q5_K, Type::Q6_K, 0.5};
-constexpr Mix kQ6{"Q6_K", Type::Q6_K, Type::Q6_K, Type::Q6_K, 0};
-constexpr Mix kQ8{"Q8_0", Type::Q8_0, Type::Q8_0, Type::Q8_0, 0};
+constexpr Mix kQ3{"Q3_K_M", Type::Q3_K, Type::Q3_K, Type::Q4_K, Type::Q5_K, 1.0 / 16};
+constexpr Mix kQ4{"Q4_K_M", Type::Q4_K, Type::Q4_K, Type::Q4_K, Type::Q6_K, 0.5};
+constexpr Mix kQ5{"Q5_K_M", Type::Q5_K, Type::Q5_K, Type::Q5_K, Type::Q6_K, 0.5};
+constexpr Mix kQ6{"Q6_K", Type::Q6_K};
+constexpr Mix kQ8{"Q8_0", Type::Q8_0};
+constexpr Mix kDynamicQ4{"UD-Q4_K_XL", Type::Q8_0, Type::Q4_K, Type::Q5_K};
+constexpr Mix kDynamicQ6{"UD-Q6_K_XL", Type::Q8_0, Type::Q6_K, Type::Q8_0};
+
+constexpr Mix searched(std::string_view name, Type embedding, uint64_t expert_bytes) {
+  return {.name = name, .embedding = embedding, .expert_bytes = expert_bytes};
+}
 
 struct Release {
   const CatalogueModel& model;
-  const Mix& mix;
-  uint64_t bytes;
+  Mix mix;
+  uint64_t bytes;  ///< Without the table.
   std::string_view file{};
 };
 
 std::vector<Release> releases() {
   return {
+      {kDeepSeek, searched("IQ2_XS", Type::Q5_K, 149'060'321'280), 155'225'898'368,
+       "DeepSeek-V4.1-Flash-1017-GSQ-RCO-IQ2_XS-00001-of-00006.gguf"},
+      {kDeepSeek, searched("IQ2_XXS", Type::Q5_K, 132'073'390'080), 138'238'967'104,
+       "DeepSeek-V4.1-Flash-1017-GSQ-RCO-IQ2_XXS-00001-of-00006.gguf"},
+      {kDeepSeek, searched("IQ1_M", Type::Q5_K, 114'555'617'280), 120'721'194'336,
+       "DeepSeek-V4.1-Flash-1017-GSQ-RCO-IQ1_M-00001-of-00006.gguf"},
       {kCoder480b, kQ4, 290'058'826'208, "Q4_K_M/Qwen3-Coder-480B-A35B-Instruct-Q4_K_M-00001-of-00006.gguf"},
       {kQwen235b, kQ4, 142'154'074'880, "Q4_K_M/Qwen3-235B-A22B-Instruct-2507-Q4_K_M-00001-of-00003.gguf"},
+      {kFlashNext, searched("IQ3_S", Type::IQ4_XS, 50'292'326'400), 54'817'524'224,
+       "IQ3_S/Qwen3.8-Flash-Next-GSQ-RCO-IQ3_S-00001-of-00002.gguf"},
+      {kFlashNext, searched("IQ3_XXS", Type::IQ3_S, 42'912'972'800), 47'039'860'096,
+       "IQ3_XXS/Qwen3.8-Flash-Next-GSQ-RCO-IQ3_XXS-00001-of-00002.gguf"},
+      {kFlashNext, searched("IQ2_XS", Type::IQ4_XS, 35'454'976'000), 39'225'954'592,
+       "IQ2_XS/Qwen3.8-Flash-Next-GSQ-RCO-IQ2_XS-00001-of-00002.gguf"},
+      {kFlashNext, searched("Q2_0", Type::Q3_K, 33'973'862'400), 37'623'740'192,
+       "Q2_0/Qwen3.8-Flash-Next-GSQ-RCO-Q2_0-00001-of-00002.gguf"},
       {kCoderNext, kQ8, 84'812'055'968, "Qwen3-Coder-Next-Q8_0/Qwen3-Coder-Next-Q8_0-00001-of-00004.gguf"},
       {kCoderNext, kQ6, 65'528'464'800, "Qwen3-Coder-Next-Q6_K/Qwen3-Coder-Next-Q6_K-00001-of-00004.gguf"},
       {kCoderNext, kQ5, 56'710'372'768, "Qwen3-Coder-Next-Q5_K_M/Qwen3-Coder-Next-Q5_K_M-00001-of-00004.gguf"},
       {kCoderNext, kQ4, 48'410'992'032, "Qwen3-Coder-Next-Q4_K_M/Qwen3-Coder-Next-Q4_K_M-00001-of-00004.gguf"},
       {kNext80b, kQ4, 48'410'988'384, "Qwen3-Next-80B-A3B-Instruct-Q4_K_M.gguf"},
+      {kFlashNextCoder, searched("IQ1_M", Type::IQ4_XS, 25'146'163'200), 29'608'446'496,
+       "IQ1_M/Qwen3.8-Flash-Next-GSQ-RCO-IQ1_M-00001-of-00002.gguf"},
+      {kQwen36, kQ8, 37'801'097'504, "Qwen3.6-35B-A3B-Q8_0.gguf"},
+      {kQwen36, kDynamicQ6, 32'611'711'264, "Qwen3.6-35B-A3B-UD-Q6_K_XL.gguf"},
+      {kQwen36, kDynamicQ4, 22'853'663'008, "Qwen3.6-35B-A3B-UD-Q4_K_XL.gguf"},
       {kCoder30b, kQ8, 32'483'935'392, "Qwen3-Coder-30B-A3B-Instruct-Q8_0.gguf"},
       {kCoder30b, kQ6, 25'092'535'456, "Qwen3-Coder-30B-A3B-Instruct-Q6_K.gguf"},
       {kCoder30b, kQ5, 21'725'584'544, "Qwen3-Coder-30B-A3B-Instruct-Q5_K_M.gguf"},
@@ -94,6 +149,8 @@ std::vector<Release> releases() {
       {kQwen30b, kQ8, 32'483'932'576, "Qwen3-30B-A3B-Instruct-2507-Q8_0.gguf"},
       {kQwen30b, kQ5, 21'725'581'728, "Qwen3-30B-A3B-Instruct-2507-Q5_K_M.gguf"},
       {kQwen30b, kQ4, 18'556'686'752, "Qwen3-30B-A3B-Instruct-2507-Q4_K_M.gguf"},
+      {kGlimmer, {"Q4_K_XL", Type::Q6_K}, 19'653'960'832, "Muse-Glimmer-30B-KQuant-Dynamic-Q4_K_XL.gguf"},
+      {kGlimmer, kQ4, 16'756'683'904, "Muse-Glimmer-30B-KQuant-17GB-Q4_K_M.gguf"},
       // The sizes of what `pull` makes of their safetensors.
       {kGranite, kQ8, 1'422'000'000},
       {kSmolLm, kQ8, 144'800'000},
@@ -101,12 +158,12 @@ std::vector<Release> releases() {
 }
 
 uint64_t expert_bytes(const CatalogueModel& model, const Mix& mix) {
-  if (model.experts == 0) return 0;
+  if (model.experts == 0 || mix.expert_bytes > 0) return mix.expert_bytes;
   const auto matrices = [&](Type type, int layers) {
     return quant::size_of(type, size_t{1} * layers * model.experts * model.width * model.expert_width);
   };
   const int wide_layers = static_cast<int>(model.layers * mix.wide_share);
-  return 2 * matrices(mix.usual, model.layers) + matrices(mix.down, model.layers - wide_layers) +
+  return 2 * matrices(mix.gate_and_up, model.layers) + matrices(mix.down, model.layers - wide_layers) +
          matrices(mix.wide_down, wide_layers);
 }
 
@@ -114,9 +171,9 @@ std::vector<CatalogueEntry> entries() {
   std::vector<CatalogueEntry> all;
   for (const auto& [model, mix, bytes, file] : releases()) {
     const int rank = !all.empty() && &all.back().model == &model ? all.back().quality_rank + 1 : 1;
-    const uint64_t embedding_bytes = quant::size_of(mix.usual, size_t{1} * model.vocabulary * model.width);
-    const bool is_default = &mix == (file.empty() ? &kQ8 : &kQ4);  // As for any repository.
-    all.push_back({model, mix.name, file, bytes, expert_bytes(model, mix), embedding_bytes, rank, is_default});
+    const uint64_t embedding_bytes = quant::size_of(mix.embedding, size_t{1} * model.vocabulary * model.width);
+    all.push_back({model, mix.name, file, bytes + model.table_bytes, expert_bytes(model, mix), embedding_bytes, rank,
+                   mix.name == model.default_quant});
   }
   return all;
 }
@@ -126,7 +183,7 @@ std::vector<CatalogueEntry> entries() {
 std::string CatalogueEntry::name() const { return fmt::format("{}:{}", model.name, quant); }
 
 double CatalogueEntry::bits_per_weight() const {
-  return 8 * static_cast<double>(total_bytes) / static_cast<double>(model.parameters);
+  return 8 * static_cast<double>(weight_bytes()) / static_cast<double>(model.parameters);
 }
 
 std::span<const CatalogueEntry> catalogue() {

@@ -14,6 +14,12 @@ enum class Purpose {
   kTrial,  ///< Small enough to try Moraine anywhere, and too weak for an agent.
 };
 
+/// A drafter that lies in another repository than the model that it serves.
+struct ForeignDrafter {
+  std::string_view repository;  ///< Empty if there is none.
+  std::string_view file;
+};
+
 /// What all quantisations of a model share.
 struct CatalogueModel {
   std::string_view name;  ///< The short name, in lower case: `qwen3-coder-next`.
@@ -21,7 +27,7 @@ struct CatalogueModel {
   std::string_view repository;
   std::string_view architecture;
   Purpose purpose;
-  uint64_t parameters;
+  uint64_t parameters;  ///< Without a table of n-grams.
   int context;
   int layers;
   int width;
@@ -30,7 +36,11 @@ struct CatalogueModel {
   int experts_used;
   int expert_width;
   uint64_t kv_bytes;         ///< For one token, at f16.
-  uint64_t recurrent_bytes;  ///< For one sequence.
+  uint64_t recurrent_bytes;  ///< For one sequence, windows included.
+  std::string_view default_quant = "Q4_K_M";
+  uint64_t table_bytes = 0;       ///< Of its table of n-grams, which stays on the disk.
+  std::string_view table_file{};  ///< Empty unless the table's shard has a name of its own.
+  ForeignDrafter drafter{};
 };
 
 /// One quantisation of a model.
@@ -39,13 +49,15 @@ struct CatalogueEntry {
   std::string_view quant;
   std::string_view file;     ///< The first shard's path in the repository. Empty if the repository is converted.
   uint64_t total_bytes;      ///< Of all shards, as published.
-  uint64_t expert_bytes;     ///< Of the routed experts. Computed from the tensor types that `quant` usually means.
+  uint64_t expert_bytes;     ///< Of the routed experts. Computed from the tensor types that `quant` stands for.
   uint64_t embedding_bytes;  ///< Computed in the same way.
   int quality_rank;          ///< Within the model; 1 has the most bits.
   bool is_default;           ///< Whether the model's name alone means this entry.
 
   /// What to write for MODEL: `qwen3-coder-next:Q4_K_M`.
   std::string name() const;
+  /// What has to be in memory or be read as experts are: all but the table.
+  uint64_t weight_bytes() const { return total_bytes - model.table_bytes; }
   double bits_per_weight() const;
 };
 

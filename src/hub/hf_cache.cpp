@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/printable.h"
+#include "gguf/table_file.h"
 #include "hub/download.h"
 #include "platform/file.h"
 #include "platform/process.h"
@@ -70,8 +71,9 @@ bool HfCache::link(const RemoteFile& file, const fs::path& path) const {
 std::optional<fs::path> HfCache::find_model() const {
   for (const fs::path& revision : revisions_) {
     try {
-      const Choice choice = choose_gguf(reference_, files_in(revision));
-      if (!choice.files.empty() && choice.table.empty()) return revision / choice.files.front();
+      const auto table_shard = [&](const std::string& file) { return gguf::table_shard_at(revision / file); };
+      const Choice choice = choose_gguf(reference_, files_in(revision), table_shard);
+      if (!choice.files.empty()) return revision / choice.files.front();
     } catch (const std::runtime_error& error) {
       log::debug("{}", printable(error.what()));
     }

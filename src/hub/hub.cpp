@@ -7,7 +7,9 @@
 #include "base/printable.h"
 #include "gguf/names.h"
 #include "gguf/reader.h"
+#include "gguf/table_file.h"
 #include "hub/architectures.h"
+#include "hub/catalogue.h"
 #include "hub/convert.h"
 #include "hub/download.h"
 #include "hub/hf_cache.h"
@@ -54,18 +56,27 @@ bool is_sound_model(const fs::path& path) {
   }
 }
 
+/// Where files come from: a repository, or what Hugging Face's tools have cached of it.
+struct Origin {
+  Origin(Reference named, const Options& options)
+      : reference(std::move(named)), repository(reference, options), cache(reference, options) {}
+  Origin(const Origin&) = delete;
+
+  Reference reference;
+  Repository repository;
+  HfCache cache;
+};
+
 /// One model on its way from a repository into its local folder.
 class Pull {
  public:
   Pull(const Reference& reference, const Options& options)
-      : reference_(reference),
-        folder_(folder_of(reference, options)),
-        options_(options),
-        repository_(reference, options),
-        cache_(reference, options) {}
+      : reference_(reference), folder_(folder_of(reference, options)), options_(options), origin_(reference, options) {}
 
   fs::path run() {
-    Choice choice = choose_gguf(reference_, repository_.known_files());
+    Choice choice = choose_gguf(reference_, repository_.known_files(), [&](const std::string& file) {
+      return gguf::table_shard_in(repository_.start_of(file, gguf::kTableHeaderBytes));
+    });
     // Asked before the folder is made, so that a mistyped name leaves nothing behind.
     repository_.file(choice.files.empty() ? "config.json" : choice.files.front());
 
@@ -87,8 +98,9 @@ class Pull {
   }
 
  private:
-  /// A file of the repository, and where it goes.
+  /// A file of a repository, and where it goes.
   struct Copy {
+    const Origin* origin;
     RemoteFile file;
     fs::path path;
   };
@@ -97,32 +109,41 @@ class Pull {
   void make_copies(const std::vector<Copy>& copies, double growth = 0) const {
     std::vector<Copy> downloads;
     uint64_t needed = 0;
-    for (const auto& [file, path] : copies) {
+    for (const auto& [origin, file, path] : copies) {
       needed += static_cast<uint64_t>(growth * static_cast<double>(file.size));
       const uint64_t missing = bytes_to_download(file, path);
-      if (missing > 0 && cache_.link(file, path)) continue;
+      if (missing > 0 && origin->cache.link(file, path)) continue;
       needed += missing;
-      downloads.push_back({file, path});
+      downloads.push_back({origin, file, path});
     }
     platform::require_space(folder_, needed);
-    for (const auto& [file, path] : downloads) download(repository_, file, path, options_);
+    for (const auto& [origin, file, path] : downloads) download(origin->repository, file, path, options_);
+  }
+
+  std::vector<Copy> copies_of(const std::vector<std::string>& names, const fs::path& folder) const {
+    std::vector<Copy> copies;
+    copies.reserve(names.size());
+    for (const std::string& name : names) copies.push_back({&origin_, repository_.file(name), folder / name});
+    return copies;
   }
 
   void fetch(const std::vector<std::string>& names, const fs::path& folder, double growth = 0) const {
-    std::vector<Copy> copies;
-    copies.reserve(names.size());
-    for (const std::string& name : names) copies.push_back({repository_.file(name), folder / name});
-    make_copies(copies, growth);
+    make_copies(copies_of(names, folder), growth);
   }
 
-  void fetch_gguf(const Choice& choice) const {
-    std::vector<Copy> copies;
-    for (const std::string& name : choice.files) {
-      const bool is_table = !choice.table.empty() && name == choice.files.back();
-      copies.push_back({repository_.file(is_table ? choice.table : name), folder_ / name});
+  /// A drafter from another repository is stored as if the model's own had it.
+  void fetch_gguf(Choice& choice) const {
+    std::vector<Copy> copies = copies_of(choice.files, folder_);
+    std::optional<Origin> foreign;
+    const CatalogueEntry* known = find_in_catalogue(reference_.repository());
+    if (choice.drafter.empty() && known != nullptr) {
+      choice.drafter = known->model.drafter.file;
+      const std::optional<Reference> other = parse_reference(known->model.drafter.repository);
+      if (other && options_.wants_drafter) foreign.emplace(*other, options_);
     }
     if (options_.wants_drafter && !choice.drafter.empty()) {
-      copies.push_back({repository_.file(choice.drafter), folder_ / choice.drafter});
+      const Origin& origin = foreign ? *foreign : origin_;
+      copies.push_back({&origin, origin.repository.file(choice.drafter), folder_ / choice.drafter});
     }
     make_copies(copies);
   }
@@ -175,8 +196,8 @@ class Pull {
   const Reference& reference_;
   fs::path folder_;
   const Options& options_;
-  Repository repository_;
-  HfCache cache_;
+  Origin origin_;
+  const Repository& repository_ = origin_.repository;
 };
 
 }  // namespace

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <map>
 
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/printable.h"
 #include "document/suggestion.h"
-#include "gguf/names.h"
+#include "gguf/table_file.h"
 #include "hub/catalogue.h"
 
 namespace moraine::hub {
@@ -60,27 +61,33 @@ Models matching(const Models& models, const std::string& quant) {
        problem, list);
 }
 
-void check_shards(const Reference& reference, const std::vector<std::string>& files) {
+void check_shards(const Reference& reference, const std::vector<std::string>& files, int count) {
   for (size_t i = 0; i < files.size(); ++i) {
-    check_file_name(files[i], reference.repository());
     const gguf::ShardName name = gguf::parse_shard_name(files[i]).value_or(gguf::ShardName{});
-    if (name.shard != static_cast<int>(i) || name.count != std::ssize(files)) {
+    if (name.shard != static_cast<int>(i) || name.count != count) {
       fail("{} does not hold one complete set of shards for {}. Its upload may be unfinished.", reference.repository(),
            gguf::model_name(files[i]));
     }
   }
 }
 
-/// Some publishers store the table of n-grams once for all quantisations, although it is the last shard of each.
-void add_table(Choice& choice, std::span<const std::string> files) {
-  std::optional<gguf::ShardName> last = gguf::parse_shard_name(choice.files.back());
-  const auto is_table = [](const std::string& file) {
-    return gguf::is_model_file(last_part(file)) && has_word(file, "engram");
-  };
-  if (!last || last->shard + 2 != last->count || std::ranges::count_if(files, is_table) != 1) return;
-  ++last->shard;
-  choice.files.push_back(last->file_name());
-  choice.table = *std::ranges::find_if(files, is_table);
+/// Whether the reader looks for the table of the model in `shard` where `file` lies.
+bool is_near(const std::string& file, const std::string& shard) {
+  const auto folder = [](const std::filesystem::path& path) { return path.parent_path(); };
+  return folder(file) == folder(shard) || folder(file) == folder(folder(shard));
+}
+
+/// The file that stands in for the last shard, if that is missing.
+std::optional<std::string> find_table(const std::vector<std::string>& shards, std::span<const std::string> files,
+                                      const TableFinder& table_shard) {
+  std::optional<gguf::ShardName> next = gguf::parse_shard_name(shards.back());
+  if (!next || ++next->shard != next->count - 1) return std::nullopt;
+  for (const std::string& file : files) {
+    if (!gguf::may_name_table(last_part(file)) || !is_near(file, shards.back())) continue;
+    const std::optional<gguf::ShardName> table = table_shard(file);
+    if (table && table->has_place_of(*next)) return file;
+  }
+  return std::nullopt;
 }
 
 std::string choose_drafter(std::span<const std::string> files) {
@@ -105,7 +112,7 @@ std::optional<Reference> expand_short_name(std::string_view name, std::string_vi
   const CatalogueEntry* entry = find_in_catalogue(name, quant);
   return Reference{std::string(repository.substr(0, slash)), std::string(repository.substr(slash + 1)),
                    std::string(entry != nullptr ? entry->quant : quant),
-                   std::string(entry != nullptr ? entry->file : "")};
+                   std::string(entry != nullptr ? entry->file : ""), std::string(usual->model.table_file)};
 }
 
 }  // namespace
@@ -140,12 +147,17 @@ void check_file_name(std::string_view name, std::string_view origin) {
   }
 }
 
-Choice choose_gguf(const Reference& reference, std::span<const std::string> files) {
+Choice choose_gguf(const Reference& reference, std::span<const std::string> files, const TableFinder& table_shard) {
   Models models;
   for (const std::string& file : files) {
     if (gguf::is_model_file(last_part(file))) models[gguf::model_name(file)].push_back(file);
   }
   if (models.empty()) return {};
+  // A table is no choice. That is guessed from the name, to spare a request for each file.
+  const auto is_table = [](const auto& model) {
+    return has_word(model.first, "engram") && gguf::may_name_table(model.second.front());
+  };
+  if (!std::ranges::all_of(models, is_table)) std::erase_if(models, is_table);
 
   std::string quant = reference.quant;
   for (const char* usual : kDefaultQuants) {
@@ -156,12 +168,12 @@ Choice choose_gguf(const Reference& reference, std::span<const std::string> file
   if (found.size() > 1) fail_to_choose(reference, "has several models that fit", found);
   Choice choice{found.begin()->second, quant};
   std::ranges::sort(choice.files);
-  add_table(choice, files);
-  check_shards(reference, choice.files);
+  const std::optional<std::string> table = find_table(choice.files, files, table_shard);
+  check_shards(reference, choice.files, static_cast<int>(choice.files.size()) + (table ? 1 : 0));
+  if (table) choice.files.push_back(*table);
   choice.drafter = choose_drafter(files);
-  for (const std::string& name : {choice.table, choice.drafter}) {
-    if (!name.empty()) check_file_name(name, reference.repository());
-  }
+  for (const std::string& name : choice.files) check_file_name(name, reference.repository());
+  if (!choice.drafter.empty()) check_file_name(choice.drafter, reference.repository());
   return choice;
 }
 

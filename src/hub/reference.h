@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "gguf/names.h"
 
 /// Names of repositories and of the files in them.
 namespace moraine::hub {
@@ -13,8 +16,9 @@ namespace moraine::hub {
 struct Reference {
   std::string owner;
   std::string name;
-  std::string quant;   ///< Empty for the default.
-  std::string file{};  ///< The first shard, if the catalogue knows it.
+  std::string quant;    ///< Empty for the default.
+  std::string file{};   ///< The first shard, if the catalogue knows it.
+  std::string table{};  ///< The last one, if the catalogue knows it by a name of its own.
 
   std::string repository() const { return owner + "/" + name; }
 };
@@ -31,11 +35,13 @@ void check_file_name(std::string_view name, std::string_view origin);
 struct Choice {
   std::vector<std::string> files;  ///< All the shards in order. Empty if the repository has no GGUF model.
   std::string quant;               ///< The one asked for, or the default that was found.
-  std::string table{};             ///< The last shard's name in the repository, if that is not a shard's name.
   std::string drafter{};           ///< Empty if the repository has none.
 };
 
+/// Reads a file's header, and tells which shard it is if it holds only a table of n-grams.
+using TableFinder = std::function<std::optional<gguf::ShardName>(const std::string& file)>;
+
 /// Picks the model that `reference` means from a repository's files. Throws `Error` if none or several fit.
-Choice choose_gguf(const Reference& reference, std::span<const std::string> files);
+Choice choose_gguf(const Reference& reference, std::span<const std::string> files, const TableFinder& table_shard);
 
 }  // namespace moraine::hub

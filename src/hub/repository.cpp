@@ -43,6 +43,7 @@ std::string next_query(const std::string& links) {
 Repository::Repository(const Reference& reference, const Options& options)
     : name_(reference.repository()),
       named_file_(reference.file.empty() ? reference.quant : reference.file),
+      named_table_(reference.table),
       endpoint_(trim(options.endpoint)),
       credentials_{.token = std::string(trim(options.token)), .ca_bundle = options.ca_bundle} {
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
@@ -87,6 +88,7 @@ std::vector<std::string> Repository::known_files() const {
     for (const auto& [name, file] : *listing_) names.push_back(name);
   } else if (std::optional<gguf::ShardName> name = gguf::parse_shard_name(named_file_)) {
     for (name->shard = 0; name->shard < name->count; ++name->shard) names.push_back(name->file_name());
+    if (!named_table_.empty()) names.back() = named_table_;
   } else {
     names.push_back(named_file_);
   }
@@ -117,6 +119,22 @@ RemoteFile Repository::file(const std::string& name) const {
   if (!found) fail_for_status(404, name);
   if (found->size > kLargestFile) fail("{} claims an impossible size for {}.", endpoint_, name);
   return *found;
+}
+
+std::string Repository::start_of(const std::string& name, size_t count) const {
+  struct Enough : std::exception {};
+  std::string start;
+  try {
+    const platform::HttpResponse response =
+        platform::fetch(request_for(name), [&](const platform::HttpResponse&, std::string_view piece) {
+          start += piece.substr(0, count - start.size());
+          if (start.size() == count) throw Enough();
+        });
+    if (!response.succeeded()) fail_for_status(response.status, name);
+  } catch (const Enough&) {
+    return start;
+  }
+  return start;
 }
 
 platform::HttpRequest Repository::request_for(const std::string& name) const {

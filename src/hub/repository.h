@@ -29,6 +29,8 @@ class Repository {
   std::optional<RemoteFile> find(const std::string& name) const;
   /// Throws `Error` if there is no such file.
   RemoteFile file(const std::string& name) const;
+  /// The first `count` bytes of a file, or all of a shorter one.
+  std::string start_of(const std::string& name, size_t count) const;
 
   platform::HttpRequest request_for(const std::string& name) const;
   /// Explains a status that is not a success.
@@ -40,6 +42,7 @@ class Repository {
 
   std::string name_;
   std::string named_file_;
+  std::string named_table_;
   std::string endpoint_;
   platform::HttpRequest credentials_;
   std::optional<std::map<std::string, RemoteFile>> listing_;

@@ -13,8 +13,10 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+std::optional<gguf::ShardName> no_table(const std::string&) { return std::nullopt; }
+
 std::vector<std::string> choose(const std::string& quant, const std::vector<std::string>& files) {
-  return choose_gguf({"owner", "repo", quant}, files).files;
+  return choose_gguf({"owner", "repo", quant}, files, no_table).files;
 }
 
 TEST(Reference, NamesARepositoryAndAQuantisation) {
@@ -61,9 +63,13 @@ TEST(Catalogue, ComputedSizesAgreeWithPublishedOnes) {
   for (const CatalogueEntry& entry : catalogue()) {
     const CatalogueModel& model = entry.model;
     const double in_experts = 3.0 * model.layers * model.experts * model.width * model.expert_width;
-    const double other_bytes = static_cast<double>(entry.total_bytes) - static_cast<double>(entry.expert_bytes);
+    const double other_bytes = static_cast<double>(entry.weight_bytes()) - static_cast<double>(entry.expert_bytes);
     const double bits_elsewhere = 8 * other_bytes / (static_cast<double>(model.parameters) - in_experts);
-    EXPECT_NEAR(bits_elsewhere, entry.bits_per_weight(), 1.5) << entry.name();
+    if (entry.quant.starts_with("Q") && model.table_bytes == 0) {
+      EXPECT_NEAR(bits_elsewhere, entry.bits_per_weight(), 1.5) << entry.name();
+    } else {  // These keep the other weights in five to eight bits, and a few in more.
+      EXPECT_NEAR(bits_elsewhere, 7.5, 2.1) << entry.name();
+    }
   }
 }
 
@@ -95,10 +101,23 @@ TEST(Choice, TakesEveryShardInOrder) {
               HasSubstr("complete set"));
 }
 
+TEST(Choice, AsksForATableOnlyWhereTheReaderWouldFindIt) {
+  const std::vector<std::string> files = {"a/Q8_0/m-00001-of-00002.gguf", "a/other.gguf", "a/rows.gguf", "b/rows.gguf",
+                                          "rows.gguf"};
+  std::vector<std::string> asked;
+  const auto table_shard = [&](const std::string& file) -> std::optional<gguf::ShardName> {
+    asked.push_back(file);
+    return gguf::ShardName{"", 1, file == "a/other.gguf" ? 3 : 2};
+  };
+  const Choice choice = choose_gguf({"owner", "repo", "Q8_0"}, files, table_shard);
+  EXPECT_THAT(choice.files, ElementsAre(files[0], "a/rows.gguf"));
+  EXPECT_THAT(asked, ElementsAre("a/other.gguf", "a/rows.gguf"));
+}
+
 TEST(Choice, TakesTheBestDrafterAndNeverMistakesItForTheModel) {
   const auto drafter = [](std::vector<std::string> files) {
     files.emplace_back("m-Q4_K_M.gguf");
-    return choose_gguf({"owner", "repo", "Q4_K_M"}, files).drafter;
+    return choose_gguf({"owner", "repo", "Q4_K_M"}, files, no_table).drafter;
   };
   EXPECT_EQ(drafter({"mmproj-m-Q4_K_M.gguf"}), "");
   EXPECT_EQ(drafter({"dflash-m-Q4_K_M.gguf"}), "dflash-m-Q4_K_M.gguf");

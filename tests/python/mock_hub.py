@@ -29,6 +29,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(401)
         elif url.path == hub.listing and hub.has_listing:
             self.list_files(int(parse_qs(url.query).get("cursor", [0])[0]))
+        elif name in hub.foreign_files:
+            self.answer(200, hub.foreign_files[name])
         elif name not in hub.files:
             self.answer(404)
         elif hub.storage:
@@ -84,6 +86,7 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
+        self.foreign_files = {}  # Of other repositories, by their whole paths.
         self.requests = []
         self.tamper = lambda name, body: body  # A shorter body cuts the connection.
 

@@ -96,9 +96,9 @@ def test_a_wrong_description_is_refused_with_its_cause(on, tiny, old, new, cause
 @pytest.mark.parametrize(
     ("description", "recommended", "runs_from"),
     [
-        (PC, "qwen3-coder-next:Q4_K_M", "VRAM, RAM"),
-        (PC.replace("62GiB", "24GiB").replace("5.3GB/s", "0.2GB/s"), "qwen3-coder-30b:Q4_K_M", "VRAM, RAM"),
-        (PC.replace("12GiB", "80GiB"), "qwen3-coder-next:Q4_K_M", "VRAM"),
+        (PC, "flash-next:IQ3_XXS", "VRAM, RAM"),
+        (PC.replace("62GiB", "24GiB").replace("5.3GB/s", "0.2GB/s"), "flash-next-coder:IQ1_M", "VRAM, RAM"),
+        (PC.replace("12GiB", "80GiB"), "flash-next:IQ3_XXS", "VRAM"),
         ('ram = "4GiB"', "granite-1b:Q8_0", "RAM"),
     ],
 )

@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
@@ -17,6 +18,7 @@ from mock_hub import REPOSITORY, MockHub
 from safetensors.numpy import save
 
 NAME = "m-Q4_0.gguf"
+TABLE = "per_layer_token_embd.weight"
 SHARDS = ["Q8_0/modèle #1-00001-of-00002.gguf", "Q8_0/modèle #1-00002-of-00002.gguf"]
 
 
@@ -94,10 +96,45 @@ def test_a_short_name_stands_for_a_repository(moraine, hub, pull, environment, h
     assert hub.requests == []
 
 
-def test_a_table_with_a_name_of_its_own_becomes_the_last_shard(hub, pull, folder):
-    table = hub.files["m-Engram-IQ4_NL.gguf"] = hub.files.pop(SHARDS[1])
-    assert pull(REPOSITORY + ":Q8_0").stdout == f"{folder / SHARDS[0]}\n"
-    assert (folder / SHARDS[1]).read_bytes() == table
+def shard_file(path, number, count, tensor):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_uint16("split.no", number)
+    writer.add_uint16("split.count", count)
+    writer.add_tensor(tensor, np.ones((1000, 32), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path.read_bytes()
+
+
+def test_a_table_with_a_name_of_its_own_serves_every_quantisation(moraine, hub, pull, folder, tmp_path):
+    first = shard_file(tmp_path / "x", 0, 2, "w")
+    hub.files = {"Q4_0/m-00001-of-00002.gguf": first, "m-Q8_0-00001-of-00002.gguf": first}
+    hub.files["older.gguf"] = shard_file(tmp_path / "x", 1, 3, TABLE)
+    assert "complete set" in pull(status=1).stderr
+    hub.files["rows.gguf"] = shard_file(tmp_path / "x", 1, 2, TABLE)
+    for quant in ("Q4_0", "Q8_0"):
+        described = json.loads(moraine("inspect", pull(f"{REPOSITORY}:{quant}").stdout.strip(), "--json").stdout)
+        assert described["files"][1] == str(folder / "rows.gguf") and described["table_bytes"] == 128_000
+    assert len(list(folder.rglob("*.gguf"))) == 3
+    assert len(hub.downloads("rows.gguf")) == 3  # Each pull reads its header, and the first one all of it.
+
+
+@pytest.mark.parametrize("has_listing", [True, False])
+def test_a_short_name_brings_a_table_and_another_repositorys_drafter(moraine, hub, pull, tmp_path, has_listing):
+    hub.repository, hub.has_listing = "ISTA-DASLab/DeepSeek-V4.1-Flash-1017-GSQ-RCO-GGUF", has_listing
+    names = [f"DeepSeek-V4.1-Flash-1017-GSQ-RCO-IQ2_XS-0000{i}-of-00006.gguf" for i in range(1, 6)]
+    names.append("DeepSeek-V4.1-Flash-Engram-IQ4_NL.gguf")
+    hub.files = {name: shard_file(tmp_path / "x", i, 6, TABLE if i == 5 else f"w{i}") for i, name in enumerate(names)}
+    drafter = "dspark-DeepSeek-V4.1-Flash-1017-Q8_0.gguf"
+    assert drafter in pull("deepseek-v4.1", status=1).stderr
+    path = Path(pull("deepseek-v4.1", "--draft", "off").stdout.strip())
+    assert "in n-grams" in moraine("inspect", path.parent).stdout
+
+    hub.foreign_files = {f"/unsloth/DeepSeek-V4.1-Flash-1017-GGUF/resolve/main/{drafter}": b"A drafter"}
+    assert pull("deepseek-v4.1").stdout == f"{path}\n"
+    assert (path.parent / drafter).read_bytes() == b"A drafter"
 
 
 def test_pulls_the_drafter_unless_drafting_is_off(hub, pull, folder, tmp_path):
