@@ -69,7 +69,7 @@ FLASH_NEXT = dict(
 GLIMMER = dict(
     num_hidden_layers=4,
     sliding_window=21,
-    qk_scale_factor=1.7,
+    qk_scale_factor=0.7,  # Sharper attention would amplify the rounding of quantised files.
     output_multiplier=3.0,
     final_logit_softcapping=4.0,
     bos_token_id=None,
@@ -146,18 +146,61 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
 
 
-def write_as_floats(gguf, source, path):
+def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None):
+    """Copies a model as floats. `edit` may change the tensors, and `keys` holds new pairs of a value and its type."""
     reader = gguf.GGUFReader(source)
     writer = gguf.GGUFWriter(path, reader.fields["general.architecture"].contents())
     for key, field in reader.fields.items():
         if not key.startswith("GGUF.") and key != "general.architecture":
-            writer.add_key_value(key, field.contents(), field.types[0], field.types[-1])
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, gguf.dequantize(tensor.data, tensor.tensor_type))
+            writer.add_key_value(key, *(keys or {}).get(key, (field.contents(), field.types[0], field.types[-1])))
+    tensors = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors}
+    edit(tensors)
+    for name, values in tensors.items():
+        writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+MERGES = {
+    "hc_attn_down_inject": ("hc_attn_down", "hc_attn_inject"),
+    "hc_ffn_down_inject": ("hc_ffn_down", "hc_ffn_inject"),
+    "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+    "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
+}
+
+
+def merge_matrices(tensors):
+    count = len(tensors)
+    for layer in range(FLASH_NEXT["num_hidden_layers"]):
+        for merged, parts in MERGES.items():
+            names = [f"blk.{layer}.{part}.weight" for part in parts]
+            if names[0] in tensors:
+                tensors[f"blk.{layer}.{merged}.weight"] = np.concatenate([tensors.pop(name) for name in names])
+    assert len(tensors) == count - 14
+
+
+def give_each_stream_a_row(tensors):
+    for name, values in tensors.items():
+        if values.shape == (4 * SHARED["hidden_size"],):
+            tensors[name] = values.reshape(4, -1)
+    assert tensors["output_hc_norm.weight"].ndim == tensors["blk.1.ple_norm_key.weight"].ndim == 2
+
+
+@pytest.mark.parametrize("name", ["flash-next", "glimmer"])
+def test_other_published_layouts_give_the_same_logits(moraine, gpus, name, tmp_path):
+    gguf = pytest.importorskip("gguf")
+    period = {"muse-glimmer.attention.sliding_window_pattern": (4, gguf.GGUFValueType.UINT32)}
+    changes = (
+        [dict(keys=period)] if name == "glimmer" else [dict(edit=merge_matrices), dict(edit=give_each_stream_a_row)]
+    )
+    path, other = tmp_path / "model.gguf", tmp_path / "other.gguf"
+    moraine("convert", save_model(name, tmp_path)[1], path, "--type", "F32")
+    _, expected = run_with_logits(moraine, path, VOCABULARY, tmp_path, "--gpus", gpus)
+    for change in changes:
+        rewrite(gguf, path, other, **change)
+        assert np.array_equal(run_with_logits(moraine, other, VOCABULARY, tmp_path, "--gpus", gpus)[1], expected)
 
 
 def llama_cpp_logits(llama_cpp, path, tokens, **options):
@@ -177,7 +220,7 @@ def compare_with_llama_cpp(moraine, gpus, path, vocabulary, folder):
     tokens, ours = run_with_logits(moraine, path, vocabulary, folder, "--gpus", gpus)
     theirs = llama_cpp_logits(llama_cpp, path, tokens)
     floats = folder / "floats.gguf"
-    write_as_floats(gguf, path, floats)
+    rewrite(gguf, path, floats)
     exact = llama_cpp_logits(llama_cpp, floats, tokens, type_k=llama_cpp.GGML_TYPE_F32, type_v=llama_cpp.GGML_TYPE_F32)
     floats.unlink()
 

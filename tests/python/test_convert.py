@@ -8,6 +8,8 @@ import gguf
 import pytest
 from logits import random_prompt, relative_errors
 from test_architectures import VOCABULARY, checkpoint  # noqa: F401
+from test_tokenizer import splitter
+from vocabularies import train
 
 llama_cpp = pytest.importorskip("llama_cpp")
 torch = pytest.importorskip("torch")
@@ -104,6 +106,13 @@ def test_carries_the_tokenizer_over(moraine, folder, tmp_path):
     assert keys["tokenizer.ggml.token_type"][len(tokenizer) - 2 :][:3] == [3, 4, 5]
     peer, text = llama_cpp.Llama(str(path), vocab_only=True, verbose=False), f"<think>{TEXT}<|im_end|>"
     assert peer.tokenize(text.encode(), special=True) == tokenizer.encode(text)
+
+
+@pytest.mark.parametrize("pre", ["qwen35", "llama4", "llama-bpe"])
+def test_names_the_way_that_text_is_split(moraine, folder, tmp_path, pre):
+    train([TEXT], splitter(pre), 300).save(str(folder / "tokenizer.json"))
+    path = convert(moraine, folder, tmp_path / "m.gguf")
+    assert json.loads(moraine("inspect", path, "--json").stdout)["metadata"]["tokenizer.ggml.pre"] == pre
 
 
 def edit_weights(folder, **changes):
