@@ -24,6 +24,7 @@ add_executable(moraine
   plan_report.cpp
   table.cpp
   run.cpp
+  sampling_options.cpp
   serve.cpp
   settings.cpp
   convert.cpp

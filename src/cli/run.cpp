@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "cli/progress_bar.h"
+#include "cli/sampling_options.h"
 #include "cli/settings.h"
 #include "platform/file.h"
 #include "text/text_file.h"
@@ -26,6 +27,7 @@ struct Options {
   ModelArgument model;
   engine::Settings settings;
   engine::Request request;
+  SamplingOptions sampling;
   std::optional<std::string> prompt;
   std::optional<std::string> ids;
   std::optional<std::string> system;
@@ -45,7 +47,7 @@ void check(const Options& options) {
   if (options.is_chat() && (options.raw || options.json || options.logits)) {
     fail<UsageError>("--raw, --json and --logits are for one answer. Give its prompt with -p or --ids.");
   }
-  engine::check(options.request.sampling);
+  options.sampling.check();
 }
 
 /// `@FILE` stands for the file's text, and `@@` for one `@`.
@@ -162,6 +164,7 @@ void run(const Options& options) {
   const models::Layout layout = models::Model::describe(file, options.settings.kv_type);
   const std::optional<text::Tokenizer> tokenizer = open_tokenizer(file, options);
   engine::Request request = options.request;
+  request.sampling = options.sampling.for_model(file.metadata());
   if (tokenizer && !options.ignore_eos) {
     request.is_end = [words = *tokenizer](text::Token token) {
       return token < words.size() && words.ends_generation(token);
@@ -198,7 +201,7 @@ Command run_command() {
   command.flag("--ignore-eos", options.ignore_eos, "Go on after the model ends its answer");
   command.flag("--json", options.json, "Print the tokens, text, logits hash and timings as one JSON object");
   command.option("--logits", options.logits, "Write every position's logits as little-endian f32").value_name("FILE");
-  add_sampling_options(command, options.request.sampling);
+  options.sampling.add_to(command);
   add_model_options(command, options.settings);
   add_threads_option(command, options.settings);
   options.model.add_to(command);

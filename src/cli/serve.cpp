@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "cli/progress_bar.h"
+#include "cli/sampling_options.h"
 #include "cli/settings.h"
 #include "server/server.h"
 #include "text/text_file.h"
@@ -22,7 +23,8 @@ struct Options {
   engine::Settings engine;
   engine::SchedulerSettings scheduler;
   server::Settings server;
-  server::Defaults defaults;
+  SamplingOptions sampling;
+  std::optional<int> thinking_budget;
   std::optional<std::filesystem::path> chat_template;
   std::optional<server::Seconds> idle;
   std::optional<uint64_t> disk_bytes;
@@ -43,7 +45,7 @@ server::Settings server_settings(const Options& options, const gguf::Reader& fil
 }
 
 void serve(const Options& options) {
-  engine::check(options.defaults.sampling);
+  options.sampling.check();
   server::check_access(options.server.access, options.server.host);
   engine::SchedulerSettings scheduler = options.scheduler;
   if (options.disk_bytes && scheduler.cache.folder.empty()) fail<UsageError>("--cache-disk needs --cache-dir.");
@@ -51,7 +53,10 @@ void serve(const Options& options) {
 
   const gguf::Reader file(options.model.resolve());
   const server::Server server(server_settings(options, file));
-  const server::Pipeline pipeline(text::Tokenizer(file.metadata()), template_source(options, file), options.defaults);
+  const server::Defaults defaults{.sampling = options.sampling.for_model(file.metadata()),
+                                  .keeps_seed = options.sampling.has_seed(),
+                                  .thinking_budget = options.thinking_budget};
+  const server::Pipeline pipeline(text::Tokenizer(file.metadata()), template_source(options, file), defaults);
   const auto load = [&](const Progress& progress) {
     return engine::start_scheduler(file, options.engine, scheduler, progress);
   };
@@ -113,13 +118,11 @@ void add_answer_options(Command& command, Options& options) {
       .value_name("NAME");
   command.option("--chat-template", options.chat_template, "Use this Jinja file instead of the model's template")
       .value_name("FILE");
-  const auto parse_budget = [&options](Text text) {
-    options.defaults.thinking_budget = parse_count(text, 0, kMaxTokens);
-  };
+  const auto parse_budget = [&options](Text text) { options.thinking_budget = parse_count(text, 0, kMaxTokens); };
   command.custom("--thinking-budget", parse_budget, "Close a thought after so many tokens, unless the request says")
       .value_name("N")
       .shown_default("none");
-  add_sampling_options(command, options.defaults.sampling);
+  options.sampling.add_to(command);
 }
 
 }  // namespace
@@ -135,10 +138,7 @@ Command serve_command() {
   add_model_options(command, options.engine);
   add_threads_option(command, options.engine);
   options.model.add_to(command);
-  command.action = [&options, random_seed = options.defaults.sampling.seed] {
-    options.defaults.keeps_seed = options.defaults.sampling.seed != random_seed;
-    serve(options);
-  };
+  command.action = [&options] { serve(options); };
   return command;
 }
 

@@ -1,7 +1,5 @@
 #include "cli/settings.h"
 
-#include <random>
-
 #include "base/units.h"
 #include "cli/machine_file.h"
 #include "platform/process.h"
@@ -104,19 +102,6 @@ void add_planning_options(Command& command, std::optional<std::filesystem::path>
   command.flag("--measure", settings.site.probes.afresh, "Measure again instead of using remembered rates");
   add_model_options(command, settings);
   add_threads_option(command, settings);
-}
-
-void add_sampling_options(Command& command, engine::Sampling& sampling) {
-  sampling.seed = std::random_device()();
-  command.option("--temp", sampling.temperature, "The temperature; 0 always takes the likeliest token");
-  command.option("--top-k", sampling.top_k, "Keep so many of the likeliest tokens; 0 keeps all");
-  command.option("--top-p", sampling.top_p, "Keep the fewest tokens that have this probability together");
-  command.option("--min-p", sampling.min_p, "Drop tokens less likely than this times the likeliest");
-  command.option("--repeat-penalty", sampling.repeat_penalty, "Divide the logits of recent tokens by this");
-  command.option("--presence-penalty", sampling.presence_penalty, "Take this from the logits of recent tokens");
-  command.option("--frequency-penalty", sampling.frequency_penalty, "Take this for each recent use of a token");
-  command.option("--repeat-last-n", sampling.penalty_window, "How many tokens count as recent");
-  command.option("-s,--seed", sampling.seed, "The same seed gives the same answer").shown_default("random");
 }
 
 }  // namespace moraine::cli

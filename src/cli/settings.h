@@ -6,7 +6,6 @@
 
 #include "cli/command.h"
 #include "engine/engine.h"
-#include "engine/sampler.h"
 
 namespace moraine::cli {
 
@@ -15,8 +14,6 @@ void add_model_options(Command& command, engine::Settings& settings);
 void add_threads_option(Command& command, engine::Settings& settings);
 /// Those two, and the flags of a command that only plans.
 void add_planning_options(Command& command, std::optional<std::filesystem::path>& machine, engine::Settings& settings);
-/// The seed is random unless it is given.
-void add_sampling_options(Command& command, engine::Sampling& sampling);
 
 /// Throws `UsageError` unless `text` is a whole number in this range.
 int parse_count(const std::string& text, int least, int most);
