@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "cli/progress_bar.h"
-#include "text/detokenizer.h"
+#include "text/narrator.h"
 
 namespace moraine::cli {
 namespace {
@@ -50,8 +50,8 @@ Speaker::Speaker(engine::Engine& engine, std::optional<text::Tokenizer> tokenize
 Reply Speaker::answer(engine::Request request) {
   interrupts_.take();  // One that came too late for the last answer is not meant for this one.
   Reply reply;
-  std::optional<text::Detokenizer> decoder;
-  if (tokenizer_) decoder.emplace(*tokenizer_);
+  std::optional<text::Narrator> decoder;
+  if (tokenizer_) decoder.emplace(*tokenizer_, request.prompt);
   const auto emit = [&](const std::string& piece) {
     reply.text += piece;
     if (echo_ == Echo::kText) show(piece);

@@ -13,7 +13,7 @@ namespace moraine::cli {
 
 struct Reply {
   engine::Answer answer;
-  std::string text;  ///< Exactly what the model wrote.
+  std::string text;  ///< What the model wrote, without escapes for the terminal.
 };
 
 /// Gets answers from a model for a person at a terminal. While it lives, Ctrl-C stops an answer.

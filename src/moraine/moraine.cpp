@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "engine/generate.h"
 #include "text/chat_template.h"
-#include "text/detokenizer.h"
+#include "text/narrator.h"
 
 namespace moraine {
 namespace {
@@ -88,7 +88,7 @@ class Model::Parts {
       reply.text += piece;
       return piece.empty() || !options.on_text || options.on_text(piece);
     };
-    text::Detokenizer decoder(tokenizer_);
+    text::Narrator decoder(tokenizer_, prompt);
 
     engine::Request request;
     request.prompt = std::move(prompt);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "text/reply/call_syntax.h"
 #include "text/reply/conversation.h"
 
 namespace moraine::server {
@@ -38,15 +39,30 @@ std::string try_out(const text::ChatTemplate& format, const Chat& chat) {
   }
 }
 
+bool quotes(std::string_view source, std::string_view word) {
+  return source.find(fmt::format("'{}'", word)) != std::string_view::npos ||
+         source.find(fmt::format("\"{}\"", word)) != std::string_view::npos;
+}
+
+bool is_glimmers(const text::ReplyFormat& format) { return format.calls == text::CallFormat::kGlimmer; }
+
 }  // namespace
 
 ChatRenderer::ChatRenderer(std::string_view source, const text::ReplyFormat& format, const text::Tokenizer& tokenizer)
     : template_(source, tokenizer), format_(format), keeps_system_(keeps_later_system_messages()) {
   for (const char* effort : {"low", "medium", "high"}) efforts_[effort] = word_for_effort(effort);
+  // Some templates print whatever word they get, so a trial alone does not show that the model knows these.
+  std::string highest = efforts_["high"];
+  for (const std::string effort : {"xhigh", "max"}) {
+    const bool is_known = quotes(source, effort) || (is_glimmers(format) && effort == "xhigh");
+    if (is_known && word_for_effort(effort) == effort) highest = effort;
+    efforts_[effort] = highest;
+  }
 }
 
 /// Templates that do not refuse such a message may drop it, or move it to the start and so spoil the cached prefix.
 bool ChatRenderer::keeps_later_system_messages() const {
+  if (is_glimmers(format_)) return false;  // It would declare all the tools again in each.
   const std::string text = try_out(template_, {.messages = {{Role::kSystem, "Opening"},
                                                             {Role::kUser, "Question"},
                                                             {Role::kAssistant, "EarlierAnswer"},
@@ -68,11 +84,15 @@ std::string ChatRenderer::word_for_effort(const std::string& effort) const {
 text::MarkedText ChatRenderer::render(Chat chat) const {
   if (!keeps_system_) chat.messages = fold_system_messages(std::move(chat.messages));
   std::string& effort = chat.reasoning.effort;
+  // Glimmer cannot be told not to think.
+  if (is_glimmers(format_) && chat.reasoning.enabled == false && !chat.continues) effort = "low";
   if (const auto known = efforts_.find(effort); known != efforts_.end()) effort = known->second;
   nlohmann::ordered_json variables = template_variables(chat);
   if (!effort.empty()) variables.emplace("reasoning_strength", effort);
   text::adapt_conversation(variables, format_);
-  return template_.render(variables);
+  text::MarkedText prompt = template_.render(variables);
+  if (is_glimmers(format_) && chat.continues) prompt.append(text::kToUser);
+  return prompt;
 }
 
 }  // namespace moraine::server

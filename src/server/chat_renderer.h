@@ -17,8 +17,8 @@ class ChatRenderer {
   /// Fails if `source` does not parse.
   ChatRenderer(std::string_view source, const text::ReplyFormat& format, const text::Tokenizer& tokenizer);
 
-  /// The prompt up to where the answer starts, without a message that is continued. Throws `Error` if the template
-  /// refuses the conversation.
+  /// The prompt up to where the answer starts, without the text of a message that is continued. Throws `Error` if the
+  /// template refuses the conversation.
   text::MarkedText render(Chat chat) const;
 
  private:

@@ -5,8 +5,8 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 moraine_sanitize_unoptimised()
 moraine_layer(text
   SOURCES
-    bpe.cpp byte_alphabet.cpp chat_template.cpp detokenizer.cpp nfc.cpp pattern.cpp pre_tokenizer.cpp
-    special_tokens.cpp text_file.cpp token_list.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
+    bpe.cpp byte_alphabet.cpp chat_template.cpp detokenizer.cpp narrator.cpp nfc.cpp pattern.cpp
+    pre_tokenizer.cpp special_tokens.cpp text_file.cpp token_list.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
     jinja/access.cpp jinja/budget.cpp jinja/call.cpp jinja/cursor.cpp jinja/evaluator.cpp jinja/expression_parser.cpp
     jinja/filters.cpp jinja/format.cpp jinja/functions.cpp jinja/interpreter.cpp jinja/lexer.cpp jinja/methods.cpp
     jinja/operators.cpp jinja/parser.cpp jinja/print.cpp jinja/sequence_filters.cpp jinja/string_methods.cpp

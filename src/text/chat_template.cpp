@@ -4,9 +4,11 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "gguf/metadata.h"
 #include "text/jinja/template.h"
+#include "text/reply/call_syntax.h"
 
 namespace moraine::text {
 namespace {
@@ -81,10 +83,21 @@ Value to_variable(std::string_view name, const Json& json) {
   return messages;
 }
 
+Json with_reasoning_apart(const Message& message) {
+  const std::string_view text = trim(message.content);
+  const size_t close = text.find(kThinkClose);
+  const size_t start = text.starts_with(kThinkOpen) ? kThinkOpen.size() : 0;
+  return {{"role", message.role},
+          {"content", trim(text.substr(close + kThinkClose.size()))},
+          {"reasoning_content", trim(text.substr(start, close - start))}};
+}
+
 }  // namespace
 
 ChatTemplate::ChatTemplate(std::string_view source, Tokenizer tokenizer)
-    : template_(std::make_shared<jinja::Template>(source)), tokenizer_(std::move(tokenizer)) {}
+    : template_(std::make_shared<jinja::Template>(source)),
+      tokenizer_(std::move(tokenizer)),
+      reads_reasoning_(source.find("reasoning_content") != std::string_view::npos) {}
 
 ChatTemplate::ChatTemplate(const gguf::Metadata& metadata, Tokenizer tokenizer)
     : ChatTemplate(source_in(metadata), std::move(tokenizer)) {}
@@ -92,7 +105,10 @@ ChatTemplate::ChatTemplate(const gguf::Metadata& metadata, Tokenizer tokenizer)
 std::vector<Token> ChatTemplate::encode(std::span<const Message> messages, bool add_generation_prompt) const {
   Json variables{{"add_generation_prompt", add_generation_prompt}, {"messages", Json::array()}};
   for (const Message& message : messages) {
-    variables["messages"].push_back({{"role", message.role}, {"content", message.content}});
+    const bool has_reasoning = message.role == "assistant" && message.content.find(kThinkClose) != std::string::npos;
+    variables["messages"].push_back(has_reasoning && reads_reasoning_
+                                        ? with_reasoning_apart(message)
+                                        : Json{{"role", message.role}, {"content", message.content}});
   }
   return tokenizer_.encode(render(variables));
 }

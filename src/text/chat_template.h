@@ -31,7 +31,7 @@ class ChatTemplate {
   ChatTemplate(const gguf::Metadata& metadata, Tokenizer tokenizer);
 
   /// The whole prompt, to which no BOS should be added. With `add_generation_prompt` it ends where the assistant's
-  /// answer starts.
+  /// answer starts. What precedes `</think>` in an earlier answer is its reasoning, as a `Narrator` writes it.
   std::vector<Token> encode(std::span<const Message> messages, bool add_generation_prompt = true) const;
 
   /// `variables` is an object with `messages` and whatever else the template reads: `tools`, `enable_thinking` and so
@@ -43,6 +43,7 @@ class ChatTemplate {
  private:
   std::shared_ptr<const jinja::Template> template_;
   Tokenizer tokenizer_;
+  bool reads_reasoning_;
 };
 
 }  // namespace moraine::text

@@ -132,7 +132,7 @@ TEST(Parsing, Reasoning) {
   EXPECT_EQ(read(chat_completions(), R"("seed":1)"), R"([null,"",null])");
   EXPECT_EQ(read(chat_completions(), R"("reasoning_effort":"none")"), R"([false,"",null])");
   EXPECT_EQ(read(chat_completions(), R"("chat_template_kwargs":{"enable_thinking":false})"), R"([false,"",null])");
-  EXPECT_EQ(read(responses(), R"("reasoning":{"effort":"xhigh"},"thinking_budget_tokens":3)"), R"([true,"high",3])");
+  EXPECT_EQ(read(responses(), R"("reasoning":{"effort":"xhigh"},"thinking_budget_tokens":3)"), R"([true,"xhigh",3])");
   EXPECT_EQ(read(messages(), R"("seed":1)"), R"([false,"",null])");
   EXPECT_EQ(read(messages(), R"("thinking":{"type":"enabled","budget_tokens":9})"), R"([true,"",9])");
 }

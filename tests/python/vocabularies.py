@@ -55,7 +55,7 @@ def train(texts, pre_tokenizer, size):
     return tokenizer
 
 
-def write_vocabulary(path, tokenizer, pre, add_bos=False):
+def write_vocabulary(path, tokenizer, pre, add_bos=False, bos=0, eos=2):
     """Writes a GGUF file that holds nothing but a tokenizer."""
     description = json.loads(tokenizer.to_str())
     types = {token["id"]: 3 if token["special"] else 4 for token in description["added_tokens"]}
@@ -66,8 +66,8 @@ def write_vocabulary(path, tokenizer, pre, add_bos=False):
     writer.add_token_list([tokenizer.id_to_token(i) for i in ids])
     writer.add_token_types([types.get(i, 1) for i in ids])
     writer.add_token_merges([" ".join(pair) for pair in description["model"]["merges"]])
-    writer.add_bos_token_id(0)
-    writer.add_eos_token_id(2)
+    writer.add_bos_token_id(bos)
+    writer.add_eos_token_id(eos)
     writer.add_add_bos_token(add_bos)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -212,6 +212,17 @@ TEST_F(Chat, DropsNullFieldsAndKnowsTheNamesOfReasoning) {
   EXPECT_EQ(chat.render(variables).view(), "aa");
 }
 
+TEST_F(Chat, TakesReasoningOutOfAnEarlierAnswerIfTheTemplateReadsIt) {
+  const std::vector<Message> messages{
+      {"user", "a</think>b"}, {"assistant", "<think>\nc\n</think>\n\nd"}, {"assistant", "e</think>f"}};
+  const auto render = [&](const std::string& each) {
+    return tokenizer_.decode(
+        ChatTemplate("{% for m in messages %}" + each + "{% endfor %}", tokenizer_).encode(messages));
+  };
+  EXPECT_EQ(render("({{ m.reasoning_content }}|{{ m.content }})"), "(|a</think>b)(c|d)(e|f)");
+  EXPECT_EQ(render("{{ m.content }}"), messages[0].content + messages[1].content + messages[2].content);
+}
+
 TEST_F(Chat, RefusesWhatIsNoConversation) {
   const ChatTemplate chat(kChatMl, tokenizer_);
   const auto error_for = [&](const std::string& json) { return error_of([&] { chat.render(Json::parse(json)); }); };

@@ -194,7 +194,6 @@ std::string read_effort(const Field& effort) {
   std::string level = effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
   if (level == "none") return "";
   if (level == "minimal") return "low";
-  if (level == "xhigh" || level == "max") return "high";
   return level;
 }
 

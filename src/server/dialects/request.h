@@ -46,7 +46,7 @@ struct ToolChoice {
 
 struct Reasoning {
   std::optional<bool> enabled;  ///< Unset leaves it to the model's template.
-  std::string effort;           ///< Empty, `low`, `medium` or `high`.
+  std::string effort;           ///< Empty, `low`, `medium`, `high`, `xhigh` or `max`.
   std::optional<int> budget;    ///< After so many tokens of thought, the thought is closed.
 };
 

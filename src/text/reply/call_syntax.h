@@ -16,6 +16,7 @@ inline constexpr std::string_view kThinkClose = "</think>";
 inline constexpr std::string_view kMessageStart = "<|start|>";
 inline constexpr std::string_view kHeaderClose = "<|message|>";
 inline constexpr std::string_view kMessageClose = "<|eom|>";
+inline constexpr std::string_view kToUser = " to=user<|message|>";
 inline constexpr std::string_view kNextMessage = "<|eom|><|start|>assistant";
 
 /// The marks of a call. A block holds either JSON, or an element for each call with one in it for each argument.

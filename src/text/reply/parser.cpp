@@ -71,7 +71,7 @@ class ReplyParser::Machine {
 
   std::string end_of_reasoning() const {
     if (!has_messages_) return "\n" + std::string(kThinkClose) + "\n\n";
-    return std::string(kNextMessage) + (has_tools_ ? "" : " to=user" + std::string(kHeaderClose));
+    return std::string(kNextMessage) + std::string(has_tools_ ? "" : kToUser);
   }
 
   State state = State::kContent;
