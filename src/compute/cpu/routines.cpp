@@ -28,9 +28,14 @@ struct Soloist {
   }
 
   template <class Value>
+  void fill(float* to, int count, Value value) const {
+    each(count, [&](int i) { to[i] = value(i); });
+  }
+
+  template <class Value>
   void write(const Operand& out, int row, int first, int count, Value value) const {
     float* to = out.values.row(row) + first;
-    each(count, [&](int i) { to[i] = value(i); });
+    fill(to, count, value);
     if (out.codes == nullptr) return;
     kernels.round(to, count / quant::kGroupValues, out.codes_of(row) + first,
                   out.scales_of(row) + first / quant::kGroupValues);

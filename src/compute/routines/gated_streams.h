@@ -49,15 +49,21 @@ struct BlendStreams {
   MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
     const int width = out.width();
     const Strip strip(part, width);
-    float* sums = out.values.row(row) + strip.first;
-    team.each(strip.count, [&](int i) { sums[i] = 0; });
-    for (int first = strip.first; first < streams.width; first += width) {
-      const float* values = streams.row(row) + first;
-      const float* gate = gates.row(row) + first;
-      team.each(strip.count, [&](int i) { sums[i] = fmaf(quant::sigmoid(gate[i]), values[i], sums[i]); });
-    }
-    const float share = static_cast<float>(width) / static_cast<float>(streams.width);
-    team.write(out, row, strip.first, strip.count, [&](int i) { return sums[i] * share; });
+    const float* values = streams.row(row) + strip.first;
+    const float* gate = gates.row(row) + strip.first;
+    const auto blend = [&](int count) {
+      team.write(out, row, strip.first, strip.count, [&](int i) {
+        float sum = 0;
+        MORAINE_UNROLL_BY(4)
+        for (int stream = 0; stream < count; ++stream)
+          sum = fmaf(quant::sigmoid(gate[stream * width + i]), values[stream * width + i], sum);
+        return sum / static_cast<float>(count);
+      });
+    };
+    // With the usual count as a constant, a CPU's compiler can use vectors.
+    constexpr int kUsual = 4;
+    if (!MORAINE_ON_GPU && streams.width == kUsual * width) return blend(kUsual);
+    blend(streams.width / width);
   }
 };
 
@@ -73,7 +79,7 @@ struct WriteStreams {
     const float strength = 2 * quant::sigmoid(strengths.row(row)[stream]);
     const float* from = result.row(row);
     float* to = streams.row(row) + stream * result.width;
-    team.each(result.width, [&](int i) { to[i] = fmaf(strength, from[i], to[i]); });
+    team.fill(to, result.width, [&](int i) { return fmaf(strength, from[i], to[i]); });
   }
 };
 

@@ -33,7 +33,7 @@ struct AddNormalised {
     const float* from = in.row(row);
     float* to = residual.row(row);
     const float inverse = inverse_rms_of(team, from, in.width, epsilon);
-    team.each(in.width, [&](int i) { to[i] = fmaf(from[i] * inverse, weight[i], to[i]); });
+    team.fill(to, in.width, [&](int i) { return fmaf(from[i] * inverse, weight[i], to[i]); });
   }
 };
 

@@ -10,6 +10,7 @@
 //
 //   each(count, visit)                         visit(i) for every i below `count`
 //   sum(count, term)                           the sum of term(i), in an order that depends on the sizes alone
+//   fill(to, count, value)                     to[i] = value(i), faster than by `each`
 //   write(operand, row, first, count, value)   column first + i becomes value(i); both numbers are whole groups
 //   sync()                                     what the team has stored so far can then be read at any i
 //

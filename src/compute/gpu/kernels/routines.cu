@@ -10,6 +10,8 @@ namespace moraine::gpu {
 namespace {
 
 constexpr int kMostThreads = 512;
+/// A thread asks for so many values before it uses one, since a step's time goes on waiting for memory.
+constexpr int kInFlight = 5;
 
 struct Crew {
   float* warp_sums;  ///< In shared memory.
@@ -24,7 +26,7 @@ struct Crew {
   template <class Term>
   MORAINE_DEVICE float sum(int count, Term term) const {
     float own = 0;
-    each(count, [&](int i) { own += term(i); });
+    in_batches(count, term, [&](int /*i*/, float value) { own += value; });
     own = sum_lanes(own);
     if (size() == kLanes) return own;
     sync();  // The sum before may still be read.
@@ -35,11 +37,32 @@ struct Crew {
 
   template <class Value>
   MORAINE_DEVICE void write(const compute::Operand& out, int row, int first, int count, Value value) const {
-    for (int i = thread(); i - lane() < count; i += size())
-      store_operand<1>(out, row, first + i, {i < count ? value(i) : 0.0F});
+    in_batches(count, value, [&](int i, float result) { store_operand<1>(out, row, first + i, {result}); });
+  }
+
+  template <class Value>
+  MORAINE_DEVICE void fill(float* to, int count, Value value) const {
+    in_batches(count, value, [&](int i, float result) {
+      if (i < count) to[i] = result;
+    });
   }
 
   MORAINE_DEVICE void sync() const { __syncthreads(); }
+
+ private:
+  /// Whole warps call `use(i, value(i))`, with 0 for the value past the end.
+  template <class Value, class Use>
+  MORAINE_DEVICE static void in_batches(int count, Value value, Use use) {
+    for (int first = thread(); first - lane() < count; first += kInFlight * size()) {
+      float values[kInFlight];
+      MORAINE_UNROLL
+      for (int k = 0; k < kInFlight; ++k) values[k] = first + k * size() < count ? value(first + k * size()) : 0.0F;
+      MORAINE_UNROLL
+      for (int k = 0; k < kInFlight; ++k) {
+        if (first + k * size() - lane() < count) use(first + k * size(), values[k]);
+      }
+    }
+  }
 };
 
 template <class Work>
