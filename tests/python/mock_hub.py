@@ -1,5 +1,6 @@
 """A Hugging Face of our own on the loopback interface, which can misbehave."""
 
+import contextlib
 import hashlib
 import json
 import threading
@@ -67,7 +68,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(tamper(body))
+            with contextlib.suppress(ConnectionError):  # A client may hang up once it has seen enough.
+                self.wfile.write(tamper(body))
 
     def log_message(self, *_):
         pass
