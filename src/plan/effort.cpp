@@ -67,7 +67,8 @@ Effort Worker::decode(int tokens) const {
   if (gpu == nullptr) return {.serial = tokens * bytes / (kCpuDecodeShare * cpu.bytes), .picked = tokens * picked};
 
   const GpuProfile& card = gpu->profile;
-  const double in_and_out = sizeof(float) * (model.width + (range.is_last ? model.vocabulary : model.width));
+  const double in_and_out =
+      sizeof(float) * (model.row_width() + (range.is_last ? model.vocabulary : model.row_width()));
   double seconds = (kStepOperations + range.count * kLayerOperations) * card.operation_seconds +
                    bytes / card.speed.bytes + in_and_out / card.link_rate;
   if (stage.mode == Mode::kResident) return {.serial = tokens * seconds};
@@ -102,7 +103,7 @@ Effort Worker::read(int rows) const {
       const double rate = card.link_rate + (chunk <= kMaxSharedRows ? cpu.bytes / 2 * std::min(1.0, 64.0 / chunk) : 0);
       seconds = together(seconds, touched * (1 - cached_share(*this, chunk)) / rate);
     }
-    const double row_bytes = sizeof(float) * rows * static_cast<double>(problem.model.width);
+    const double row_bytes = sizeof(float) * rows * static_cast<double>(problem.model.row_width());
     const double between_stages = row_bytes / std::min(card.link_rate, kUnpinnedRate);
     crossing = (range.first == 0 ? row_bytes / card.link_rate : between_stages) + (range.is_last ? 0 : between_stages);
   }

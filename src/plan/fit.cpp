@@ -36,7 +36,7 @@ int context_in(uint64_t bytes, const LayerSizes& sizes, int most) {
 }
 
 uint64_t step_buffer_bytes(const ModelSizes& model, const Range& range) {
-  return sizeof(float) * kMaxStepRows * (model.width + (range.is_last ? model.vocabulary : 0)) + 2 * kKiB;
+  return sizeof(float) * kMaxStepRows * (model.row_width() + (range.is_last ? model.vocabulary : 0)) + 2 * kKiB;
 }
 
 /// What the device holds however short the sequence is, and outside prompts.
@@ -149,7 +149,7 @@ std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range&
                   .chunk = std::min(chunk, problem.window()),
                   .expert_bytes = range.sizes.expert_bytes}};
       // A prompt's rows wait in RAM between the stages.
-      if (range.first > 0 && range.is_last) fit.ram.fixed = sizeof(float) * problem.window() * model.width;
+      if (range.first > 0 && range.is_last) fit.ram.fixed = sizeof(float) * problem.window() * model.row_width();
       if (mode != Mode::kResident) {
         fit.ram.least = least_for_experts(model, range, mode);
         fit.ram.experts = range.sizes.expert_bytes;

@@ -23,6 +23,19 @@ uint64_t usable_ram(const Machine& machine) {
   return machine.available_ram - std::min(machine.available_ram / 16, 4 * kGiB);
 }
 
+/// For a `--split` by which a device begins with the layer `first`.
+void check_cut(const ModelSizes& model, int first) {
+  const auto is_joined = [&](int layer) { return layer < model.layer_count() && model.layers[layer].joined; };
+  if (!is_joined(first)) return;
+  int start = first;
+  int end = first;
+  while (is_joined(start)) --start;
+  while (is_joined(end)) ++end;
+  fail<UsageError>(
+      "--split cuts the model before layer {}, but layers {} to {} share their cache and must stay together.", first,
+      start, end - 1);
+}
+
 /// The CPU's shares of the layers to try, in turn.
 std::vector<CpuShare> cpu_shares(const ModelSizes& model, const Limits& limits, bool has_gpu) {
   const int layers = model.layer_count();
@@ -30,6 +43,8 @@ std::vector<CpuShare> cpu_shares(const ModelSizes& model, const Limits& limits, 
     const int64_t given = std::accumulate(limits.split.begin(), limits.split.end(), int64_t{0});
     if (given > layers) fail<UsageError>("--split gives out {} layers, but the model has {}.", given, layers);
     const int rest = layers - static_cast<int>(given);
+    int first = rest;
+    for (const int count : limits.split) check_cut(model, std::exchange(first, first + count));
     return {{rest, rest}};
   }
   if (!has_gpu || (!limits.gpus && limits.vram.empty())) return {{0, layers}};

@@ -61,6 +61,7 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
   for (int first = 0; first < layers; ++first) {
     if (fronts[first].layouts().empty()) continue;
     for (int count = std::max(least, 1); count <= std::min(most, layers - first); ++count) {
+      if (first + count < layers && problem.model.layers[first + count].joined) continue;
       const Range range(problem.model, first, count);
       for (const Fit& fit : fits(problem, gpu, range)) {
         const Effort turn = Worker{problem, gpu, range, fit.stage}.turn();

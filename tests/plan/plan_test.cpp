@@ -150,6 +150,19 @@ TEST(Plan, ASplitIsObeyed) {
   EXPECT_LE(plan.stages[1].arena_bytes, 40 * kGiB);
 }
 
+TEST(Plan, JoinedLayersStayOnOneDevice) {
+  ModelSizes model = coder();
+  for (int layer = 0; layer < model.layer_count(); ++layer) model.layers[layer].joined = layer % 16 != 0;
+  const Machine machine = {.available_ram = 120 * kGiB, .gpus = {card(32 * kGiB, 1e9), card(24 * kGiB, 1e9)}};
+  ASSERT_NE(make_plan(machine, coder(), {}).stages.at(1).first_layer % 16, 0);
+  const Plan plan = make_plan(machine, model, {});
+  ASSERT_GT(plan.stages.size(), 1);
+  for (const Stage& stage : plan.stages) EXPECT_EQ(stage.first_layer % 16, 0);
+
+  EXPECT_EQ(make_plan(machine, model, {.split = {16, 16}}).stages.size(), 3);
+  EXPECT_THAT(error_of([&] { make_plan(machine, model, {.split = {20, 28}}); }), HasSubstr("layers 16 to 31"));
+}
+
 TEST(Plan, WrongLimitsAreNamed) {
   const auto refusal = [](const Limits& limits) {
     return error_of([&] { make_plan(large_machine(), coder(), limits); });
