@@ -11,10 +11,11 @@ struct Known {
   LoadArchitecture load;
 };
 
-constexpr Known kArchitectures[] = {
-    {"granitemoe", load_granitemoe}, {"llama", load_llama},         {"muse-glimmer", load_muse_glimmer},
-    {"qwen3", load_qwen3},           {"qwen35", load_qwen35},       {"qwen35moe", load_qwen35moe},
-    {"qwen3moe", load_qwen3moe},     {"qwen3next", load_qwen3next}, {"qwen4exp", load_qwen4exp}};
+constexpr Known kArchitectures[] = {{"deepseek41", load_deepseek41}, {"granitemoe", load_granitemoe},
+                                    {"llama", load_llama},           {"muse-glimmer", load_muse_glimmer},
+                                    {"qwen3", load_qwen3},           {"qwen35", load_qwen35},
+                                    {"qwen35moe", load_qwen35moe},   {"qwen3moe", load_qwen3moe},
+                                    {"qwen3next", load_qwen3next},   {"qwen4exp", load_qwen4exp}};
 
 }  // namespace
 

@@ -13,6 +13,7 @@ using LoadArchitecture = std::unique_ptr<Architecture> (*)(Loader&);
 LoadArchitecture find_architecture(const std::string& name);
 
 // Each is defined in the file of its name.
+std::unique_ptr<Architecture> load_deepseek41(Loader& loader);
 std::unique_ptr<Architecture> load_granitemoe(Loader& loader);
 std::unique_ptr<Architecture> load_llama(Loader& loader);
 std::unique_ptr<Architecture> load_muse_glimmer(Loader& loader);

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/units.h"
+#include "compute/check/latent_samples.h"
 #include "compute/check/samples.h"
 #include "compute/check/sparse_samples.h"
 #include "compute/cpu/cpu.h"
@@ -25,6 +26,7 @@ class Comparison {
     begin("Norms");
     compare("Rows of 576", kFloats, [](Workbench& bench) { return normalise(bench, 576); });
     compare("Streams of 576", kFloats, [](Workbench& bench) { return gate_streams(bench, 576); });
+    compare("Mixed streams of 64", kFloats, [](Workbench& bench) { return mix_streams(bench, 1, 64); });
     products("Products in a step", 2);
     products("Products in a prompt", full_ ? 67 : 20);
     experts();
@@ -77,6 +79,11 @@ class Comparison {
       attention.kv_type = KvType::Q8;
       compare(fmt::format("Quantised heads of {}", attention.head_size), kHalves,
               [&](Workbench& bench) { return attend(bench, attention, pieces); });
+    }
+    for (const bool full_precision : {false, true}) {
+      const LatentSizes sizes = {2, 512, full_ ? 40 : 4, full_ ? 40 : 4, full_precision};
+      compare("Latents of 512", full_precision ? kFloats : kHalves,
+              [&](Workbench& bench) { return attend_latent(bench, sizes, {{1, true}, {1, false}}, 90); });
     }
   }
 

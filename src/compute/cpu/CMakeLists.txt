@@ -1,6 +1,6 @@
 moraine_layer(cpu
-  SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp products.cpp routines.cpp rows.cpp selection.cpp thread_pool.cpp
-          kernels/scalar.cpp kernels/avx2.cpp kernels/avx512.cpp
+  SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp latent_attention.cpp products.cpp routines.cpp rows.cpp
+          selection.cpp thread_pool.cpp kernels/scalar.cpp kernels/avx2.cpp kernels/avx512.cpp
   USES moraine_compute
   PRIVATE moraine_topology)
 

@@ -11,6 +11,7 @@
 #include "compute/cpu/attention.h"
 #include "compute/cpu/context.h"
 #include "compute/cpu/delta_net.h"
+#include "compute/cpu/latent_attention.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/routines.h"
 #include "compute/cpu/rows.h"
@@ -93,8 +94,8 @@ class CpuDevice final : public Cpu {
   void project(Operand in, std::span<const Projection> projections) override {
     cpu::project(context_, in, projections);
   }
-  void project_groups(Operand /*in*/, const Matrix& /*weights*/, Rows /*out*/) override {
-    fail("Grouped products are not supported.");
+  void project_groups(Operand in, const Matrix& weights, Rows out) override {
+    cpu::project_groups(context_, in, in.width() / weights.in, {weights, {out}});
   }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     cpu::feed_forward(context_, in, weights, target);
@@ -104,8 +105,8 @@ class CpuDevice final : public Cpu {
   void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) override {
     cpu::attend(context_, batch, attention, in, out);
   }
-  void attend_latent(const Batch& /*batch*/, const LatentAttention& /*attention*/) override {
-    fail("Latent attention is not supported.");
+  void attend_latent(const Batch& batch, const LatentAttention& attention) override {
+    cpu::attend_latent(context_, batch, attention);
   }
   void select(const Batch& batch, const Indexer& indexer) override { cpu::select(context_, batch, indexer); }
   void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) override {

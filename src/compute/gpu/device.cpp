@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "base/error.h"
 #include "compute/gpu/multiply.h"
 #include "compute/gpu/pinned.h"
 #include "compute/gpu/recording.h"
@@ -117,8 +116,8 @@ class GpuDevice final : public Gpu {
     gpu::normalise(queue_, in, weight, epsilon, out);
   }
   void project(Operand in, std::span<const Projection> projections) override { gpu::project(queue_, in, projections); }
-  void project_groups(Operand /*in*/, const Matrix& /*weights*/, Rows /*out*/) override {
-    fail("Grouped products are not supported.");
+  void project_groups(Operand in, const Matrix& weights, Rows out) override {
+    gpu::project_groups(queue_, in, in.width() / weights.in, {weights, {out}});
   }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     const Scratch::Scope scope(scratch_);
@@ -142,8 +141,9 @@ class GpuDevice final : public Gpu {
     const Scratch::Scope scope(scratch_);
     gpu::attend(queue_, scratch_, batch, attention, in, out);
   }
-  void attend_latent(const Batch& /*batch*/, const LatentAttention& /*attention*/) override {
-    fail("Latent attention is not supported.");
+  void attend_latent(const Batch& batch, const LatentAttention& attention) override {
+    const Scratch::Scope scope(scratch_);
+    gpu::attend_latent(queue_, scratch_, batch, attention);
   }
   void select(const Batch& batch, const Indexer& indexer) override {
     const Scratch::Scope scope(scratch_);

@@ -4,6 +4,8 @@
 
 #include "compute/routines/block_index.h"
 #include "compute/routines/gated_streams.h"
+#include "compute/routines/latents.h"
+#include "compute/routines/mixed_streams.h"
 #include "compute/routines/ngram_memory.h"
 #include "compute/routines/plain.h"
 #include "compute/routines/trail.h"
@@ -15,10 +17,12 @@ struct Routine {
   template <class Work>
   Routine(const Work& given) : work(given) {}
 
-  std::variant<Round, AddNormalised, Cap, Remember,                 // plain.h, trail.h
-               NormaliseStreams, Silu, BlendStreams, WriteStreams,  // gated_streams.h
-               AdmitValue, AddConvolved,                            // ngram_memory.h
-               PlaceQueries, PoolKeys                               // block_index.h
+  std::variant<Round, AddNormalised, Cap, Remember,                      // plain.h, trail.h
+               NormaliseStreams, Silu, BlendStreams, WriteStreams,       // gated_streams.h
+               AdmitValue, AddConvolved,                                 // ngram_memory.h
+               ReadStreams, MixStreams, AdmitEngram,                     // mixed_streams.h
+               PrepareLatents, TurnHeads, PoolLatents, StoreCompressed,  // latents.h
+               PlaceQueries, PoolKeys                                    // block_index.h
                >
       work;
 };

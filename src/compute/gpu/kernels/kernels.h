@@ -27,6 +27,8 @@ void multiply_float_tiles(const Queue& queue, Products products);
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
             const compute::Attention& attention, const compute::AttentionInput& in, compute::Operand out);
+void attend_latent(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
+                   const compute::LatentAttention& attention);
 void select(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
             const compute::Indexer& indexer);
 /// If a prompt's pages may lie in RAM, copies `bytes` at `offset` of each to scratch memory, and returns the batch and

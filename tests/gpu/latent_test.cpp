@@ -1,0 +1,58 @@
+#include "compute/check/latent_samples.h"
+#include "gpu/workbench.h"
+
+namespace moraine::compute {
+namespace {
+
+using namespace samples;
+using Latents = GpuTest;
+ON_EVERY_GPU(Latents);
+ON_EMULATED_WMMA(Latents);
+
+TEST_P(Latents, TilesMatchTheCpu) {
+  // From the sequence's start; with a second, incomplete tile of heads; with several incomplete spans of either kind.
+  for (const auto& [sizes, start] :
+       {std::pair{LatentSizes{2, 512, 3, 2}, 0}, {{17, 512, 5, 0}, 40}, {{3, 512, 35, 37}, 126}}) {
+    const auto run = [&, sizes = sizes, start = start](Workbench& bench) {
+      return attend_latent(bench, sizes, {{3, true}, {2, false}}, start);
+    };
+    EXPECT_LT(error_from_cpu(run), 1e-3) << sizes.heads << " heads";
+  }
+}
+
+TEST_P(Latents, PlainArithmeticMatchesTheCpu) {
+  // The last has more spans than a step has strands.
+  for (const LatentSizes& sizes : {LatentSizes{2, 512, 35, 37, true}, {3, 72, 4, 5}, {1, 32, 70, 1100, true}}) {
+    const auto run = [&](Workbench& bench) {
+      return attend_latent(bench, sizes, {{2, true}, {2, false}}, 2 * sizes.budget);
+    };
+    EXPECT_LT(error_from_cpu(run), 1e-5) << sizes.size;
+  }
+}
+
+TEST_P(Latents, ARowDoesNotDependOnItsBatchOrOnWherePagesLie) {
+  LatentSizes sizes = {2, 512, 3, 4};
+  Workbench whole(*gpu);
+  const std::vector<float> expected = attend_latent(whole, sizes, {{4, true}, {2, false}}, 62);
+  sizes.has_far_pages = true;
+  Workbench cut(*gpu);
+  EXPECT_TRUE(same_floats(attend_latent(cut, sizes, {{1, true}, {3, true}, {1, false}, {1, false}}, 62), expected));
+}
+
+TEST_P(Latents, ThePublishedSizesMatchTheCpu) {
+  if (!GetParam().starts_with("Card")) GTEST_SKIP() << "The emulator would take minutes.";
+  const auto run = [](Workbench& bench) {
+    return attend_latent(bench, {64, 512, 128, 512}, {{20, true}, {16, false}}, 3000);
+  };
+  EXPECT_LT(error_from_cpu(run), 1e-3);
+}
+
+TEST_P(Latents, HyperConnectionsMatchTheCpu) {
+  for (const auto& [rows, width] : {std::pair{1, 576}, {17, 64}}) {
+    const auto run = [rows = rows, width = width](Workbench& bench) { return mix_streams(bench, rows, width); };
+    EXPECT_LT(error_from_cpu(run), 1e-5) << rows << " rows";
+  }
+}
+
+}  // namespace
+}  // namespace moraine::compute
