@@ -1,10 +1,17 @@
 """Stand-ins, as llama.cpp sees them."""
 
+import ctypes
+import json
+import re
 import shutil
+import struct
+from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
+from logits import relative_errors, run_with_logits
+from test_architectures import llama_cpp_logits
 
 llama_cpp = pytest.importorskip("llama_cpp")
 
@@ -43,7 +50,7 @@ def test_each_token_predicts_the_next(moraine, tmp_path, name, routing, kind, sh
 
 def write(moraine, folder, name, kind, *options):
     """Returns the first file, with the others named as llama.cpp needs them."""
-    path = moraine("standin", name, folder / "m.gguf", "--type", kind, *options).stdout.strip()
+    path = Path(moraine("standin", name, folder / "m.gguf", "--type", kind, *options).stdout.strip())
     for table in folder.glob("m-Engram-*"):
         table.rename(folder / "m-00006-of-00006.gguf")
     return path
@@ -74,6 +81,63 @@ def test_raw_has_no_chain_and_logits_of_a_usual_size(moraine, tmp_path, name):
     logits = logits_of(write(moraine, tmp_path, name, "Q4_0", "--routing", "raw"))
     assert np.mean(logits.argmax(axis=1) == (TOKENS + 1) % VOCABULARY) < 0.1
     assert logits.std() == pytest.approx(3, rel=0.1)
+
+
+def exact_logits(path, tokens):
+    return llama_cpp_logits(llama_cpp, path, tokens, type_k=llama_cpp.GGML_TYPE_F32, type_v=llama_cpp.GGML_TYPE_F32)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("flash-next", []), ("flash-next", ["--merged"]), ("glimmer", []), ("deepseek-v4.1", [])]
+)
+def test_floats_give_the_logits_of_llama_cpp(moraine, gpus, tmp_path, name, options):
+    path = write(moraine, tmp_path, name, "F32", "--routing", "raw", *options)
+    tokens, ours = run_with_logits(moraine, path, VOCABULARY, tmp_path, "--gpus", gpus, "--kv", "f32")
+    errors = relative_errors(ours, exact_logits(path, tokens))
+    print(f"largest relative error {errors.max():.1e}")
+    assert errors.max() < 1e-3, f"at position {errors.argmax()}"
+
+
+def remove_choices(path, experts):
+    """Makes every token use all experts and see all positions. Rounding flips such choices, and by the luck of the seed
+    that can double either program's error."""
+    data = path.read_bytes()
+    for key, value in {b"expert_used_count": experts, b"indexer.top_k": 256, b"candidate_top_k_blocks": 64}.items():
+        if found := re.search(key + struct.pack("<I", gguf.GGUFValueType.UINT32), data):
+            data = data[: found.end()] + struct.pack("<I", value) + data[found.end() + 4 :]
+    path.write_bytes(data)
+
+
+def as_floats(source, path):
+    """Through llama.cpp, since the gguf package lacks Q2_0."""
+    settings = llama_cpp.llama_model_quantize_default_params()
+    settings.ftype, settings.allow_requantize, settings.nthread = llama_cpp.LLAMA_FTYPE_ALL_F32, True, 1
+    assert llama_cpp.llama_model_quantize(bytes(source), bytes(path), ctypes.byref(settings)) == 0
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [
+        ("flash-next", "Q2_0", []),
+        ("flash-next", "IQ3_S", []),
+        ("flash-next", "UD-Q4_K_XL", ["--merged"]),
+        ("flash-next", "NVFP4", []),
+        ("glimmer", "Q4_K_M", []),
+        ("deepseek-v4.1", "IQ2_XXS", ["--layers", 4]),
+        ("deepseek-v4.1", "MXFP4", ["--layers", 4]),
+    ],
+)
+def test_published_types_are_as_exact_as_in_llama_cpp(moraine, gpus, tmp_path, name, kind, options):
+    """Both programs round activations to 8 bits, so the yardstick is llama.cpp on the same weights as floats."""
+    path = write(moraine, tmp_path, name, kind, "--routing", "raw", *options)
+    remove_choices(path, experts=22)
+    tokens, ours = run_with_logits(moraine, path, VOCABULARY, tmp_path, "--gpus", gpus)
+    exact = exact_logits(as_floats(path, tmp_path / "floats.gguf"), tokens)
+    our_error = relative_errors(ours, exact).mean()
+    their_error = relative_errors(llama_cpp_logits(llama_cpp, path, tokens), exact).mean()
+    print(f"mean error {our_error:.4f}, llama.cpp {their_error:.4f}")
+    assert our_error < min(1.25 * their_error, 0.03)
 
 
 @pytest.mark.parametrize(
@@ -114,3 +178,29 @@ def test_a_small_disk_is_refused_at_once(moraine, tmp_path):
     options = ["--size", "full", "--type", "F32", "--layers", 128]
     assert "is free" in moraine("standin", "deepseek-v4.1", tmp_path / "m.gguf", *options, status=1, timeout=20).stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "pre_tokenizer", "start", "stop"),
+    [
+        ("flash-next", "qwen35", 988, "<|endoftext|>"),
+        ("glimmer", "llama4", 994, "<|eot|>"),  # On the way lies <|eom|>, which only ends a message.
+        ("deepseek-v4.1", "joyai-llm", 998, "<｜end▁of▁sentence｜>"),
+    ],
+)
+def test_the_chain_ends_at_a_stop_token(moraine, gpus, tmp_path, name, pre_tokenizer, start, stop):
+    path = write(moraine, tmp_path, name, "Q4_0")
+    fields = gguf.GGUFReader(path).fields
+    assert fields["tokenizer.ggml.pre"].contents() == pre_tokenizer
+    options = ["-n", 9, "--temp", 0, "--json", "--gpus", gpus]
+    tokens = json.loads(moraine("run", path, "--ids", start, *options).stdout)["tokens"]
+    assert fields["tokenizer.ggml.tokens"].contents(tokens[-1]) == stop
+    assert json.loads(moraine("run", path, "-p", "Hello", *options).stdout)["tokens"]
+
+
+@pytest.mark.parametrize("kind", ["IQ1_M", "UD-Q8_K_XL"])
+def test_deepseek_runs_from_its_shards_as_they_are(moraine, gpus, tmp_path, kind):
+    """llama.cpp can read neither a table under its own name nor one in MXFP8."""
+    path = moraine("standin", "deepseek-v4.1", tmp_path / "m.gguf", "--type", kind, "--layers", 4).stdout.strip()
+    result = moraine("run", path, "--ids", "500,501", "-n", 20, "--temp", 0, "--json", "--gpus", gpus)
+    assert json.loads(result.stdout)["tokens"] == list(range(502, 522))
