@@ -9,8 +9,14 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "bench/cells/provenance.h"
+#include "engine/generation.h"
 
 namespace moraine::bench {
+namespace {
+
+constexpr engine::Sampling kGreedy{.temperature = 0};
+
+}  // namespace
 
 std::string Test::name() const {
   std::string name = fmt::format("{}{}", kind == Kind::kPrompt ? "pp" : "tg", tokens);
@@ -27,7 +33,7 @@ Workload Test::workload(int repetitions) const {
           .repetitions = repetitions};
 }
 
-Measurer::Measurer(engine::Engine& engine) : engine_(engine), greedy_({.temperature = 0}) {}
+Measurer::Measurer(engine::Engine& engine) : engine_(engine) {}
 
 void Measurer::warm_up(const Test& test) {
   measure({test.kind, std::min(std::max(kWarmUpTokens / test.streams, 1), engine_.context()), 0, test.streams});
@@ -36,35 +42,25 @@ void Measurer::warm_up(const Test& test) {
 Sample Measurer::measure(const Test& test) {
   while (std::ssize(sequences_) < test.streams) sequences_.push_back(engine_.new_sequence());
   for (engine::Sequence& sequence : sequences_) sequence.clear();
-  std::vector<text::Token> ids, first_ids(test.streams), tokens(test.streams), outputs;
+  std::vector<text::Token> ids, first_ids;
+  std::vector<engine::Task> tasks;
+  std::vector<Request> requests(test.streams);
   for (int stream = 0; stream < test.streams; ++stream) {
     ids = take_ids(test.depth + test.tokens);
     engine_.evaluator().read(sequences_[stream], std::span(ids).first(test.depth));
-    first_ids[stream] = ids.front();
-    tokens[stream] = ids[test.depth];
+    requests[stream].first_id = first_ids.emplace_back(ids.front());
+    tasks.push_back({{ids.begin(), ids.begin() + test.depth + 1}, test.tokens, kGreedy});
   }
   engine_.evaluator().take_counters();
 
-  Request request;
-  const Stopwatch stopwatch;
-  if (test.kind == Test::Kind::kPrompt) {
-    outputs = {read(std::span(ids).last(test.tokens))};
-    request.read_tokens = test.tokens;
-    request.first_token = request.last_token = stopwatch.seconds();
-  } else {
-    for (; request.decoded_tokens < test.tokens; ++request.decoded_tokens) {
-      step(tokens);
-      const double previous = std::exchange(request.last_token, stopwatch.seconds());
-      request.gaps_us.push_back(std::llround(1e6 * (request.last_token - previous)));
-      outputs.insert(outputs.end(), tokens.begin(), tokens.end());
-    }
-  }
+  const std::vector<text::Token> outputs = test.kind == Test::Kind::kPrompt
+                                               ? read(std::span(ids).last(test.tokens), requests.front())
+                                               : decode(tasks, requests);
 
   const experts::Counters picks = engine_.evaluator().take_counters();
   const auto hash = [](const auto& list) { return short_hash(fmt::format("{}", fmt::join(list, ","))); };
-  Repetition repetition{{}, picks, hash(first_ids), hash(outputs)};
-  for (const text::Token id : first_ids) repetition.requests.emplace_back(request).first_id = id;
-  return {first_ids.front(), std::llround(1e9 * request.last_token), picks, repetition};
+  const double seconds = std::ranges::max(requests, {}, &Request::last_token).last_token;
+  return {first_ids.front(), std::llround(1e9 * seconds), picks, {requests, picks, hash(first_ids), hash(outputs)}};
 }
 
 std::vector<text::Token> Measurer::take_ids(int count) {
@@ -78,25 +74,56 @@ std::vector<text::Token> Measurer::take_ids(int count) {
   return ids;
 }
 
-text::Token Measurer::read(std::span<const text::Token> ids) {
+std::vector<text::Token> Measurer::read(std::span<const text::Token> ids, Request& request) {
   engine::Sequence& sequence = sequences_.front();
   text::Token next = 0;
   const auto choose = [&](engine::Logits logits) {
-    next = greedy_.choose(engine::row_of(logits, 0), sequence.tokens());
+    next = engine::Sampler(kGreedy).choose(engine::row_of(logits, 0), sequence.tokens());
   };
+  const Stopwatch stopwatch;
   engine_.evaluator().read(sequence, ids, {1, choose});
-  return next;
+  request.read_tokens = static_cast<int>(ids.size());
+  request.first_token = request.last_token = stopwatch.seconds();
+  return {next};
 }
 
-void Measurer::step(std::span<text::Token> tokens) {
-  for (int first = 0; first < std::ssize(tokens); first += compute::kMaxStepRows) {
-    std::vector<engine::Run> runs(std::min<size_t>(compute::kMaxStepRows, tokens.size() - first));
-    for (int row = 0; row < std::ssize(runs); ++row) runs[row] = {&sequences_[first + row], {&tokens[first + row], 1}};
-    const engine::Logits logits = engine_.evaluator().step(runs);
-    for (int row = 0; row < std::ssize(runs); ++row) {
-      tokens[first + row] = greedy_.choose(engine::row_of(logits, row), runs[row].sequence->tokens());
-    }
+std::vector<text::Token> Measurer::decode(std::span<const engine::Task> tasks, std::span<Request> requests) {
+  using engine::drafting::Stream;
+  std::deque<engine::Generation> generations;
+  std::vector<Stream> streams;
+  Stopwatch stopwatch;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    engine::Generation& generation = generations.emplace_back(tasks[index], engine_.context());
+    const auto take = [&generation, &stopwatch, &request = requests[index]](std::span<float> logits) {
+      generation.choose(logits);
+      const double previous = std::exchange(request.last_token, stopwatch.seconds());
+      request.gaps_us.push_back(std::llround(1e6 * (request.last_token - previous)));
+      request.decoded_tokens += 1;
+    };
+    streams.push_back({&sequences_[index], &generation, take});
   }
+
+  stopwatch = {};
+  while (!streams.empty()) {
+    for (size_t first = 0; first < streams.size(); first += compute::kMaxStepRows) {
+      const size_t count = std::min<size_t>(compute::kMaxStepRows, streams.size() - first);
+      engine_.verifier().round(std::span(streams).subspan(first, count), count == streams.size());
+    }
+    for (const Stream& stream : streams) {
+      if (stream.failure) std::rethrow_exception(stream.failure);
+    }
+    std::erase_if(streams, [](const Stream& stream) { return stream.generation->has_ended(); });
+  }
+
+  std::vector<text::Token> outputs(tasks.size() * requests.front().decoded_tokens);
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    const engine::Outcome& outcome = generations[index].outcome();
+    for (size_t at = 0; at < outcome.tokens.size(); ++at) outputs[at * tasks.size() + index] = outcome.tokens[at];
+    if (outcome.timings.drafted == 0) continue;
+    requests[index].drafted = outcome.timings.drafted;
+    requests[index].accepted = outcome.timings.accepted;
+  }
+  return outputs;
 }
 
 }  // namespace moraine::bench

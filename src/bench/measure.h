@@ -7,7 +7,7 @@
 
 #include "bench/cells/cell.h"
 #include "engine/engine.h"
-#include "engine/sampler.h"
+#include "engine/job.h"
 
 namespace moraine::bench {
 
@@ -47,13 +47,12 @@ class Measurer {
 
  private:
   std::vector<text::Token> take_ids(int count);
-  text::Token read(std::span<const text::Token> ids);
-  /// Replaces each sequence's token with its next.
-  void step(std::span<text::Token> tokens);
+  // Each continues the sequences from where they are, completes their requests, and returns the tokens that it chose.
+  std::vector<text::Token> read(std::span<const text::Token> ids, Request& request);
+  std::vector<text::Token> decode(std::span<const engine::Task> tasks, std::span<Request> requests);
 
   engine::Engine& engine_;
   std::deque<engine::Sequence> sequences_;
-  engine::Sampler greedy_;
   int64_t ids_taken_ = 0;
 };
 

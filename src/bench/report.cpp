@@ -25,6 +25,8 @@ struct Columns {
   std::vector<int64_t> nanoseconds;
   std::vector<double> rates;
   experts::Counters picks;
+  int64_t drafted = 0;
+  int64_t accepted = 0;
   Distribution time;
   Distribution rate;
 
@@ -33,6 +35,10 @@ struct Columns {
       nanoseconds.push_back(sample.nanoseconds);
       rates.push_back(1e9 * result.test.tokens * result.test.streams / static_cast<double>(sample.nanoseconds));
       picks += sample.experts;
+      for (const Request& request : sample.repetition.requests) {
+        drafted += request.drafted.value_or(0);
+        accepted += request.accepted.value_or(0);
+      }
     }
     time = distribution_of({nanoseconds.begin(), nanoseconds.end()}).value_or(Distribution());
     rate = distribution_of(rates).value_or(Distribution());
@@ -82,7 +88,11 @@ Json flat_record(const Setup& setup, const Result& result, const Columns& column
           {"picks_disk", columns.picks.disk},
           {"disk_bytes", columns.picks.disk_bytes},
           {"n_streams", test.streams},
-          {"sweep", sweep_of(setup)}};
+          {"sweep", sweep_of(setup)},
+          {"draft", settings.draft.name()},
+          {"draft_depth", or_null(settings.draft.depth)},
+          {"draft_n", columns.drafted},
+          {"draft_n_accepted", columns.accepted}};
 }
 
 std::string json_text(const Setup& setup, const Result& result, const Columns& columns) {

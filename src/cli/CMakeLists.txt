@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-moraine_layer(cli SOURCES command.cpp execute.cpp model_argument.cpp progress_bar.cpp values.cpp
+moraine_layer(cli SOURCES command.cpp execute.cpp progress_bar.cpp values.cpp
   USES moraine_hub PRIVATE CLI11::CLI11)
 # Parsing a command line takes no time, and optimising CLI11 takes long.
 set_source_files_properties(execute.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -18,6 +18,7 @@ add_executable(moraine
   connect.cpp
   estimates.cpp
   machine_file.cpp
+  model_argument.cpp
   models.cpp
   perplexity.cpp
   plan.cpp

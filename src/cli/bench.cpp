@@ -2,7 +2,6 @@
 #include <cstdio>
 #include <deque>
 
-#include "base/log.h"
 #include "bench/measure.h"
 #include "bench/recorder.h"
 #include "bench/report.h"
@@ -82,10 +81,6 @@ struct Load {
 void set_flag(engine::Settings& settings, const std::string& name, std::string value) {
   Command flags;
   add_model_options(flags, settings);
-  Command hub_flags;
-  hub::Options unused;  // No model drafts yet, so the value is only checked.
-  add_hub_options(hub_flags, unused);
-  flags.options.push_back(*hub_flags.find("draft"));
   std::ranges::replace(value, '+', ',');
   std::vector<std::string> names;
   for (const Option& option : flags.options) {
@@ -99,11 +94,11 @@ void add_sweep(Options& options, const std::string& text) {
   if (equals == std::string::npos) fail<UsageError>("\"{}\" is not FLAG=LIST, such as vram=8GiB,12GiB.", text);
   const std::string name =
       document::plain_name(text.substr(0, equals).substr(std::min(text.find_first_not_of('-'), equals)));
-  if (name == "draft") log::warning("No model drafts yet, so each value of draft measures the same work.");
   for (const std::string& value : split_list(text.substr(equals + 1))) {
     engine::Settings trial;
     set_flag(trial, name, value);
     options.sweeps[name].push_back(value);
+    if (name == "draft" && trial.draft.wants_head()) options.hub.wants_drafter = true;
   }
 }
 
@@ -243,9 +238,10 @@ Command bench_command() {
   command.option("--label", options.label, "What the cells' names begin with; by default the model's name")
       .value_name("NAME");
   options.settings.site.keeps_history = false;
+  options.settings.draft.mode = engine::drafting::Mode::kOff;
   add_noted_model_options(command, options);
   add_hub_options(command, options.hub);
-  command.ignored_settings = {"expert-history"};
+  command.ignored_settings = {"expert-history", "draft"};
   command.action = [&options] { run_tests(options); };
   command.subcommands = bench_subcommands();
   return command;

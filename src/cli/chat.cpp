@@ -27,6 +27,7 @@ void log_speed(const engine::Timings& timings) {
   if (timings.steps > 0) {
     line += fmt::format("; answer: {} tokens, {:.1f}/s", timings.steps + 1, timings.steps / timings.step_seconds);
   }
+  if (timings.drafted > 0) line += fmt::format(", {} of {} drafts kept", timings.accepted, timings.drafted);
   log::info("{}", line);
 }
 

@@ -10,6 +10,10 @@ namespace moraine::cli {
 
 std::string Option::key() const { return names.substr(names.find_first_not_of('-', names.rfind(',') + 1)); }
 
+bool Option::names_path(const std::string& text) const {
+  return is_path && std::ranges::find(allowed, lower_case(text), lower_case) == allowed.end();
+}
+
 void Option::take(const std::string& text) const {
   if (!takes_value) {
     const std::optional<bool> is_set = parse_truth(text);
@@ -17,7 +21,7 @@ void Option::take(const std::string& text) const {
     if (*is_set) parse("");
     return;
   }
-  if (allowed.empty()) return parse(text);
+  if (allowed.empty() || names_path(text)) return parse(text);
   const auto word = std::ranges::find(allowed, lower_case(text), lower_case);
   if (word == allowed.end()) fail<UsageError>("\"{}\" is not one of {}.", text, fmt::join(allowed, ", "));
   parse(*word);

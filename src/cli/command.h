@@ -28,12 +28,13 @@ struct Option {
   std::string default_text{};
   std::vector<std::string> variables{};
   std::vector<std::string> allowed{};
-  bool is_path = false;
+  bool is_path = false;  ///< With `allowed`, whatever is none of those is a path.
   bool is_secret = false;
   mutable std::vector<std::string> given{};  ///< What the command line holds: each value, or `true` for a flag.
 
   /// The long name without its dashes, or the label of a positional argument.
   std::string key() const;
+  bool names_path(const std::string& text) const;
   /// Checks `text` against the choices, in any letter case, and parses it. A flag takes `true` or `false`.
   void take(const std::string& text) const;
 

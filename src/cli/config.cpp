@@ -31,7 +31,8 @@ bool is_planned(const Option& option) {
   Command loader;
   add_model_options(loader, unused);
   add_threads_option(loader, unused);
-  return loader.find(option.key()) != nullptr && (option.default_text.empty() || option.default_text == "auto");
+  return loader.find(option.key()) != nullptr && !option.key().starts_with("draft") &&
+         (option.default_text.empty() || option.default_text == "auto");
 }
 
 ChosenValue default_of(const Option& option) {
@@ -76,7 +77,7 @@ bool is_plain_number(const std::string& text) {
 std::string as_toml(const Option& option, const std::string& text) {
   if (!option.takes_value) return parse_truth(text) == true ? "true" : "false";
   // A relative path was meant from here, and not from the file's folder.
-  if (option.is_path && !text.empty() && !text.starts_with('~'))
+  if (option.names_path(text) && !text.empty() && !text.starts_with('~'))
     return document::toml_string(fs::absolute(text).string());
   return !option.is_secret && is_plain_number(text) ? text : document::toml_string(text);
 }

@@ -71,7 +71,8 @@ Layer from_file(const Command& command, const std::vector<std::string>& settings
   for (const ConfigFile::Entry& entry : file.entries()) {
     const bool applies = fit == Fit::kNone ? entry.model.empty() : file.fit(entry.model, model) == fit;
     if (!applies || std::ranges::count(settings, entry.key) == 0) continue;
-    const std::string text = command.find(entry.key)->is_path ? file.locate(entry.text).string() : entry.text;
+    const bool is_path = command.find(entry.key)->names_path(entry.text);
+    const std::string text = is_path ? file.locate(entry.text).string() : entry.text;
     layer.emplace(entry.key, ChosenValue{text, entry.place});
   }
   return layer;

@@ -1,21 +1,43 @@
 #include "cli/model_argument.h"
 
+#include <algorithm>
+
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/printable.h"
 #include "cli/progress_bar.h"
 
 namespace moraine::cli {
+namespace {
+
+void follow_draft_option(Command& command, hub::Options& options) {
+  if (command.find("draft") == nullptr) add_draft_option(command, command.keep<engine::drafting::Settings>());
+  Option& option = *std::ranges::find(command.options, "draft", &Option::key);
+  const auto follow = [&options](const std::string& text) { options.wants_drafter = text == "auto" || text == "mtp"; };
+  follow(option.default_text);
+  option.parse = [follow, parse = option.parse](const std::string& text) {
+    parse(text);
+    follow(text);
+  };
+}
+
+}  // namespace
+
+void add_draft_option(Command& command, engine::drafting::Settings& settings) {
+  const auto parse = [&settings](const std::string& text) { settings.choose(text); };
+  command.custom("--draft", parse, "What guesses tokens for the model to check, or the .gguf file of a draft head")
+      .value_name("MODE")
+      .choices({"auto", "off", "lookup", "mtp"})
+      .shown_default(settings.name())
+      .is_path = true;
+}
 
 void add_hub_options(Command& command, hub::Options& options) {
   command.takes_settings = true;
   command.option("--models-dir", options.models_dir, "Where pulled models are kept")
       .value_name("FOLDER")
       .shown_default("~/.cache/moraine/models");
-  command
-      .choice("--draft", options.wants_drafter, {{"auto", true}, {"off", false}},
-              "Whether a model's drafter is pulled with it; no model drafts yet")
-      .value_name("MODE");
+  follow_draft_option(command, options);
   command.option("--hf-home", options.hf_home, "The folder of Hugging Face's own tools")
       .value_name("FOLDER")
       .shown_default("~/.cache/huggingface")

@@ -4,12 +4,16 @@
 #include <string>
 
 #include "cli/command.h"
+#include "engine/drafting/settings.h"
 #include "hub/hub.h"
 
 namespace moraine::cli {
 
+/// Adds `--draft`.
+void add_draft_option(Command& command, engine::drafting::Settings& settings);
+
 /// Adds the flags that say where models are kept, and what is pulled from where. A command that takes a model
-/// also takes the user's settings.
+/// also takes the user's settings. If it has `--draft` by now, that also says whether a drafter is pulled.
 void add_hub_options(Command& command, hub::Options& options);
 
 /// Adds the positional argument OUT. Its name must end in `.gguf`, so that a slip replaces no other kind of file.

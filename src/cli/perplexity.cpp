@@ -30,6 +30,7 @@ void perplexity(const Options& options) {
   const int trained_context = models::Model::describe(file, settings.kv_type).context;
   const int window = settings.context.value_or(std::min(kDefaultWindow, trained_context));
   settings.context = window;
+  settings.draft = {engine::drafting::Mode::kOff};  // Nothing is decoded.
 
   const text::Tokenizer tokenizer(file.metadata());
   const std::vector<text::Token> tokens = tokenizer.encode(content, text::Special::kNone);

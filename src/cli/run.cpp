@@ -115,7 +115,9 @@ Json timings_of(const engine::Answer& answer) {
           {"predicted_n", answer.tokens.size()},
           {"predicted_ms", 1000 * timings.step_seconds},
           {"predicted_per_token_ms", ratio(1000 * timings.step_seconds, timings.steps)},
-          {"predicted_per_second", ratio(timings.steps, timings.step_seconds)}};
+          {"predicted_per_second", ratio(timings.steps, timings.step_seconds)},
+          {"draft_n", timings.drafted},
+          {"draft_n_accepted", timings.accepted}};
 }
 
 void print_json(const Reply& reply, uint64_t seed) {

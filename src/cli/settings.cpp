@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/machine_file.h"
+#include "cli/model_argument.h"
 #include "platform/process.h"
 
 namespace moraine::cli {
@@ -68,6 +69,13 @@ void add_model_options(Command& command, engine::Settings& settings) {
       .value_name("TYPE");
   add("--prefill-chunk", "N", "The most prompt tokens that are read at once, rounded up to a multiple of 64",
       [&settings](Text text) { settings.prompt_chunk = parse_count(text, 1, kMaxTokens); });
+  add_draft_option(command, settings.draft);
+  add("--draft-depth", "N", "Draft so many tokens in every round, instead of as many as are measured to pay",
+      [&settings](Text text) {
+        settings.draft.depth.reset();
+        if (text != "auto") settings.draft.depth = parse_count(text, 1, engine::drafting::kMaxDepth);
+      })
+      .shown_default("auto");
   add("--isa", "NAME", "The CPU's instructions: scalar, avx2 or avx512; by default its best",
       [&site](Text text) { site.cpu.isa = compute::parse_isa(text); });
   command

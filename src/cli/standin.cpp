@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "cli/progress_bar.h"
+#include "standin/head.h"
 
 namespace moraine::cli {
 namespace {
@@ -20,6 +21,7 @@ struct Options {
   standin::Recipe recipe;
   std::string type = "Q4_0";
   std::filesystem::path output;
+  std::optional<double> acceptance;
 };
 
 /// A published file's name comes before the type of the same name.
@@ -35,6 +37,15 @@ void choose_type(standin::Recipe& recipe, const std::string& name) {
     if (std::ranges::count(known, type.name) == 0) known.emplace_back(type.name);
   }
   fail<UsageError>("--type: \"{}\" is not one of {}.", name, fmt::join(known, ", "));
+}
+
+void write(Options& options) {
+  choose_type(options.recipe, options.type);
+  if (options.acceptance && !(*options.acceptance >= 0 && *options.acceptance <= 1))
+    fail<UsageError>("--mtp takes a share from 0 to 1.");
+  const std::filesystem::path model = standin::write(options.recipe, options.output, progress_bar("Writing"));
+  if (options.acceptance) standin::write_head(model, *options.acceptance);
+  fmt::print("{}\n", model.string());
 }
 
 }  // namespace
@@ -66,10 +77,9 @@ Command standin_command() {
   command.flag("--merged", recipe.merged, "Flash-Next's newer layout, with joined matrices");
   command.option("--seed", recipe.seed, "The same seed gives the same bytes").value_name("N");
   command.option("--shards", recipe.shards, "Split the model into so many files").value_name("N");
-  command.action = [&options] {
-    choose_type(options.recipe, options.type);
-    fmt::print("{}\n", standin::write(options.recipe, options.output, progress_bar("Writing")).string());
-  };
+  command.option("--mtp", options.acceptance, "Also write a draft head, which is right for this share of the tokens")
+      .value_name("SHARE");
+  command.action = [&options] { write(options); };
   return command;
 }
 

@@ -28,6 +28,8 @@ struct Attention {
   /// If not 0, a row sees so many positions, its own included. Keys and values then lie in a ring of pages in the
   /// recurrent state.
   int window = 0;
+  /// If not 0, a batch is one run of so many rows, each of which sees all that the last one does.
+  int block = 0;
 
   KvType kv_type = KvType::F16;
   size_t offset =
@@ -72,6 +74,7 @@ struct AttentionInput {
 
 MORAINE_SHARED Reach reach_of(const Attention& attention, const Selection& selection, int row, int position) {
   if (selection.exists()) return {0, selection.count_of(row) - 1};
+  if (attention.block > 0) position += attention.block - 1 - row;
   return {attention.window == 0 || position < attention.window ? 0 : position + 1 - attention.window, position};
 }
 

@@ -69,7 +69,8 @@ void Batcher::take_turn() {
   const std::vector<Slot*> decoding = those(&Slot::is_decoding);
   for (std::span rest(decoding); !rest.empty();) {
     const auto batch = rest.first(std::min<size_t>(rest.size(), compute::kMaxStepRows));
-    if (const auto cause = attempt(batch, [&] { step(batch); })) return make_room(*cause, false);
+    const auto cause = attempt(batch, [&] { step(batch, batch.size() == decoding.size()); });
+    if (cause) return make_room(*cause, false);
     rest = rest.subspan(batch.size());
   }
   pacer_.note_steps(stopwatch.seconds());
@@ -91,15 +92,17 @@ void Batcher::read() {
   if (cause) make_room(*cause, true);
 }
 
-void Batcher::step(std::span<Slot* const> batch) {
+/// Only a batch of all jobs drafts. With several, one's drafts would keep the others waiting.
+void Batcher::step(std::span<Slot* const> batch, bool is_all) {
   const Stopwatch stopwatch;
-  std::vector<Run> runs(batch.size());
-  std::ranges::transform(batch, runs.begin(), &Slot::next_run);
-  const Logits logits = engine_.evaluator().step(runs);
-  for (int row = 0; row < logits.count; ++row) attempt(batch[row], [&] { batch[row]->take(row_of(logits, row)); });
+  std::vector<drafting::Stream> streams(batch.size());
+  std::ranges::transform(batch, streams.begin(), &Slot::stream);
+  const int tokens = engine_.verifier().round(streams, is_all);
+  for (size_t index = 0; index < batch.size(); ++index)
+    attempt(batch[index], [&] { batch[index]->finish_round(streams[index]); });
   counters_.steps += 1;
   counters_.step_seconds += stopwatch.seconds();
-  decode_speed_.note(logits.count, stopwatch.seconds());
+  decode_speed_.note(tokens, stopwatch.seconds());
 }
 
 /// First the cache gives way, then the chunks' size, then the newest job. So the oldest always gets to its end.

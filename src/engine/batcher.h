@@ -25,7 +25,7 @@ class Batcher {
 
   /// Starts waiting jobs, oldest first, while there are slots and memory.
   void admit();
-  /// Reads at most one chunk, and gives every decoding job a step.
+  /// Reads at most one chunk, and gives every decoding job a round.
   void take_turn();
   Slots take_ended();
   /// Brings the count of picks up to date. That visits every expert, so it is not done for each step.
@@ -36,7 +36,7 @@ class Batcher {
  private:
   std::vector<Slot*> those(bool (Slot::*holds)() const) const;
   void read();
-  void step(std::span<Slot* const> batch);
+  void step(std::span<Slot* const> batch, bool is_all);
   void make_room(const std::string& cause, bool for_chunk);
 
   Engine& engine_;

@@ -4,9 +4,18 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/printable.h"
+#include "engine/drafting/heads.h"
+#include "engine/drafting/lookup.h"
 
 namespace moraine::engine {
 namespace {
+
+std::unique_ptr<experts::Site> open_site(const Settings& settings, const models::Layout& layout) {
+  auto site = std::make_unique<experts::Site>(settings.site, layout, settings.context);
+  require_taps_at_hand(layout, site->plan());
+  return site;
+}
 
 std::vector<models::Seat> seats_of(const experts::Site& site) {
   std::vector<models::Seat> seats;
@@ -33,6 +42,16 @@ int choose_chunk(const plan::Plan& plan, const Settings& settings) {
   return round_up(std::clamp(*settings.prompt_chunk, 1, plan.window), compute::kPageTokens);
 }
 
+std::vector<std::unique_ptr<drafting::Drafter>> drafters_for(const drafting::Settings& settings,
+                                                             const models::Layout& layout, Evaluator& evaluator) {
+  std::vector<std::unique_ptr<drafting::Drafter>> drafters;
+  if (layout.draft_block == 1) drafters.push_back(std::make_unique<drafting::ChainDrafter>(evaluator));
+  if (layout.draft_block > 1)
+    drafters.push_back(std::make_unique<drafting::BlockDrafter>(evaluator, layout.draft_block));
+  if (settings.wants_lookup()) drafters.push_back(std::make_unique<drafting::Lookup>());
+  return drafters;
+}
+
 void report(const Progress& progress, const models::Layout& layout, uint64_t bytes) {
   if (progress) progress(bytes, layout.dense_file_bytes + layout.total().expert_bytes);
 }
@@ -40,16 +59,20 @@ void report(const Progress& progress, const models::Layout& layout, uint64_t byt
 }  // namespace
 
 Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progress& progress)
-    : layout_(models::Model::describe(file, settings.kv_type)),
-      site_(settings.site, layout_, settings.context),
-      state_sizes_(state_sizes_of(site_.plan(), layout_)),
-      model_(file, settings.kv_type, seats_of(site_), [&](uint64_t bytes) { report(progress, layout_, bytes); }),
-      evaluator_(model_, layout_, site_, choose_chunk(site_.plan(), settings)) {
-  site_.load_experts(
-      [&](uint64_t done, uint64_t /*total*/) { report(progress, layout_, layout_.dense_file_bytes + done); });
-  log::info("{}", site_.summary());
-  if (context() > layout_.context) {
-    log::warning("The model was trained for {} tokens. Its answers get worse beyond that.", layout_.context);
+    : blueprint_(file, settings.kv_type, settings.draft),
+      site_(blueprint_.fit([&](const models::Layout& sizes) { return open_site(settings, sizes); })),
+      state_sizes_(state_sizes_of(site_->plan(), layout())),
+      model_(file, settings.kv_type, blueprint_.head(), seats_of(*site_),
+             [&](uint64_t bytes) { report(progress, layout(), bytes); }),
+      evaluator_(model_, layout(), *site_, choose_chunk(site_->plan(), settings)),
+      verifier_(evaluator_, drafters_for(settings.draft, layout(), evaluator_), settings.draft.depth) {
+  site_->load_experts(
+      [&](uint64_t done, uint64_t /*total*/) { report(progress, layout(), layout().dense_file_bytes + done); });
+  log::info("{}", site_->summary());
+  if (const gguf::Reader* head = blueprint_.head())
+    log::info("Drafting with the head in {}.", printable(head->path().filename().string()));
+  if (context() > layout().context) {
+    log::warning("The model was trained for {} tokens. Its answers get worse beyond that.", layout().context);
   }
   if (settings.context && context() < *settings.context) {
     log::warning("Only a context of {} tokens fits, not {}.", context(), *settings.context);
@@ -63,7 +86,7 @@ Sequence Engine::new_sequence(Allocator allocate) {
 Allocator Engine::allocator() {
   return [this](const Sizes& sizes) {
     auto spread = std::make_shared<Spread>();
-    for (experts::Station& station : site_.stations()) {
+    for (experts::Station& station : site_->stations()) {
       const size_t bytes = sizes[spread->parts.size()];
       spread->parts.push_back(
           {&station.device(), bytes > 0 ? station.allocate_state(bytes, sizes == state_sizes_.page) : nullptr, bytes});

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "base/progress.h"
+#include "engine/blueprint.h"
+#include "engine/drafting/verifier.h"
 #include "engine/evaluator.h"
 #include "engine/sequence.h"
 #include "experts/site.h"
@@ -16,6 +19,7 @@ struct Settings {
   std::optional<int> context;  ///< Unset takes the length that the model was trained for, or as much as fits.
   compute::KvType kv_type = compute::KvType::F16;
   std::optional<int> prompt_chunk;  ///< Is rounded up to the grid. Unset leaves it to the plan.
+  drafting::Settings draft{};
 };
 
 /// A model that is loaded and ready. One thread at a time may use it. See generate.h for the usual way to.
@@ -32,19 +36,22 @@ class Engine {
   Allocator allocator();
   const StateSizes& state_sizes() const { return state_sizes_; }
   Evaluator& evaluator() { return evaluator_; }
+  drafting::Verifier& verifier() { return verifier_; }
 
-  const models::Layout& layout() const { return layout_; }
-  const experts::Site& site() const { return site_; }
-  bool has_gpu() const { return !site_.gpu_name().empty(); }
+  const Blueprint& blueprint() const { return blueprint_; }
+  const models::Layout& layout() const { return blueprint_.layout(); }
+  const experts::Site& site() const { return *site_; }
+  bool has_gpu() const { return !site_->gpu_name().empty(); }
   /// The longest that a sequence can be.
-  int context() const { return site_.plan().context; }
+  int context() const { return site_->plan().context; }
 
  private:
-  models::Layout layout_;
-  experts::Site site_;
+  Blueprint blueprint_;
+  std::unique_ptr<experts::Site> site_;
   StateSizes state_sizes_;
   models::Model model_;
   Evaluator evaluator_;
+  drafting::Verifier verifier_;
 };
 
 }  // namespace moraine::engine

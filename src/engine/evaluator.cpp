@@ -1,6 +1,7 @@
 #include "engine/evaluator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "compute/device_full.h"
@@ -113,18 +114,34 @@ void Evaluator::commit(std::span<const int> kept) {
     const int count = counts.emplace_back(is_deferred(run) ? *next++ : 0);
     if (count < 0 || count > rows) fail("A commit keeps {} rows of a run of {}.", count, rows);
   }
+  // Whatever fails from here on spoils only these sequences.
+  const std::vector<PastRun> runs = std::exchange(uncommitted_, {});
   for (size_t stage = 0; is_recurrent_ && deferred > 0 && stage < runners_.size(); ++stage) {
     places_.clear();
     for (size_t run = 0; run < counts.size(); ++run) {
-      const auto& [sequence, tokens] = uncommitted_[run];
+      const auto& [sequence, tokens] = runs[run];
       sequence->place_run(stage, 0, static_cast<int>(tokens.size()), counts[run], places_);
     }
-    runners_[stage].commit(places_);
+    try {
+      runners_[stage].commit(places_);
+    } catch (const compute::DeviceFull& full) {
+      throw Error(full.what());  // The step cannot be repeated.
+    }
   }
-  for (size_t run = 0; run < counts.size(); ++run) {
-    uncommitted_[run].sequence->extend(std::span(uncommitted_[run].tokens).first(counts[run]));
+  for (size_t run = 0; run < counts.size(); ++run)
+    runs[run].sequence->extend(std::span(runs[run].tokens).first(counts[run]));
+}
+
+std::vector<Token> Evaluator::guess(std::span<const Run> runs, int ahead) {
+  check(runs);
+  places_.clear();
+  recent_.clear();
+  for (const Run& run : runs) {
+    run.sequence->reserve(ahead + 1);  // A block's further rows need no pages.
+    run.sequence->place_run(runners_.size() - 1, ahead, static_cast<int>(run.tokens.size()), 0, places_);
+    add_rows({}, run.tokens, recent_);
   }
-  uncommitted_.clear();
+  return runners_.back().guess(places_, recent_);
 }
 
 experts::Counters Evaluator::take_counters() {

@@ -34,6 +34,11 @@ class Evaluator {
   /// `kept` says, for each run of the last step that had several rows, how many of them its sequence keeps.
   void commit(std::span<const int> kept);
 
+  /// The draft head's guess for each row. The runs stand `ahead` places beyond their sequences' ends, and the guesses
+  /// for the places before must have been made since the last step. It extends nothing.
+  std::vector<Token> guess(std::span<const Run> runs, int ahead);
+  Logits guessed_logits(int rows) { return runners_.back().download_logits(rows); }
+
   /// Throws `Error` unless these tokens can be evaluated now. `read` and `step` check their own.
   void check(std::span<const Token> tokens) const;
 

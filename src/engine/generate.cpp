@@ -62,13 +62,18 @@ class Solo {
 
   void decode() {
     if (request_.max_tokens == 0) return generation_.end(Stop::kLimit);
-    for (;;) {
-      const Token token = generation_.choose(latest_, sequence_.tokens()).token;
-      if (request_.on_token) request_.on_token(token);
-      if (generation_.has_ended()) return;
-      const Run runs[] = {{&sequence_, {&token, 1}}};
-      take(engine_.evaluator().step(runs));
-    }
+    choose(latest_);
+    drafting::Stream stream{&sequence_, &generation_, [this](std::span<float> logits) {
+                              take({logits.data(), 1, static_cast<int>(logits.size())});
+                              choose(logits);
+                            }};
+    while (!generation_.has_ended() && !stream.failure) engine_.verifier().round({&stream, 1});
+    if (stream.failure) std::rethrow_exception(stream.failure);
+  }
+
+  void choose(std::span<float> logits) {
+    const Token token = generation_.choose(logits).token;
+    if (request_.on_token) request_.on_token(token);
   }
 
   void take(Logits logits) {

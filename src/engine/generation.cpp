@@ -48,20 +48,21 @@ class Generation::Hash {
 Generation::Generation(const Task& task, int context)
     : task_(task),
       context_(context),
+      history_(task.prompt),
       sampler_(task.sampling),
       hash_(task.hash_logits ? std::make_unique<Hash>() : nullptr) {}
 
 Generation::~Generation() = default;
 
-Choice Generation::choose(std::span<float> logits, std::span<const Token> history) {
+Choice Generation::choose(std::span<float> logits) {
   if (hash_) hash_->add(logits);
   if (task_.top_logprobs) model_logits_.assign(logits.begin(), logits.end());
   steer(logits);
-  Choice choice{sampler_.choose(logits, history)};
+  Choice choice{sampler_.choose(logits, history_)};
   choice.is_end = task_.is_end && task_.is_end(choice.token);
   add_likelihoods(choice);
   if (task_.guide) task_.guide->accept(choice.token);
-  record(choice, static_cast<int>(history.size()));
+  record(choice);
   return choice;
 }
 
@@ -70,6 +71,12 @@ void Generation::end(Stop stop, std::string error) {
   outcome_.stop = stop;
   outcome_.error = std::move(error);
   if (hash_) outcome_.logits_hash = hash_->value();
+}
+
+int Generation::tokens_left() const {
+  const int in_context = context_ + 1 - static_cast<int>(history_.size());  // The last token is never evaluated.
+  return task_.max_tokens ? std::min(in_context, *task_.max_tokens - static_cast<int>(outcome_.tokens.size()))
+                          : in_context;
 }
 
 void Generation::steer(std::span<float> logits) const {
@@ -86,7 +93,7 @@ void Generation::add_likelihoods(Choice& choice) const {
   choice.top = likeliest(model_logits_, *task_.top_logprobs, total);
 }
 
-void Generation::record(const Choice& choice, int length) {
+void Generation::record(const Choice& choice) {
   if (outcome_.tokens.empty()) {
     since_first_token_ = {};
   } else {
@@ -94,9 +101,10 @@ void Generation::record(const Choice& choice, int length) {
     timings().step_seconds = since_first_token_.seconds();
   }
   outcome_.tokens.push_back(choice.token);
+  history_.push_back(choice.token);
   if (choice.is_end) return end(Stop::kEnd);
   if (task_.max_tokens == std::ssize(outcome_.tokens)) return end(Stop::kLimit);
-  if (length == context_) end(Stop::kContextFull);
+  if (std::ssize(history_) > context_) end(Stop::kContextFull);
 }
 
 }  // namespace moraine::engine

@@ -17,11 +17,15 @@ class Generation {
   Generation(const Task& task, int context);
   ~Generation();
 
-  /// Chooses the token that follows `history`, and changes `logits`. Throws `Error` if they are not numbers.
-  Choice choose(std::span<float> logits, std::span<const Token> history);
+  /// Chooses the next token, and changes `logits`. Throws `Error` if they are not numbers.
+  Choice choose(std::span<float> logits);
   void end(Stop stop, std::string error = {});
 
   bool has_ended() const { return has_ended_; }
+  /// The prompt and the answer so far.
+  std::span<const Token> history() const { return history_; }
+  /// The most that may still be chosen.
+  int tokens_left() const;
   const Outcome& outcome() const { return outcome_; }
   Timings& timings() { return outcome_.timings; }
 
@@ -30,10 +34,11 @@ class Generation {
 
   void steer(std::span<float> logits) const;
   void add_likelihoods(Choice& choice) const;
-  void record(const Choice& choice, int length);
+  void record(const Choice& choice);
 
   const Task& task_;
   int context_;
+  std::vector<Token> history_;
   Sampler sampler_;
   std::unique_ptr<Hash> hash_;       ///< Null unless the task asks for one.
   std::vector<float> model_logits_;  ///< The latest, as the model gave them, if the task asks for log-probabilities.

@@ -61,9 +61,11 @@ struct Timings {
   int reused_tokens = 0;
   int prompt_tokens = 0;  ///< Those that were read.
   double prompt_seconds = 0;
-  int steps = 0;  ///< The prompt yields the first token, and a step each of the others.
+  int steps = 0;  ///< The prompt yields the first token, and a row of a step each of the others.
   double step_seconds = 0;
   double queue_seconds = 0;
+  int drafted = 0;   ///< The drafters' tokens that were put to the model.
+  int accepted = 0;  ///< Those of them that it chose too.
 };
 
 struct Outcome {

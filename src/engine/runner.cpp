@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "compute/device_full.h"
+#include "compute/routines/routine.h"
 
 namespace moraine::engine {
 namespace {
@@ -17,8 +18,10 @@ using compute::Rows;
 constexpr size_t kPlacesBytes = round_up<size_t>(sizeof(Place) * kMaxStepRows, 256);
 /// How many embeddings of a prompt go to the device at a time.
 constexpr int kStagedRows = 256;
-/// Sets a commit's recording apart from that of a step with as many rows.
+constexpr int kMostPeaks = 4096;
+/// These set a recording apart from that of a step with as many rows.
 constexpr uint64_t kCommitShape = 1 << 8;
+constexpr uint64_t kGuessShape = 2 << 8;
 
 size_t float_bytes(int rows, int width) { return sizeof(float) * rows * width; }
 float* as_floats(std::byte* memory) { return reinterpret_cast<float*>(memory); }
@@ -108,6 +111,28 @@ void Runner::commit(std::span<const Place> places) {
   upload(step_input_.get(), places.data(), places.size_bytes());
   device_.run_step(kCommitShape + places.size(),
                    [this, batch = step_batch(places.size())] { model_.commit(device_, layers_, batch); });
+  // The next pass would wait for it in any case, and be timed wrongly.
+  device_.download(host_input_.get(), step_input_.get(), sizeof(float));
+}
+
+std::vector<int> Runner::guess(std::span<const Place> places, std::span<const models::Recent> tokens) {
+  model_.announce_guess(tokens);
+  const int rows = static_cast<int>(places.size());
+  // A guess has no residual rows, so its peaks take their place. Each is as large as two floats.
+  const int count = std::min({kMostPeaks, vocabulary_, width_ / 2});
+  auto* const on_device = reinterpret_cast<compute::Peak*>(step_input_.get() + kPlacesBytes);
+  const compute::FindPeaks search{device_logits(rows), count, on_device};
+  upload(step_input_.get(), places.data(), places.size_bytes());
+  device_.run_step(kGuessShape + rows, [this, batch = step_batch(rows), search] {
+    model_.guess(device_, station_.store(), batch, search.rows);
+    device_.run(search);
+  });
+  const std::span peaks(reinterpret_cast<compute::Peak*>(host_input_.get()), rows * count);
+  device_.download(peaks.data(), on_device, peaks.size_bytes());
+  std::vector<int> best(rows);
+  for (int row = 0; row < rows; ++row)
+    best[row] = std::ranges::max(peaks.subspan(row * count, count), {}, &compute::Peak::value).column;
+  return best;
 }
 
 void Runner::upload(void* to, const void* from, size_t bytes) {

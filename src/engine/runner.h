@@ -44,13 +44,16 @@ class Runner {
   /// Leaves the rows in `next`'s input. The last stage has no next, and returns the logits.
   Logits step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
   void commit(std::span<const compute::Place> places);
+  /// On the last stage: the token that the draft head finds likeliest for each row.
+  std::vector<int> guess(std::span<const compute::Place> places, std::span<const models::Recent> tokens);
+  /// Of the last step or guess.
+  Logits download_logits(int rows);
 
  private:
   void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);
   void read_out(compute::Rows residual, const Readout& readout);
   void upload(void* to, const void* from, size_t bytes);
   void download(compute::Rows to, const float* from);
-  Logits download_logits(int rows);
   compute::Batch step_batch(size_t rows) const;
   compute::Rows device_logits(int rows) const;
 

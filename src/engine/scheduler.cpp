@@ -19,12 +19,21 @@ using Clock = std::chrono::steady_clock;
 /// The cache goes to disk once no job has come for so long.
 constexpr std::chrono::seconds kSaveAfter(1);
 
+/// A draft head's keys and values lie in the model's pages.
+cache::Key root_key(const gguf::Reader& file, const Engine& engine, compute::KvType kv_type) {
+  const cache::Key key = cache::root_key(file, engine.site().assignment(), kv_type);
+  const gguf::Reader* const head = engine.blueprint().head();
+  if (head == nullptr) return key;
+  const cache::Key of_head = cache::root_key(*head, "", kv_type);
+  return cache::derive(key, std::as_bytes(std::span(of_head)));
+}
+
 /// All that lives on the scheduler's thread.
 struct Workshop {
   Workshop(const gguf::Reader& file, const Settings& model, const SchedulerSettings& settings, const Progress& progress)
       : engine(file, model, progress),
         store(engine.allocator(), cache::budget_for(engine, settings), settings.cache.folder),
-        tree(engine, store, cache::root_key(file, engine.site().assignment(), model.kv_type)),
+        tree(engine, store, root_key(file, engine, model.kv_type)),
         batcher(engine, store, settings) {}
 
   Engine engine;

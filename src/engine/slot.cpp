@@ -59,16 +59,16 @@ int Slot::read(int most) {
   timings.prompt_seconds = age_.seconds() - timings.queue_seconds;
   report_progress();
   if (!is_reading()) take(logits);
+  if (has_ended()) release();
   return end - first;
 }
 
-Run Slot::next_run() { return {&sequence(), std::span(outcome().tokens).subspan(position() - prompt_size(), 1)}; }
+drafting::Stream Slot::stream() {
+  return {&sequence(), &generation_, [this](std::span<float> logits) { take(logits); }};
+}
 
-void Slot::take(std::span<float> logits) {
-  if (position() < prompt_size() + generated()) return;
-  if (job_.max_tokens == 0) return end(Stop::kLimit);
-  const Choice choice = generation_.choose(logits, sequence().tokens());
-  if (job_.on_token && !job_.on_token(choice)) generation_.end(Stop::kEnd);
+void Slot::finish_round(const drafting::Stream& stream) {
+  if (stream.failure) std::rethrow_exception(stream.failure);
   if (has_ended()) release();
 }
 
@@ -104,6 +104,12 @@ std::span<float> Slot::evaluate(int first, int end) {
   }
   require_finite(log_total(last));
   return last;
+}
+
+void Slot::take(std::span<float> logits) {
+  if (job_.max_tokens == 0) return generation_.end(Stop::kLimit);
+  const Choice choice = generation_.choose(logits);
+  if (job_.on_token && !job_.on_token(choice)) generation_.end(Stop::kEnd);
 }
 
 void Slot::report_progress() const {

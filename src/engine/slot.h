@@ -39,9 +39,9 @@ class Slot {
 
   /// Reads a chunk of up to `most` tokens, a multiple of the page. Returns their number.
   int read(int most);
-  /// A decoding job's part of a step, and that row's logits.
-  Run next_run();
-  void take(std::span<float> logits);
+  /// A decoding job's part of a round, and what is left to do after it.
+  drafting::Stream stream();
+  void finish_round(const drafting::Stream& stream);
 
   void end(Stop stop, std::string error = {});
   /// Calls the job's `on_end`.
@@ -53,6 +53,7 @@ class Slot {
   int generated() const { return static_cast<int>(outcome().tokens.size()); }
   Sequence& sequence();
   std::span<float> evaluate(int first, int end);
+  void take(std::span<float> logits);
   void report_progress() const;
   void release();
 

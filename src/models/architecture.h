@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 
 #include "models/loader.h"
@@ -25,6 +26,8 @@ struct Announcement {
   std::span<const Recent> upcoming;  ///< Those of the pass after it, as far as they are known.
 };
 
+class DraftHead;
+
 /// What lies between a model's embedding and its head.
 class Architecture {
  public:
@@ -40,6 +43,9 @@ class Architecture {
   /// Moves the layer's recurrent state past the rows of the last step that the batch's places keep.
   virtual void commit(compute::Device& /*device*/, const compute::Batch& /*batch*/, int /*index*/) const {}
   virtual Scales scales() const { return {}; }
+  /// `embedding` is the model's, in host memory. Throws `Error` unless `file` has a head that fits.
+  virtual std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
+                                                     const compute::Matrix& embedding) const;
 };
 
 }  // namespace moraine::models

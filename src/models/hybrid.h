@@ -7,6 +7,7 @@
 #include "models/blocks/attention.h"
 #include "models/blocks/delta_net.h"
 #include "models/blocks/experts.h"
+#include "models/drafters/hybrid_head.h"
 
 namespace moraine::models {
 
@@ -36,6 +37,12 @@ class Hybrid final : public Architecture {
 
   void commit(compute::Device& device, const compute::Batch& batch, int index) const override {
     if (const auto* delta_net = std::get_if<DeltaNetBlock>(&layers_[index].mixer)) delta_net->commit(device, batch);
+  }
+
+  std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
+                                             const compute::Matrix& embedding) const override {
+    turn_to_mtp_head(loader, file);
+    return std::make_unique<HybridHead<FeedForward>>(loader, embedding, head_norm_);
   }
 
  private:

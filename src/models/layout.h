@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "experts/planning.h"
 
@@ -10,6 +11,8 @@ namespace moraine::models {
 /// What a model takes, known from its header before anything is loaded.
 struct Layout : experts::Cargo {
   uint64_t dense_file_bytes = 0;  ///< What loading reads besides the experts.
+  int draft_block = 0;            ///< As the draft head has it; 0 without one.
+  std::optional<int> first_tap;   ///< The first layer whose input that head takes.
 
   bool is_recurrent() const {
     return std::ranges::any_of(layers, [](const plan::LayerSizes& layer) { return layer.recurrent_bytes > 0; });

@@ -47,19 +47,19 @@ bool has_shape(const gguf::Tensor& tensor, std::initializer_list<int64_t> dims) 
 std::string in_layer(int layer, std::string_view name) { return fmt::format("blk.{}.{}", layer, name); }
 
 Loader::Loader(const gguf::Reader& file, compute::KvType kv_type, std::span<const Seat> seats, OnRead on_read)
-    : file_(file),
-      keys_(file.metadata()),
+    : file_(&file),
+      keys_(std::make_unique<Keys>(file.metadata())),
       kv_type_(kv_type),
       seats_(seats),
       device_(seats.empty() ? nullptr : seats.back().device),
       on_read_(std::move(on_read)),
       staging_(device_ ? device_->allocate_host(kStagingBytes) : nullptr),
-      blocks_(keys_.size("block_count", kMaxBlocks)),
-      layers_(read_trunk_layers(keys_, blocks_)),
-      epsilon_(keys_.positive("attention.layer_norm_rms_epsilon")) {
-  layout_.width = keys_.size("embedding_length", kMaxWidth);
+      blocks_(keys_->size("block_count", kMaxBlocks)),
+      layers_(read_trunk_layers(*keys_, blocks_)),
+      epsilon_(keys_->positive("attention.layer_norm_rms_epsilon")) {
+  layout_.width = keys_->size("embedding_length", kMaxWidth);
   layout_.vocabulary = read_vocabulary(file);
-  layout_.context = keys_.size("context_length", kMaxContext);
+  layout_.context = keys_->size("context_length", kMaxContext);
   layout_.layers.resize(layers_);
 }
 
@@ -80,7 +80,7 @@ void Loader::for_each_layer(const std::function<void(int index)>& load) {
 }
 
 const gguf::Tensor& Loader::claim(const std::string& name, std::initializer_list<int64_t> dims) {
-  const gguf::Tensor& tensor = file_.tensor(name);
+  const gguf::Tensor& tensor = file_->tensor(name);
   if (!has_shape(tensor, dims)) {
     fail("{} has the shape [{}], but the model's metadata calls for [{}].", name, fmt::join(tensor.dims, ", "),
          fmt::join(dims, ", "));
@@ -126,7 +126,7 @@ compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRa
 std::vector<float> Loader::host_floats(const std::string& name, std::initializer_list<int64_t> dims) {
   const gguf::Tensor& tensor = claim(name, dims);
   std::vector<float> values(tensor.values());
-  if (device_) quant::decode(tensor.type, file_.read(tensor).data(), values);
+  if (device_) quant::decode(tensor.type, file_->read(tensor).data(), values);
   count_read(tensor.bytes());
   return values;
 }
@@ -146,10 +146,15 @@ const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
   std::byte* data = nullptr;
   if (device_) {
     data = memory_.emplace_back(platform::allocate_pages(tensor.bytes())).get();
-    file_.read(tensor, 0, {data, tensor.bytes()});
+    file_->read(tensor, 0, {data, tensor.bytes()});
   }
   count_read(tensor.bytes());
   return data;
+}
+
+compute::Matrix Loader::host_matrix(const std::string& name, int in, int out) {
+  const gguf::Tensor& tensor = claim(name, {in, out});
+  return {host_copy(tensor), tensor.type, in, out};
 }
 
 float* Loader::step_rows(int row_width) {
@@ -173,6 +178,8 @@ size_t Loader::add_to_recurrent_state(size_t bytes) {
 }
 
 int Loader::add_expert_layer(experts::Layer layer) {
+  layer.drafts = loads_draft_head_;
+  if (layer.drafts) layer.block = layers_ - 1;
   sizes_->expert_bytes += layer.bytes();
   sizes_->picked_bytes += layer.used * layer.shape.bytes;
   sizes_->products += uint64_t{3} * layer.used * layer.shape.width * layer.shape.hidden;
@@ -193,11 +200,24 @@ void Loader::require_all_used() const {
     }
     return false;
   };
-  for (const gguf::Tensor& tensor : file_.tensors()) {
+  for (const gguf::Tensor& tensor : file_->tensors()) {
     if (used_.contains(&tensor) || is_drafter(tensor)) continue;
     fail("This model has {} {}, which Moraine's {} does not support.",
-         tensor.name.ends_with(".bias") ? "the bias" : "the tensor", printable(tensor.name), keys_.architecture());
+         tensor.name.ends_with(".bias") ? "the bias" : "the tensor", printable(tensor.name), keys_->architecture());
   }
+}
+
+void Loader::turn_to_draft_head(const gguf::Reader& file) {
+  auto keys = std::make_unique<const Keys>(file.metadata());
+  const int head_width = keys->size("embedding_length", kMaxWidth);
+  if (head_width != width()) fail("Its width is {}, not {}.", head_width, width());
+  keys->require_multiple("embedding_length", width(), quant::kGroupValues);
+  if (file.find("token_embd.weight") != nullptr && read_vocabulary(file) != vocabulary())
+    fail("Its vocabulary has {} tokens, not {}.", read_vocabulary(file), vocabulary());
+  file_ = &file;
+  keys_ = std::move(keys);
+  epsilon_ = keys_->positive("attention.layer_norm_rms_epsilon");
+  loads_draft_head_ = true;
 }
 
 Layout Loader::take_layout() {
@@ -214,7 +234,7 @@ std::byte* Loader::allocate(size_t bytes) {
 void Loader::copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* to) {
   for (uint64_t done = 0; done < bytes; done += kStagingBytes) {
     const size_t piece = std::min<uint64_t>(kStagingBytes, bytes - done);
-    file_.read(tensor, offset + done, {staging_.get(), piece});
+    file_->read(tensor, offset + done, {staging_.get(), piece});
     device_->upload(to + done, staging_.get(), piece);
   }
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
@@ -51,15 +52,16 @@ class Loader {
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
-  const Keys& keys() const { return keys_; }
-  const gguf::Reader& file() const { return file_; }
+  const Keys& keys() const { return *keys_; }
+  const gguf::Reader& file() const { return *file_; }
   compute::KvType kv_type() const { return kv_type_; }
   int width() const { return layout_.width; }
+  int row_width() const { return layout_.row_width(); }
   int vocabulary() const { return layout_.vocabulary; }
   /// Without the blocks that only predict further tokens.
   int layers() const { return layers_; }
   float epsilon() const { return epsilon_; }
-  bool has(const std::string& name) const { return file_.find(name) != nullptr; }
+  bool has(const std::string& name) const { return file_->find(name) != nullptr; }
 
   /// Calls `load` for each layer in turn, with the loader set to that layer's device. What is loaded at any other time
   /// goes with the head.
@@ -79,6 +81,7 @@ class Loader {
   const float* upload(std::span<const float> values);
   /// A tensor as it lies in the file, in host memory.
   const std::byte* host_copy(const gguf::Tensor& tensor);
+  compute::Matrix host_matrix(const std::string& name, int in, int out);
   /// Device memory for a step's rows that outlives the step.
   float* step_rows(int row_width);
   /// Host memory for `Device::bring`.
@@ -102,6 +105,9 @@ class Loader {
 
   /// Refuses a file with tensors that no block took: they would change the result in a way that we do not know.
   void require_all_used() const;
+  /// What is loaded from now on is a draft head, and comes from `file`. Throws `Error` unless that has the model's
+  /// width and vocabulary.
+  void turn_to_draft_head(const gguf::Reader& file);
   Layout take_layout();
   std::vector<compute::Buffer> take_memory() { return std::move(memory_); }
 
@@ -110,8 +116,9 @@ class Loader {
   void copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* to);
   void count_read(uint64_t bytes);
 
-  const gguf::Reader& file_;
-  Keys keys_;
+  const gguf::Reader* file_;
+  std::unique_ptr<const Keys> keys_;
+  bool loads_draft_head_ = false;
   compute::KvType kv_type_;
   std::span<const Seat> seats_;
   compute::Device* device_;

@@ -1,32 +1,56 @@
 #include "models/model.h"
 
+#include <algorithm>
+
 #include "compute/routines/routine.h"
 #include "models/architectures.h"
+#include "models/drafters/draft_head.h"
 #include "quant/convert.h"
 
 namespace moraine::models {
 
-Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type) {
+std::unique_ptr<DraftHead> Architecture::load_draft_head(Loader& loader, const gguf::Reader& /*file*/,
+                                                         const compute::Matrix& /*embedding*/) const {
+  fail<ForeignHead>("Moraine's {} has no draft head.", loader.keys().architecture());
+}
+
+Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter) {
   // First, because a foreign architecture need not have the keys that a loader reads.
   find_architecture(Keys(file.metadata()).architecture());
   Loader loader(file, kv_type);
-  const Model without_weights(loader);
-  return loader.take_layout();
+  const Model without_weights(loader, drafter);
+  Layout layout = loader.take_layout();
+  if (const DraftHead* head = without_weights.draft_head_.get()) {
+    layout.draft_block = head->block();
+    if (!head->taps().empty()) layout.first_tap = std::ranges::min(head->taps());
+  }
+  return layout;
 }
 
-Model::Model(const gguf::Reader& file, compute::KvType kv_type, std::span<const Seat> seats,
-             const Loader::OnRead& on_read)
-    : Model(Loader(file, kv_type, seats, on_read)) {}
+Model::Model(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter,
+             std::span<const Seat> seats, const Loader::OnRead& on_read)
+    : Model(Loader(file, kv_type, seats, on_read), drafter) {}
 
-Model::Model(Loader& loader)
-    : architecture_(find_architecture(loader.keys().architecture())(loader)), scales_(architecture_->scales()) {
+Model::Model(Loader& loader, const gguf::Reader* drafter)
+    : architecture_(find_architecture(loader.keys().architecture())(loader)),
+      scales_(architecture_->scales()),
+      layer_count_(loader.layers()) {
   const int width = loader.width();
   const int vocabulary = loader.vocabulary();
-  const gguf::Tensor& table = loader.claim("token_embd.weight", {width, vocabulary});
-  embedding_ = {loader.host_copy(table), table.type, width, vocabulary};
-  head_ = loader.matrix(loader.has("output.weight") ? "output.weight" : table.name, width, vocabulary);
+  embedding_ = loader.host_matrix("token_embd.weight", width, vocabulary);
+  head_ = loader.matrix(loader.has("output.weight") ? "output.weight" : "token_embd.weight", width, vocabulary);
   loader.require_all_used();
+  if (drafter != nullptr) load_draft_head(loader, *drafter);
   memory_ = loader.take_memory();
+}
+
+Model::~Model() = default;
+
+/// A head's file may have copies of the model's embedding and output matrix. They are not worth their memory.
+void Model::load_draft_head(Loader& loader, const gguf::Reader& drafter) {
+  draft_head_ = architecture_->load_draft_head(loader, drafter, embedding_);
+  const std::string own_output = in_layer(layer_count_, "nextn.shared_head_head.weight");
+  draft_output_ = loader.has(own_output) ? loader.matrix(own_output, head_.in, head_.out) : head_;
 }
 
 void Model::embed(int token, std::span<float> row) const {
@@ -41,13 +65,28 @@ void Model::embed(int token, std::span<float> row) const {
 
 void Model::announce(Layers layers, const Announcement& tokens) const {
   for (int index = layers.first; index < layers.first + layers.count; ++index) architecture_->announce(tokens, index);
+  if (leads_to_draft_head(layers)) draft_head_->announce(tokens.rows);
+}
+
+void Model::announce_guess(std::span<const Recent> rows) const {
+  if (!draft_head_) fail("No draft head is loaded.");
+  draft_head_->announce(rows);
 }
 
 void Model::run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
                        compute::Rows residual, int wanted_rows) const {
   const compute::Scratch::Scope scope(device.scratch());
   const Pass pass{device, store, batch, embedding_.in, residual, {residual, scales_.branch, true}, wanted_rows};
-  for (int index = layers.first; index < layers.first + layers.count; ++index) architecture_->layer(pass, index);
+  const std::span<const int> taps = leads_to_draft_head(layers) ? draft_head_->taps() : std::span<const int>();
+  const int tap_count = static_cast<int>(taps.size());
+  const compute::Operand tapped = taps.empty() ? compute::Operand{} : pass.operand(tap_count * residual.width);
+  for (int index = layers.first; index < layers.first + layers.count; ++index) {
+    for (int tap = 0; tap < tap_count; ++tap) {
+      if (taps[tap] == index) device.run(compute::Tap{residual, tapped, tap * residual.width});
+    }
+    architecture_->layer(pass, index);
+  }
+  if (leads_to_draft_head(layers)) draft_head_->follow(pass, tapped);
 }
 
 void Model::run_head(compute::Device& device, experts::Store& store, compute::Rows residual,
@@ -56,6 +95,13 @@ void Model::run_head(compute::Device& device, experts::Store& store, compute::Ro
   const Pass pass{device, store, {.count = residual.count}, embedding_.in, residual};
   pass.project(architecture_->conclude(pass), {{head_, {logits, scales_.logits}}});
   if (scales_.logit_cap != 0) device.run(compute::Cap{logits, scales_.logit_cap});
+}
+
+void Model::guess(compute::Device& device, experts::Store& store, const compute::Batch& batch,
+                  compute::Rows logits) const {
+  const compute::Scratch::Scope scope(device.scratch());
+  const Pass pass{device, store, batch, embedding_.in};
+  pass.project(draft_head_->guess(pass), {{draft_output_, {logits}}});
 }
 
 void Model::commit(compute::Device& device, Layers layers, const compute::Batch& batch) const {

@@ -22,14 +22,19 @@ struct Layers {
 class Model {
  public:
   /// Checks the whole header and reads no weights. Throws `Error` for a model that we cannot run exactly.
-  static Layout describe(const gguf::Reader& file, compute::KvType kv_type);
+  /// `drafter` is a file with a draft head to load too. It may be `file`.
+  static Layout describe(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter = nullptr);
 
-  Model(const gguf::Reader& file, compute::KvType kv_type, std::span<const Seat> seats, const Loader::OnRead& on_read);
+  Model(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter, std::span<const Seat> seats,
+        const Loader::OnRead& on_read);
+  ~Model();
 
   /// Writes a token's first residual row to host memory.
   void embed(int token, std::span<float> row) const;
   /// Must precede each pass through the layers.
   void announce(Layers layers, const Announcement& tokens) const;
+  /// Must precede each `guess`.
+  void announce_guess(std::span<const Recent> rows) const;
 
   // For a device's programs.
 
@@ -37,17 +42,25 @@ class Model {
   void run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
                   compute::Rows residual, int wanted_rows) const;
   void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits) const;
+  /// The draft head's logits, for rows that lie beyond their sequences' ends.
+  void guess(compute::Device& device, experts::Store& store, const compute::Batch& batch, compute::Rows logits) const;
   /// Moves recurrent state past the rows of the last step that `batch` keeps.
   void commit(compute::Device& device, Layers layers, const compute::Batch& batch) const;
 
  private:
-  explicit Model(Loader&& loader) : Model(loader) {}
-  explicit Model(Loader& loader);
+  Model(Loader&& loader, const gguf::Reader* drafter) : Model(loader, drafter) {}
+  Model(Loader& loader, const gguf::Reader* drafter);
+
+  void load_draft_head(Loader& loader, const gguf::Reader& drafter);
+  bool leads_to_draft_head(Layers layers) const { return draft_head_ && layers.first + layers.count == layer_count_; }
 
   std::unique_ptr<Architecture> architecture_;
   Scales scales_;
+  int layer_count_;
   compute::Matrix head_;
   compute::Matrix embedding_;  ///< In host memory: a step reads a few rows, which is not worth a device's room.
+  std::unique_ptr<DraftHead> draft_head_;  ///< May be null.
+  compute::Matrix draft_output_;
   std::vector<compute::Buffer> memory_;
 };
 

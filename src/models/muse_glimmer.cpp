@@ -6,6 +6,7 @@
 #include "models/architectures.h"
 #include "models/blocks/attention.h"
 #include "models/blocks/dense.h"
+#include "models/drafters/dflash.h"
 
 namespace moraine::models {
 namespace {
@@ -77,6 +78,11 @@ class MuseGlimmer final : public Architecture {
 
   compute::Operand conclude(const Pass& pass) const override { return pass.norm(head_norm_); }
   Scales scales() const override { return scales_; }
+
+  std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
+                                             const compute::Matrix& embedding) const override {
+    return load_dflash(loader, file, embedding);
+  }
 
  private:
   struct Layer {

@@ -9,6 +9,7 @@
 #include "models/blocks/gated_streams.h"
 #include "models/blocks/ngram_memory.h"
 #include "models/blocks/sparse_attention.h"
+#include "models/drafters/streams_head.h"
 
 namespace moraine::models {
 namespace {
@@ -63,6 +64,11 @@ class Qwen4Exp final : public Architecture {
 
   void commit(compute::Device& device, const compute::Batch& batch, int index) const override {
     if (const auto* delta_net = std::get_if<DeltaNetBlock>(&layers_[index].mixer)) delta_net->commit(device, batch);
+  }
+
+  std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
+                                             const compute::Matrix& embedding) const override {
+    return load_streams_head(loader, file, embedding);
   }
 
  private:

@@ -14,7 +14,7 @@
 namespace moraine {
 namespace {
 
-engine::Settings settings_of(const LoadOptions& options) {
+engine::Settings settings_of(const LoadOptions& options, std::string_view draft) {
   if (options.context.value_or(1) < 1) fail("The context must be 1 token or more.");
   engine::Settings settings;
   settings.context = options.context;
@@ -22,6 +22,7 @@ engine::Settings settings_of(const LoadOptions& options) {
   settings.site.vram = options.vram_bytes;
   settings.site.ram = options.ram_bytes;
   settings.site.cpu.threads = options.threads.value_or(0);
+  settings.draft.choose(std::string(draft));
   return settings;
 }
 
@@ -58,10 +59,10 @@ class Turn {
 
 class Model::Parts {
  public:
-  Parts(const std::filesystem::path& path, const LoadOptions& options)
+  Parts(const std::filesystem::path& path, const LoadOptions& options, std::string_view draft)
       : file_(path),
         tokenizer_(file_.metadata()),
-        engine_(file_, settings_of(options), options.on_progress),
+        engine_(file_, settings_of(options, draft), options.on_progress),
         sequence_(engine_.new_sequence()) {}
 
   Reply chat(const std::vector<Message>& messages, const GenerateOptions& options) {
@@ -121,9 +122,11 @@ class Model::Parts {
   std::atomic<bool> is_busy_ = false;
 };
 
-Model::Model(const std::filesystem::path& file, const LoadOptions& options) {
+Model::Model(const std::filesystem::path& file, const LoadOptions& options) : Model(file, options, "auto") {}
+
+Model::Model(const std::filesystem::path& file, const LoadOptions& options, std::string_view draft) {
   log::set_level(log::Level::kWarning);
-  parts_ = std::make_unique<Parts>(file, options);
+  parts_ = std::make_unique<Parts>(file, options, draft);
 }
 
 Model::Model(Model&&) noexcept = default;

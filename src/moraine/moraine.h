@@ -64,6 +64,8 @@ class __attribute__((visibility("default"))) Model {
  public:
   /// `file` is a GGUF file or any of its shards.
   explicit Model(const std::filesystem::path& file, const LoadOptions& options = {});
+  /// `draft` is `auto` as above, `off`, `lookup`, `mtp` or the file of a draft head. It changes only the speed.
+  Model(const std::filesystem::path& file, const LoadOptions& options, std::string_view draft);
   /// The source may then only be assigned to or destroyed.
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;

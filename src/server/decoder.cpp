@@ -69,7 +69,9 @@ void Decoder::finish(const engine::Outcome& outcome, int prompt_tokens, std::vec
                             .output_tokens = static_cast<int>(outcome.tokens.size()),
                             .reasoning_tokens = reasoning_tokens_,
                             .prompt_seconds = outcome.timings.prompt_seconds,
-                            .output_seconds = outcome.timings.step_seconds});
+                            .output_seconds = outcome.timings.step_seconds,
+                            .drafted_tokens = outcome.timings.drafted,
+                            .accepted_tokens = outcome.timings.accepted});
 }
 
 std::vector<text::Token> Decoder::end_of_reasoning() const {

@@ -24,9 +24,10 @@ using Tokens = std::vector<Token>;
 using Bits = std::vector<std::vector<uint32_t>>;
 
 /// A recurrent model like the tiny coder-next, at a tenth of the cost, for tests that read many pages.
-inline std::filesystem::path write_sliver(const std::filesystem::path& path, uint32_t layers = 4) {
+inline std::filesystem::path write_sliver(const std::filesystem::path& path, uint32_t layers = 4,
+                                          standin::Routing routing = standin::Routing::kRaw) {
   const standin::Shape shape = {"qwen3next", 4096, 5e6, 1000, layers, 256, 256, {2, 1, 128}, {4, 1, 256}, {1, 1, 128}};
-  return standin::write(shape, {.routing = standin::Routing::kRaw}, path);
+  return standin::write(shape, {.routing = routing}, path);
 }
 
 /// A tiny stand-in, or "sliver", whose logits depend on every layer.

@@ -33,6 +33,12 @@ class Library : public testing::Test {
   Model model_{file_, on_cpu()};
 };
 
+TEST_F(Library, TakesAWayOfDrafting) {
+  EXPECT_EQ(Model(file_, on_cpu(), "off").complete("abcdefgabc", greedy(9)).text, "defghijkl");
+  EXPECT_EQ(model_.complete("abcdefgabc", greedy(9)).text, "defghijkl");
+  EXPECT_TRUE(fails_with("needs a draft head", [&] { Model(file_, on_cpu(), "mtp"); }));
+}
+
 TEST_F(Library, StreamsWhatItReturns) {
   std::vector<std::string> pieces;
   GenerateOptions options = greedy(3);

@@ -99,7 +99,7 @@ def test_a_section_means_a_model_however_it_is_named(show, file, section, model,
 def test_draft_off_holds(moraine, show):
     moraine("config", "set", "draft", "off")
     assert show("qwen3-30b")["draft"] == ("off", "line 3")
-    assert "not one of auto, off" in moraine("config", "set", "draft", "mtp", status=2).stderr
+    assert "is not auto, off, lookup" in moraine("config", "set", "draft", "of", status=2).stderr
 
 
 def test_secrets_are_stored_privately_and_never_shown(moraine, file, model):

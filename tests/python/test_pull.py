@@ -140,7 +140,7 @@ def test_a_short_name_brings_a_table_and_another_repositorys_drafter(moraine, hu
 def test_pulls_the_drafter_unless_drafting_is_off(hub, pull, folder, tmp_path):
     drafter = "MTP/mtp-m-Q8_0.gguf"
     hub.files[drafter] = b"A draft head"
-    assert "is not one of auto, off" in pull(REPOSITORY, "--draft", "mtp", status=2).stderr
+    assert "is not auto, off, lookup" in pull(REPOSITORY, "--draft", "of", status=2).stderr
     pull(REPOSITORY, "--draft", "off")
     assert hub.downloads(drafter) == []
     assert pull().stdout == f"{folder / NAME}\n"

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "compute/routines/block_index.h"
+#include "compute/routines/drafting.h"
 #include "compute/routines/gated_streams.h"
 #include "compute/routines/latents.h"
 #include "compute/routines/mixed_streams.h"
@@ -22,6 +23,7 @@ struct Routine {
                AdmitValue, AddConvolved,                                 // ngram_memory.h
                ReadStreams, MixStreams, AdmitEngram,                     // mixed_streams.h
                PrepareLatents, TurnHeads, PoolLatents, StoreCompressed,  // latents.h
+               PairWithPast, Tap, FindPeaks,                             // drafting.h
                PlaceQueries, PoolKeys                                    // block_index.h
                >
       work;

@@ -14,7 +14,9 @@ namespace {
 void refuse_unsupported(const Keys& keys, const AttentionStyle& style, int head_size) {
   if (!style.window && keys.get("attention.sliding_window", 0) != 0)
     keys.refuse("attention.sliding_window", "a sliding window");
-  if (!keys.get("attention.causal", true)) keys.refuse("attention.causal", "attention to later tokens");
+  const bool is_causal = style.block == 0;
+  if (keys.get("attention.causal", is_causal) != is_causal)
+    keys.refuse("attention.causal", is_causal ? "attention to later tokens" : "causal attention within a block");
   if (keys.get("attention.value_length", head_size) != head_size) {
     keys.refuse("attention.value_length", "keys and values of different sizes");
   }
@@ -54,6 +56,7 @@ compute::Attention load_attention(Loader& loader, int layer, const AttentionStyl
     fail("--kv q8 needs heads of a multiple of {} values, and this model's have {}.", quant::kGroupValues,
          attention.head_size);
   }
+  attention.block = style.block;
   attention.window = style.window.value_or(0);
   attention.offset = attention.window == 0
                          ? loader.add_to_page(attention.page_bytes())
@@ -95,6 +98,13 @@ void AttentionBlock::add(const Pass& pass, compute::Operand in, const compute::S
                        attended.slice(first, rows));
   }
   pass.project(attended, {{output_, pass.result}});
+}
+
+void AttentionBlock::store(const Pass& pass, compute::Operand in) const {
+  const auto scope = pass.scope();
+  const compute::AttentionInput heads = {.keys = pass.rows(key_.out), .values = pass.rows(value_.out)};
+  pass.project(in, {{key_, {heads.keys}}, {value_, {heads.values}}});
+  pass.device.attend(pass.batch, attention_, heads, {});
 }
 
 }  // namespace moraine::models

@@ -19,6 +19,7 @@ struct AttentionStyle {
   /// 0 in a layer that sees all earlier positions. Unset in a model that knows no windows.
   std::optional<int> window;
   std::string_view base_key = "rope.freq_base";
+  int block = 0;  ///< See `compute::Attention`.
 };
 
 /// Softmax attention with rotary positions.
@@ -28,6 +29,8 @@ class AttentionBlock {
 
   /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in, const compute::Selection& selection = {}) const;
+  /// Only keeps the rows' keys and values, for later rows to attend to. A window must hold them all.
+  void store(const Pass& pass, compute::Operand in) const;
 
  private:
   compute::Attention attention_;

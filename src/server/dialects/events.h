@@ -67,6 +67,8 @@ struct Ended {
   int reasoning_tokens = 0;
   double prompt_seconds = 0;
   double output_seconds = 0;  ///< From the first output token to the last.
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
 };
 
 using Event =

@@ -91,7 +91,9 @@ JsonText timings(const Ended& ended) {
                            {"predicted_n", ended.output_tokens},
                            {"predicted_ms", 1e3 * ended.output_seconds},
                            {"predicted_per_token_ms", ratio(1e3 * ended.output_seconds, steps)},
-                           {"predicted_per_second", ratio(steps, ended.output_seconds)}});
+                           {"predicted_per_second", ratio(steps, ended.output_seconds)},
+                           {"draft_n", ended.drafted_tokens},
+                           {"draft_n_accepted", ended.accepted_tokens}});
 }
 
 std::string frame(const JsonText& data) { return fmt::format("data: {}\n\n", data.text()); }

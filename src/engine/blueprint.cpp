@@ -1,0 +1,103 @@
+#include "engine/blueprint.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/ascii.h"
+#include "base/log.h"
+#include "base/printable.h"
+#include "gguf/names.h"
+#include "models/drafters/draft_head.h"
+#include "models/model.h"
+
+namespace moraine::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Publishers keep a head beside the model or in `MTP/`, and may put each quantisation in a folder of its own. The one
+/// that shares the most of its name with the model comes first, and of those the smallest.
+std::vector<fs::path> heads_near(const fs::path& model) {
+  const std::string model_name = lower_case(model.filename().string());
+  std::error_code error;
+  const fs::path own = fs::absolute(model, error).parent_path();
+
+  std::vector<std::tuple<ptrdiff_t, uintmax_t, fs::path>> found;
+  for (const fs::path& folder : {own, own / "MTP", own.parent_path(), own.parent_path() / "MTP"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      const std::string name = lower_case(entry.path().filename().string());
+      if (!gguf::is_drafter_file(name) || !entry.is_regular_file(error)) continue;
+      const std::string_view stem = std::string_view(name).substr(name.find('-') + 1);
+      found.emplace_back(model_name.end() - std::ranges::mismatch(model_name, stem).in1, entry.file_size(error), entry);
+    }
+  }
+  std::ranges::sort(found);
+  std::vector<fs::path> paths(found.size());
+  std::ranges::transform(found, paths.begin(), [](const auto& entry) { return std::get<fs::path>(entry); });
+  return paths;
+}
+
+bool has_own_head(const gguf::Reader& model) {
+  const auto is_heads = [](const gguf::Tensor& tensor) { return tensor.name.ends_with(".nextn.eh_proj.weight"); };
+  return std::ranges::any_of(model.tensors(), is_heads);
+}
+
+}  // namespace
+
+Blueprint::Blueprint(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft)
+    : model_(model),
+      kv_type_(kv_type),
+      needs_head_(draft.mode == drafting::Mode::kHead || !draft.file.empty()),
+      layout_(models::Model::describe(model, kv_type)) {
+  if (!draft.wants_head()) return;
+  std::vector<fs::path> paths = draft.file.empty() ? heads_near(model.path()) : std::vector{draft.file};
+  if (draft.file.empty() && has_own_head(model)) paths.insert(paths.begin(), model.path());
+  std::optional<std::string> first_refusal;
+  for (const fs::path& path : paths) {
+    try {
+      take_head(path);
+      return;
+    } catch (const models::ForeignHead& error) {
+      // A folder may hold many models, and another kind's head is not worth a warning.
+      if (needs_head_ && !first_refusal) first_refusal = error.what();
+    } catch (const Error& error) {
+      if (!first_refusal) first_refusal = error.what();
+    }
+  }
+  if (needs_head_) {
+    fail("{}", first_refusal.value_or("--draft mtp needs a draft head, and there is none in the model's file or in an "
+                                      "mtp-*.gguf beside it. Name its file, or use --draft lookup."));
+  }
+  if (first_refusal) log::warning("{} Only lookup will draft.", printable(*first_refusal));
+}
+
+void Blueprint::take_head(const fs::path& path) {
+  other_file_ = path == model_.path() ? nullptr : std::make_unique<const gguf::Reader>(path);
+  const gguf::Reader& file = other_file_ ? *other_file_ : model_;
+  const std::string refusal = path.filename().string() + " cannot draft for this model.";
+  try {
+    layout_ = models::Model::describe(model_, kv_type_, &file);
+  } catch (const models::ForeignHead& error) {
+    fail<models::ForeignHead>("{} {}", refusal, error.what());
+  } catch (const Error& error) {
+    fail("{} {}", refusal, error.what());
+  }
+  head_ = &file;
+}
+
+void Blueprint::drop_head(const Error& cause) {
+  log::info("Trying without the draft head. {}", printable(cause.what()));
+  layout_ = models::Model::describe(model_, kv_type_);
+  head_ = nullptr;
+}
+
+void require_taps_at_hand(const models::Layout& layout, const plan::Plan& plan) {
+  if (!layout.first_tap || *layout.first_tap >= plan.stages.back().first_layer) return;
+  fail("This draft head needs layers {} to {} on one device, and the plan divides them.", *layout.first_tap,
+       layout.layer_count() - 1);
+}
+
+}  // namespace moraine::engine

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/sequence.h"
+
+namespace moraine::engine::drafting {
+
+/// The most tokens of a draft. With the token before them, they fill a step.
+inline constexpr int kMaxDepth = compute::kMaxStepRows - 1;
+
+/// What a drafter has, or could write, for one sequence.
+struct Offer {
+  int length = 0;
+  /// Sorts the first token by how sure the drafter is of it, from 0. Each further token has the next grade. What a
+  /// grade is worth is measured.
+  int grade = 0;
+  std::vector<Token> tokens{};  ///< Those that are written.
+};
+
+struct Order {
+  Sequence* sequence;
+  Token latest;  ///< It is chosen, but not yet in the sequence.
+  int depth;
+  std::vector<Token>* tokens;  ///< The offer's.
+};
+
+/// Guesses at the tokens that come next. The model checks each, so a wrong guess only costs time. Whatever a drafter
+/// remembers of a sequence is a part of the sequence's state, and is cached and rolled back with it.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  /// Is asked in every round, so it must take next to no time. `history` ends with the latest choice.
+  virtual Offer offer(std::span<const Token> history) const = 0;
+  /// Writes the tokens that the offers lack, for all sequences at once.
+  virtual void write(std::span<const Order> /*orders*/) {}
+  /// How many passes of equal cost `write` takes for a depth.
+  virtual int passes(int /*depth*/) const { return 0; }
+};
+
+}  // namespace moraine::engine::drafting
