@@ -23,6 +23,17 @@ function(moraine_sanitize_unoptimised)
   endif()
 endfunction()
 
+# moraine_sanitize_as_one(TARGET [APART sources]) compiles a target's sources as one file under sanitizers, since reading
+# the same headers takes most of the time. The other builds show that each stands alone. APART is for a source whose
+# private names clash with another's.
+function(moraine_sanitize_as_one target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "APART")
+  if(MORAINE_SANITIZE AND NOT MORAINE_FUZZ)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    set_property(SOURCE ${arg_APART} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endfunction()
+
 # moraine_test(NAME [GPU] SOURCES ... USES ...) makes the GoogleTest program tests/NAME_test. With GPU, building it also
 # builds the GPU modules and the emulator.
 function(moraine_test name)

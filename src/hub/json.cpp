@@ -6,7 +6,7 @@
 namespace moraine::hub {
 namespace {
 
-constexpr uint64_t kLargestFile = 128 * kMiB;
+constexpr uint64_t kLargestJson = 128 * kMiB;
 constexpr int kDeepestNesting = 64;
 
 /// The parser does not recurse, but copying and comparing its values does.
@@ -40,7 +40,7 @@ Json parse_json(std::string_view text, std::string_view origin) {
 }
 
 Json read_json(const std::filesystem::path& path) {
-  Json json = parse_json(platform::read_file(path, kLargestFile), path.string());
+  Json json = parse_json(platform::read_file(path, kLargestJson), path.string());
   if (!json.is_object()) fail("{} does not hold a JSON object.", path.string());
   return json;
 }
