@@ -24,12 +24,13 @@ EVERYWHERE = {
     ("exchange", "receive_from_host"): CLOCK,
 }
 WITH_WMMA = {
+    ("multiply_step_tiles", "multiply"): WMMA_BYTES,
     ("multiply_quantised_tiles", "multiply"): WMMA_BYTES,
     ("attention_tiles", "weigh_blocks"): WMMA_HALVES,
     ("delta_net_chunks", "prepare_chunk"): WMMA_HALVES,
     ("delta_net_chunks", "walk_chunks"): WMMA_HALVES,
 }
-PROMPTS_ONLY = ("multiply_quantised_tiles", "multiply_float_tiles", "delta_net_chunks")
+PROMPTS_ONLY = ("multiply_quantised_tiles", "delta_net_chunks")
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,27 @@ TEST_P(Products, EveryFormatHasTheReferenceBits) {
 }
 
 TEST_P(Products, LongRowsHaveTheReferenceBits) {
-  for (const int rows : {2, 17}) {
+  for (const int rows : {1, 2, 17}) {
     EXPECT_TRUE(
         has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q4_0, Type::F16}, rows, 8992, 21); }));
+  }
+}
+
+// Q8_0 and F32 take the most shared memory, and the widest published row has 20,480 values.
+TEST_P(Products, TheWidestRowsFitSharedMemory) {
+  for (const int rows : {1, 3, 16}) {
+    for (const Type type : {Type::Q8_0, Type::Q6_K, Type::F32}) {
+      EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {type}, rows, 20480, 5); }));
+    }
+  }
+  const ExpertShape wide(Type::Q8_0, Type::MXFP4, Type::MXFP4, 20480, 32);
+  EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return fetch_expert(bench, wide); }));
+}
+
+TEST_P(Products, TallMatricesHaveTheReferenceBits) {
+  for (const int rows : {1, 2, 5, 11}) {
+    EXPECT_TRUE(
+        has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::BF16, Type::Q8_0}, rows, 32, 3300); }));
   }
 }
 

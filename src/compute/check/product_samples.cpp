@@ -19,7 +19,8 @@ std::vector<float> normalise(Workbench& bench, int width) {
 
 std::vector<int> awkward_widths(const quant::TypeInfo& format) {
   if (format.block_values == 1) return {36, 608};
-  return format.block_values == 32 ? std::vector{32, 352} : std::vector{768};
+  if (format.block_values == 256) return {768};
+  return {format.block_values, round_up(352, format.block_values)};
 }
 
 std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int rows, int in, int out) {
@@ -29,6 +30,7 @@ std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int
     const bool add = projections.size() % 2 == 1;
     projections.push_back({bench.random_matrix(type, in, out),
                            {add ? bench.random_rows(rows, out) : bench.blank_rows(rows, out), 0.7F, add}});
+    projections.back().weights.scale = 1.3F;
     out = out / 2 + 1;
   }
   bench.device.run_once([&] { bench.device.project(input, projections); });
@@ -38,16 +40,20 @@ std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int
 }
 
 std::vector<ExpertShape> awkward_shapes() {
-  return {{Type::Q4_0, Type::Q4_0, Type::Q4_0, 96, 320},
-          {Type::IQ2_XS, Type::Q5_K, Type::Q5_1, 256, 160},
-          {Type::F16, Type::Q8_0, Type::BF16, 160, 96},
-          {Type::Q4_1, Type::F32, Type::Q8_0, 64, 32},
-          {Type::F32, Type::F32, Type::F32, 36, 44}};
+  std::vector<ExpertShape> shapes = {
+      {Type::Q4_0, Type::Q4_0, Type::Q4_0, 96, 320},   {Type::IQ2_XS, Type::Q5_K, Type::Q5_1, 256, 160},
+      {Type::F16, Type::Q8_0, Type::BF16, 160, 96},    {Type::Q4_1, Type::F32, Type::Q8_0, 64, 32},
+      {Type::NVFP4, Type::Q2_0, Type::MXFP4, 320, 96}, {Type::F32, Type::F32, Type::F32, 36, 44}};
+  for (ExpertShape& shape : shapes) shape.limit = 1.5F;
+  return shapes;
 }
 
 std::vector<float> feed_forward(Workbench& bench, const ExpertShape& shape, int rows) {
   const Operand input = bench.random_operand(rows, shape.width);
-  const FeedForward weights = shape.at(bench.put(bench.random_experts(shape, 1)));
+  FeedForward weights = shape.at(bench.put(bench.random_experts(shape, 1)));
+  weights.gate.scale = 0.9F;
+  weights.up.scale = 1.1F;
+  weights.down.scale = 1.7F;
   const Rows residual = bench.random_rows(rows, shape.width);
   bench.device.run_once([&] { bench.device.feed_forward(input, weights, {residual, 0.3F, true}); });
   return bench.get(residual);
@@ -58,7 +64,8 @@ std::vector<float> route_and_apply(Workbench& bench, const ExpertShape& shape, i
   constexpr int kUsed = 2;
   const Picks picks = {bench.put(std::vector<int>(rows * kUsed)), bench.blank_rows(rows, kUsed).data, rows, kUsed};
   const ExpertWork work = {shape, bench.random_operand(rows, shape.width), picks,
-                           bench.blank_rows(rows * kUsed, shape.width)};
+                           bench.blank_rows(rows * kUsed, shape.width),
+                           bench.put(std::vector<ExpertScales>{{0.7F, 1.2F, 3}, {}, {1.3F, 0.6F, 0.1F}})};
   const Rows scores = bench.random_rows(rows, kExperts);
   const std::byte* experts = bench.put(bench.random_experts(shape, kExperts));
   bench.device.run_once([&] {

@@ -1,6 +1,9 @@
 #include "compute/gpu/multiply.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "quant/formats.h"
 
 namespace moraine::gpu {
 namespace {
@@ -14,12 +17,12 @@ using compute::Target;
 bool is_few(const Operand& in) { return in.count() <= compute::kMaxStepRows; }
 
 Products dense_products(const Operand& in, const std::byte* weights) {
-  return {.input = in, .target_rows = in.count(), .weights = weights};
+  return {.input = in, .target_rows = in.count(), .weights = weights, .tasks_are_settled = true};
 }
 
 /// Adds a matrix, by its offset from `products.weights`.
 Products with(Products products, const Matrix& matrix, const Target& target,
-              float ExpertScales::* expert_scale = nullptr) {
+              Products::ExpertScale expert_scale = nullptr) {
   const auto row_bytes = static_cast<int>(quant::size_of(matrix.type, matrix.in));
   products.parts[products.part_count++] = {
       matrix.data - products.weights, matrix.type, row_bytes, matrix.out, target, matrix.scale, expert_scale};
@@ -50,9 +53,23 @@ Products some_tasks(Products products, int first, int count) {
   return products;
 }
 
-void multiply(const Queue& queue, const Products& products, bool few) {
-  if (few) return multiply_rows(queue, products);
-  const bool quantised = !quant::is_float(products.parts[0].type);
+enum class Kernel { kRows, kStepTiles, kQuantisedTiles, kFloatTiles };
+
+/// For `rows` rows times a dense matrix.
+Kernel kernel_for(const Queue& queue, int rows, const Matrix& matrix) {
+  if (quant::is_float(matrix.type)) return Kernel::kFloatTiles;
+  if (rows > compute::kMaxStepRows) return Kernel::kQuantisedTiles;
+  // The tiles cost the same for any number of rows. They need enough blocks, and unpack some formats four times over.
+  bool is_planar = false;
+  quant::dispatch(matrix.type, [&]<class Format>(Format) { is_planar = Format::kIsPlanar; });
+  const bool pays = rows >= (is_planar ? 2 : 4) && rows * matrix.out > 64 * queue.pace.multiprocessors;
+  return pays && queue.matrix_tiles ? Kernel::kStepTiles : Kernel::kRows;
+}
+
+void multiply(const Queue& queue, Products products, Kernel kernel) {
+  if (kernel == Kernel::kRows) return multiply_rows(queue, products);
+  if (kernel == Kernel::kStepTiles) return multiply_step_tiles(queue, products);
+  const bool quantised = kernel == Kernel::kQuantisedTiles;
   double task_work = 1;
   for (const Products::Part& part : std::span(products.parts, products.part_count))
     task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
@@ -70,25 +87,52 @@ void multiply(const Queue& queue, const Products& products, bool few) {
   }
 }
 
-/// Takes the tasks of `products` through a feed-forward network.
-void multiply_through(const Queue& queue, compute::Scratch& scratch, const Products& products,
-                      const FeedForward& weights, const Target& target) {
-  const bool few = is_few(products.input);
-  const Operand hidden = scratch.operand(products.target_rows, weights.gate.out);
+bool is_routed(const Products& products) { return products.expert_bytes != 0 || products.jobs.jobs != nullptr; }
+
+Kernel kernel_for(const Queue& queue, const Products& products, const Matrix& matrix) {
+  return is_routed(products) && is_few(products.input) ? Kernel::kRows
+                                                       : kernel_for(queue, products.input.count(), matrix);
+}
+
+/// Leaves swiglu(gate(x), up(x)) in `hidden`.
+void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Products& products, const FeedForward& weights,
+                    const Operand& hidden) {
+  const auto with_gate = [&](const Products& to) {
+    return with(to, weights.gate, {hidden.values}, &ExpertScales::gate);
+  };
+  const auto with_up = [&](const Products& to, const Target& target = {}) {
+    return with(to, weights.up, target, &ExpertScales::up);
+  };
   Products gated = products;
   gated.hidden = hidden;
   gated.limit = weights.limit;
-  if (few) {
-    gated = with(gated, weights.gate, {}, &ExpertScales::gate);
-  } else {
-    multiply(queue, with(products, weights.gate, {hidden.values}, &ExpertScales::gate), few);
+  const Kernel for_gate = kernel_for(queue, products, weights.gate);
+  const Kernel for_up = kernel_for(queue, products, weights.up);
+  if (!is_few(products.input)) {
+    multiply(queue, with_gate(products), for_gate);
+    return multiply(queue, with_up(gated), for_up);
   }
-  multiply(queue, with(gated, weights.up, {}, &ExpertScales::up), few);
 
+  // A block that rounds its own results takes a whole group of both matrices. Few of those leave the GPU idle.
+  const Kernel kernel = weights.gate.type == weights.up.type ? for_gate : Kernel::kRows;
+  const bool is_small = !is_routed(products) &&
+                        2 * products.target_rows * hidden.width() < quant::kGroupValues * queue.pace.multiprocessors;
+  if (kernel != Kernel::kFloatTiles && !is_small) return multiply(queue, with_up(with_gate(gated)), kernel);
+  const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
+  multiply(queue, with_up(with_gate(products), {ups}), kernel);
+  gate_rows(queue, ups, weights.limit, hidden);
+}
+
+/// Takes the tasks of `products` through a feed-forward network.
+void multiply_through(const Queue& queue, compute::Scratch& scratch, const Products& products,
+                      const FeedForward& weights, const Target& target) {
+  const Operand hidden = scratch.operand(products.target_rows, weights.gate.out);
+  multiply_gated(queue, scratch, products, weights, hidden);
   Products down = products;
   down.input = hidden;
   down.targets_per_input = 1;
-  multiply(queue, with(down, weights.down, target, &ExpertScales::down), few);
+  down.tasks_are_settled = true;
+  multiply(queue, with(down, weights.down, target, &ExpertScales::down), kernel_for(queue, products, weights.down));
 }
 
 Products expert_products(const compute::ExpertWork& work, const std::byte* weights) {
@@ -103,17 +147,22 @@ Products expert_products(const compute::ExpertWork& work, const std::byte* weigh
 }  // namespace
 
 void project(const Queue& queue, Operand in, std::span<const compute::Projection> projections) {
-  const bool few = is_few(in);
-  Products products;
+  // To save launches, lesser matrices go with the tallest quantised one wherever its kernel can take them.
+  Matrix tallest;
   for (const auto& [matrix, target] : projections) {
-    const bool same_kernel = few || quant::is_float(matrix.type) == quant::is_float(products.parts[0].type);
-    if (products.part_count == 0 || products.part_count == Products::kMaxParts || !same_kernel) {
-      if (products.part_count > 0) multiply(queue, products, few);
-      products = dense_products(in, matrix.data);
-    }
-    products = with(products, matrix, target);
+    if (!quant::is_float(matrix.type) && matrix.out > tallest.out) tallest = matrix;
   }
-  if (products.part_count > 0) multiply(queue, products, few);
+  const Kernel for_quantised = kernel_for(queue, in.count(), tallest);
+  const Kernel for_floats = for_quantised == Kernel::kRows ? Kernel::kRows : Kernel::kFloatTiles;
+  for (const Kernel kernel : {Kernel::kRows, Kernel::kStepTiles, Kernel::kQuantisedTiles, Kernel::kFloatTiles}) {
+    Products products;
+    for (const auto& [matrix, target] : projections) {
+      if (kernel != (quant::is_float(matrix.type) ? for_floats : for_quantised)) continue;
+      products = with(products.part_count == 0 ? dense_products(in, matrix.data) : products, matrix, target);
+      if (products.part_count == Products::kMaxParts) multiply(queue, std::exchange(products, {}), kernel);
+    }
+    if (products.part_count > 0) multiply(queue, products, kernel);
+  }
 }
 
 void project_groups(const Queue& queue, Operand in, int groups, const compute::Projection& projection) {
@@ -123,7 +172,7 @@ void project_groups(const Queue& queue, Operand in, int groups, const compute::P
   Products products = dense_products(in, matrix.data);
   products.input.values = {in.values.data, in.count() * groups, matrix.in};
   products.groups = groups;
-  multiply(queue, with(products, matrix, target), is_few(in));
+  multiply(queue, with(products, matrix, target), kernel_for(queue, in.count(), projection.weights));
 }
 
 void feed_forward(const Queue& queue, compute::Scratch& scratch, Operand in, const FeedForward& weights,

@@ -26,12 +26,21 @@ struct Format {  // NOLINT(bugprone-crtp-constructor-accessibility): description
   static constexpr bool kHasOffset = false;
   static constexpr bool kHasFactors = false;
   static constexpr bool kHasTwoScales = false;
-  static constexpr int kAlignment = kBytes % 4 == 0 ? 4 : 2 - kBytes % 2;
+  static constexpr bool kIsPlanar = false;  ///< Whether the codes come from `Block::plane` alone.
+  static constexpr int kAlignment = kBytes % 16 == 0 ? 16 : kBytes % 4 == 0 ? 4 : 2 - kBytes % 2;
 
   /// On a GPU, `block` must be aligned to `kAlignment` bytes.
   MORAINE_SHARED static Group unpack(const std::byte* block, int group) {
     Group out;
     Description::read(Block<kAlignment>{block}, group, out);
+    return out;
+  }
+
+  /// For a caller that wants only some codes. Those of a planar format start `skip` words further into each half of
+  /// the group, and the last `skip` words of each half mean nothing.
+  MORAINE_SHARED static Group unpack_from(const std::byte* block, int group, unsigned skip) {
+    Group out;
+    Description::read(Block < kAlignment == 16 ? 4 : kAlignment > {block, skip}, group, out);
     return out;
   }
 };

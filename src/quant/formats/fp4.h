@@ -11,10 +11,11 @@ using Fp4Levels = Levels<0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
 /// Exponent (1 byte), nibbles (16). Values i and i + 16 share byte i.
 struct MXFP4 : Format<MXFP4, Type::MXFP4, 32, 17> {
   static constexpr int kLeastCode = -12, kMostCode = 12;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
-    const auto nibbles = block.template words<4>(1);
+    const auto nibbles = block.template plane<4>(1);
     MORAINE_UNROLL
     for (int i = 0; i < 4; ++i) look_up_nibbles(Fp4Levels{}, nibbles.at[i], out.codes[i], out.codes[i + 4]);
     // 2^(exponent - 128) as two factors, since the least such powers are subnormal.

@@ -9,7 +9,7 @@ namespace moraine::quant {
 template <class Block, class Out>
 MORAINE_SHARED void read_iq4_codes(Block block, unsigned offset, Out& out) {
   using Iq4Levels = Levels<-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113>;
-  const auto nibbles = block.template words<4>(offset);
+  const auto nibbles = block.template plane<4>(offset);
   MORAINE_UNROLL
   for (int i = 0; i < 4; ++i) look_up_nibbles(Iq4Levels{}, nibbles.at[i], out.codes[i], out.codes[i + 4]);
 }
@@ -17,6 +17,7 @@ MORAINE_SHARED void read_iq4_codes(Block block, unsigned offset, Out& out) {
 /// Scale (2 bytes), nibbles (16).
 struct IQ4_NL : Format<IQ4_NL, Type::IQ4_NL, 32, 18> {
   static constexpr int kLeastCode = -127, kMostCode = 113;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
@@ -28,6 +29,7 @@ struct IQ4_NL : Format<IQ4_NL, Type::IQ4_NL, 32, 18> {
 /// Scale (2), the groups' factors as high bits (2) and low nibbles (4), nibbles (128).
 struct IQ4_XS : Format<IQ4_XS, Type::IQ4_XS, 256, 136> {
   static constexpr int kLeastCode = -127, kMostCode = 113;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {

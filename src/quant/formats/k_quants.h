@@ -13,10 +13,11 @@ struct Q2_K : Format<Q2_K, Type::Q2_K, 256, 84> {
   static constexpr int kLeastCode = 0, kMostCode = 3;
   static constexpr bool kHasOffset = true;
   static constexpr bool kHasFactors = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto plane = block.template words<8>(16 + 32 * (group / 4));
+    const auto plane = block.template plane<8>(16 + 32 * (group / 4));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) out.codes[i] = plane.at[i] >> 2 * (group % 4) & 0x03030303U;
     const auto factors = block.u16(2 * group);
@@ -34,11 +35,12 @@ struct Q2_K : Format<Q2_K, Type::Q2_K, 256, 84> {
 struct Q3_K : Format<Q3_K, Type::Q3_K, 256, 110> {
   static constexpr int kLeastCode = -4, kMostCode = 3;
   static constexpr bool kHasFactors = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto high = block.template words<8>(0);
-    const auto low = block.template words<8>(32 + 32 * (group / 4));
+    const auto high = block.template plane<8>(0);
+    const auto low = block.template plane<8>(32 + 32 * (group / 4));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       const auto codes = (low.at[i] >> 2 * (group % 4) & 0x03030303U) | (high.at[i] >> group & 0x01010101U) << 2;
@@ -69,10 +71,11 @@ MORAINE_SHARED void read_scale_and_minimum(Block block, unsigned group, Out& out
 struct Q4_K : Format<Q4_K, Type::Q4_K, 256, 144> {
   static constexpr int kLeastCode = 0, kMostCode = 15;
   static constexpr bool kHasOffset = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto plane = block.template words<8>(16 + 32 * (group / 2));
+    const auto plane = block.template plane<8>(16 + 32 * (group / 2));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) out.codes[i] = plane.at[i] >> 4 * (group % 2) & 0x0f0f0f0fU;
     read_scale_and_minimum(block, group, out);
@@ -83,11 +86,12 @@ struct Q4_K : Format<Q4_K, Type::Q4_K, 256, 144> {
 struct Q5_K : Format<Q5_K, Type::Q5_K, 256, 176> {
   static constexpr int kLeastCode = 0, kMostCode = 31;
   static constexpr bool kHasOffset = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto high = block.template words<8>(16);
-    const auto low = block.template words<8>(48 + 32 * (group / 2));
+    const auto high = block.template plane<8>(16);
+    const auto low = block.template plane<8>(48 + 32 * (group / 2));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       out.codes[i] = (low.at[i] >> 4 * (group % 2) & 0x0f0f0f0fU) | (high.at[i] >> group & 0x01010101U) << 4;
@@ -100,11 +104,12 @@ struct Q5_K : Format<Q5_K, Type::Q5_K, 256, 176> {
 struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
   static constexpr int kLeastCode = -32, kMostCode = 31;
   static constexpr bool kHasFactors = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto low = block.template words<8>(64 * (group / 4) + 32 * (group % 2));
-    const auto high = block.template words<8>(128 + 32 * (group / 4));
+    const auto low = block.template plane<8>(64 * (group / 4) + 32 * (group % 2));
+    const auto high = block.template plane<8>(128 + 32 * (group / 4));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       const auto low_bits = low.at[i] >> 4 * (group / 2 % 2) & 0x0f0f0f0fU;

@@ -21,10 +21,11 @@ MORAINE_SHARED Word fifth_bits(Word bits, int index) {
 /// Scale (2 bytes), nibbles (16).
 struct Q4_0 : Format<Q4_0, Type::Q4_0, 32, 18> {
   static constexpr int kLeastCode = -8, kMostCode = 7;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
-    const auto nibbles = block.template words<4>(2);
+    const auto nibbles = block.template plane<4>(2);
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) out.codes[i] = subtract_bytes(split_nibbles(nibbles, i), 8);
     out.scale = low_half(block.u16(0));
@@ -35,10 +36,11 @@ struct Q4_0 : Format<Q4_0, Type::Q4_0, 32, 18> {
 struct Q4_1 : Format<Q4_1, Type::Q4_1, 32, 20> {
   static constexpr int kLeastCode = 0, kMostCode = 15;
   static constexpr bool kHasOffset = true;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
-    const auto nibbles = block.template words<4>(4);
+    const auto nibbles = block.template plane<4>(4);
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) out.codes[i] = split_nibbles(nibbles, i);
     out.scale = low_half(block.u32(0));
@@ -81,10 +83,11 @@ struct Q5_1 : Format<Q5_1, Type::Q5_1, 32, 24> {
 /// Scale (2), signed bytes (32).
 struct Q8_0 : Format<Q8_0, Type::Q8_0, 32, 34> {
   static constexpr int kLeastCode = -128, kMostCode = 127;
+  static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
-    const auto codes = block.template words<8>(2);
+    const auto codes = block.template plane<8>(2);
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) out.codes[i] = codes.at[i];
     out.scale = low_half(block.u16(0));

@@ -21,14 +21,21 @@ template <int kCount, int kAlignment>
 MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
   Words<kCount> words;
 #if MORAINE_ON_GPU
-  const uint32_t skew = reinterpret_cast<uintptr_t>(from) & (4 - kAlignment);
+  if constexpr (kAlignment == 16 && kCount % 4 == 0) {
+    struct alignas(16) Aligned {
+      Words<kCount> words;
+    };
+    const Aligned aligned = *reinterpret_cast<const Aligned*>(from);
+    return aligned.words;
+  }
+  const uint32_t skew = kAlignment >= 4 ? 0 : reinterpret_cast<uintptr_t>(from) & 3;
   const auto* aligned = reinterpret_cast<const uint32_t*>(from - skew);
   uint32_t low = aligned[0];
   MORAINE_UNROLL
   for (int i = 0; i < kCount; ++i) {
     const uint32_t high = i + 1 < kCount || skew != 0 ? aligned[i + 1] : 0;
 #if defined(__CUDA_ARCH__)
-    words.at[i] = kAlignment == 4 ? low : __funnelshift_r(low, high, 8 * skew);
+    words.at[i] = kAlignment >= 4 ? low : __funnelshift_r(low, high, 8 * skew);
 #else
     words.at[i] = __builtin_amdgcn_alignbit(high, low, 8 * skew);
 #endif
@@ -44,10 +51,16 @@ MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
 template <int kAlignment>
 struct Block {
   const std::byte* data;
+  unsigned skip = 0;  ///< See `Format::unpack_from`.
 
   template <int kCount>
   MORAINE_SHARED Words<kCount> words(unsigned offset) const {
     return load_words<kCount, kAlignment>(data + offset);
+  }
+  /// Words of which each gives only the words of codes with its own index, modulo `kCount`.
+  template <int kCount>
+  MORAINE_SHARED Words<kCount> plane(unsigned offset) const {
+    return words<kCount>(offset + 4 * skip);
   }
   MORAINE_SHARED uint32_t u32(unsigned offset) const { return words<1>(offset).at[0]; }
   MORAINE_SHARED uint32_t u16(unsigned offset) const {

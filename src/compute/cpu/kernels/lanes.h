@@ -83,6 +83,10 @@ struct LaneBlock {
   Words words(unsigned offset) const {
     return {{segment, start + offset}};
   }
+  template <int kCount>
+  Words plane(unsigned offset) const {
+    return words<kCount>(offset);
+  }
   Word u32(unsigned offset) const {
     const Word* from = segment + (start + offset) / 4;
     const unsigned skew = 8 * ((start + offset) % 4);

@@ -19,11 +19,15 @@ void run(const Queue& queue, const compute::Routine& routine);
 
 /// A few rows times weights of any types. With `products.hidden`, the two matrices are a gate and an up matrix.
 void multiply_rows(const Queue& queue, Products products);
-/// Many rows times quantised or times float weights. With `products.hidden`, the one matrix is an up matrix, and
-/// `hidden` already holds the gate's products.
+/// The same for dense, quantised weights, on matrix instructions. A gate and an up matrix have one type.
+void multiply_step_tiles(const Queue& queue, Products products);
+/// Turns the gate's products in `hidden` into their swiglu with `ups`.
+void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden);
+/// Many rows times quantised weights, or any number times float ones. With `products.hidden`, the one matrix is an up
+/// matrix, and `hidden` already holds the gate's products.
 void multiply_quantised_tiles(MatrixTiles, const Queue& queue, Products products);
 void multiply_quantised_tiles(PortableTiles, const Queue& queue, Products products);
-void multiply_float_tiles(const Queue& queue, Products products);
+void multiply_float_tiles(const Queue& queue, const Products& products);
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
             const compute::Attention& attention, const compute::AttentionInput& in, compute::Operand out);

@@ -3,7 +3,7 @@
 
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/task.h"
-#include "compute/gpu/vendor/tiles.h"
+#include "compute/gpu/kernels/tile_terms.h"
 #include "quant/formats.h"
 
 namespace moraine::gpu {
@@ -24,7 +24,7 @@ static_assert(kInputs * kStageGroups == kThreads && quant::kSegmentGroups % kSta
 struct Stage {
   alignas(16) uint32_t weights[kOutputs][kStride];
   alignas(16) uint32_t inputs[kInputs][kStride];
-  alignas(16) quant::GroupScale input_scales[kStageGroups][kInputs + 4];
+  alignas(16) TileScale input_scales[kStageGroups][kInputs + 4];
   float scales[kStageGroups][kOutputs + 8];
   float offsets[kStageGroups][kOutputs + 8];  ///< Or second scales.
   Pack<int8_t, 4> factors[kStageGroups][kOutputs + 8];
@@ -80,42 +80,21 @@ MORAINE_DEVICE quant::Group staged_scales(const Stage& stage, int slot, int row)
 /// Adds one staged group to the warp's segment sums.
 template <class Format>
 MORAINE_DEVICE void add_group(const Stage& stage, int slot, int input_count, WarpSums& sums) {
-  Tile weights[kSide];
-  quant::Group scales[kSide][kLaneRows];
+  WeightTile weights[kSide];
   MORAINE_UNROLL
   for (int m = 0; m < kSide; ++m) {
     const int first = warp_output() + m * kTile;
-    weights[m] = load_tile(&stage.weights[first][slot * kGroupWords], kStride);
+    weights[m].codes = load_tile(&stage.weights[first][slot * kGroupWords], kStride);
     MORAINE_UNROLL
-    for (int i = 0; i < kLaneRows; ++i) scales[m][i] = staged_scales<Format>(stage, slot, first + Tile::row(i));
+    for (int i = 0; i < kLaneRows; ++i) weights[m].scales[i] = staged_scales<Format>(stage, slot, first + Tile::row(i));
   }
   MORAINE_UNROLL
   for (int n = 0; n < kSide; ++n) {
     const int first = warp_input() + n * kTile;
     if (first >= input_count) break;
-    const Tile inputs = load_tile(&stage.inputs[first][slot * kGroupWords], kStride);
-    constexpr int kPairItems = 2 * kLaneRows;  // So many of a lane's items are in the same two columns.
-    Pack<quant::GroupScale, 2> input_scales[Sums<int>::kItems / kPairItems];
+    const InputTile inputs(&stage.inputs[first][slot * kGroupWords], kStride, &stage.input_scales[slot][first]);
     MORAINE_UNROLL
-    for (int i = 0; i < Sums<int>::kItems; i += kPairItems)
-      input_scales[i / kPairItems] = pack_at<2>(&stage.input_scales[slot][first + Sums<int>::column(i)]);
-    MORAINE_UNROLL
-    for (int m = 0; m < kSide; ++m) {
-      Sums<int> low;
-      Sums<int> high;
-      if constexpr (Format::kHasFactors || Format::kHasTwoScales) {
-        multiply_half_of_bytes<0>(low, weights[m], inputs);
-        multiply_half_of_bytes<1>(high, weights[m], inputs);
-      } else {
-        multiply_bytes(low, weights[m], inputs);
-      }
-      MORAINE_UNROLL
-      for (int i = 0; i < Sums<int>::kItems; ++i) {
-        const quant::GroupScale& input = input_scales[i / kPairItems][i % 2];
-        const float term = quant::term<Format>(scales[m][Sums<int>::row_slot(i)], low[i], high[i], input);
-        sums[m][n][i] = fmaf(term, input.scale, sums[m][n][i]);
-      }
-    }
+    for (int m = 0; m < kSide; ++m) add_terms<Format>(sums[m][n], weights[m], inputs);
   }
 }
 
@@ -147,7 +126,7 @@ MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute:
     stage_weights<Format>(stage, slab, group, groups);
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords]) = low;
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords + 4]) = high;
-    stage.input_scales[slot][staged_row] = scale;
+    stage.input_scales[slot][staged_row] = TileScale::of(scale, kHasHalves<Format>);
     __syncthreads();
 
     const int end = min(first + kStageGroups, groups);

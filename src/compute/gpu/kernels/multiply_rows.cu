@@ -86,13 +86,14 @@ MORAINE_DEVICE void sum_floats(const Slab& slab, const float* input, int width, 
     const std::byte* weights = slab.row(row);
     for (int byte = lane() * 128; byte < slab.row_bytes; byte += kLanes * 128) prefetch(weights + byte);
     float sum = 0;
-    dispatch_float(slab.type, [&](auto read) {
+    dispatch_float(slab.type, [&](auto weight) {
+      const auto* values = reinterpret_cast<const decltype(weight)*>(weights);
       int k = afresh(lane());
       for (; k + (kInFlight - 1) * kLanes < width; k += kInFlight * kLanes) {
         MORAINE_UNROLL
-        for (int i = 0; i < kInFlight; ++i) sum = fmaf(read(weights, k + i * kLanes), input[k + i * kLanes], sum);
+        for (int i = 0; i < kInFlight; ++i) sum = fmaf(values[k + i * kLanes].value(), input[k + i * kLanes], sum);
       }
-      for (; k < width; k += kLanes) sum = fmaf(read(weights, k), input[k], sum);
+      for (; k < width; k += kLanes) sum = fmaf(values[k].value(), input[k], sum);
     });
     sum = sum_lanes(sum);
     if (lane() == 0) sums[row] = sum;
@@ -132,9 +133,16 @@ MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
   }
 }
 
-MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
-  const Task task = find_task(products, 1);
-  if (task.count == 0) return;
+struct Arguments {
+  Products products;
+  int task_rows;
+};
+
+MORAINE_KERNEL(kThreads, 3) multiply(Arguments arguments) {
+  const Products& products = arguments.products;
+  if (!products.tasks_are_settled) await_turn();
+  const Task task = find_task(products, arguments.task_rows);
+  if (task.count == 0) return await_turn();
   const bool gated = products.hidden.values.data != nullptr;
   const Products::Part part = gated ? products.parts[0] : find_part(products);
   const Slab first = find_slab(part, task);
@@ -142,15 +150,13 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
   const int slab_count = gated ? 2 : 1;
   const int segments = segments_of(products.input);
   const int stride = slab_count * part.tile_rows;
-  const float scale = find_scale(products, part, task);
-  const float up_scale = gated ? find_scale(products, products.parts[1], task) : 1;
+  if (task.source == nullptr && !gated) first.prefetch_all();
+  if (products.tasks_are_settled) await_turn();
   float* sums = dynamic_shared<float>();
 
   if (task.source != nullptr) {
     for (int i = 0; i < slab_count; ++i) fetch(i == 0 ? first : up, task);
     __syncthreads();
-  } else if (gated) {
-    for (int byte = thread() * 128; byte < up.rows * up.row_bytes; byte += kThreads * 128) prefetch(up.data + byte);
   }
 
   for (int index = 0; index < task.count; ++index) {
@@ -170,18 +176,43 @@ MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
 
     const int own = afresh(thread());
     const bool inside = own < first.rows;
-    const float product = inside ? scale * total(first.type, sums + own, segments, stride) : 0;
+    const Products::Part own_part = gated ? products.parts[0] : find_part(products);
+    const float product =
+        inside ? find_scale(products, own_part, task) * total(first.type, sums + own, segments, stride) : 0;
     if (!gated) {
-      if (inside) store_product(part.target, row, first.first + own, product);
+      if (inside) store_product(own_part.target, row, first.first + own, product);
     } else if (warp() == 0) {
-      const float up_product = inside ? up_scale * total(up.type, sums + part.tile_rows + own, segments, stride) : 0;
-      store_operand<1>(products.hidden, row, first.first + own, {limited_swiglu(products, product, up_product)});
+      const float up_product = inside ? find_scale(products, products.parts[1], task) *
+                                            total(up.type, sums + part.tile_rows + own, segments, stride)
+                                      : 0;
+      store_operand<1>(products.hidden, row, first.first + own, {limited_swiglu(product, up_product, products.limit)});
     }
     __syncthreads();
   }
 }
 
+struct GateArguments {
+  compute::Rows ups;
+  float limit;
+  compute::Operand hidden;
+};
+
+MORAINE_KERNEL(kThreads, 1) gate_row(GateArguments arguments) {
+  const int row = static_cast<int>(blockIdx.y);
+  const int column = static_cast<int>(blockIdx.x) * kThreads + thread();
+  await_turn();
+  const float value = column < arguments.ups.width ? limited_swiglu(arguments.hidden.values.row(row)[column],
+                                                                    arguments.ups.row(row)[column], arguments.limit)
+                                                   : 0;
+  store_operand<1>(arguments.hidden, row, column, {value});
+}
+
 }  // namespace
+
+void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden) {
+  launch(queue, gate_row, starting_early(queue, {{ceil_div(ups.width, kThreads), ups.count}, kThreads}),
+         GateArguments{ups, limit, hidden});
+}
 
 void multiply_rows(const Queue& queue, Products products) {
   const int segments = std::max(1, segments_of(products.input));
@@ -189,15 +220,19 @@ void multiply_rows(const Queue& queue, Products products) {
   int rows = 0;
   if (products.hidden.values.data != nullptr) {
     // A block takes the same group of the gate's and the up matrix's rows, and so can round their swiglu.
-    tiles = products.cut_into_tiles([](const Products::Part&) { return quant::kGroupValues; }) / 2;
-    products.parts[1].first_tile = 0;
+    tiles = products.cut_into_pairs(quant::kGroupValues);
     rows = 2 * quant::kGroupValues;
   } else {
     rows = kOctet * std::max(1, kOctets / segments);
     tiles =
         products.cut_into_tiles([&](const Products::Part& part) { return quant::is_float(part.type) ? kWarps : rows; });
   }
-  launch(queue, multiply, {products.grid(tiles, 1), kThreads, sizeof(float) * rows * segments}, products);
+  // A matrix that fills the GPU by itself may not fit its cache, so there one block takes a slab through all rows.
+  const bool is_large = products.expert_bytes == 0 && tiles >= 3 * queue.pace.multiprocessors;
+  const int task_rows = is_large ? compute::kMaxStepRows : 1;
+  launch(queue, multiply,
+         starting_early(queue, {products.grid(tiles, task_rows), kThreads, sizeof(float) * rows * segments}),
+         Arguments{products, task_rows});
 }
 
 }  // namespace moraine::gpu

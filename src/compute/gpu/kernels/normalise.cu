@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/operand.h"
+#include "compute/gpu/vendor/overlap.h"
 
 namespace moraine::gpu {
 namespace {
@@ -22,6 +23,7 @@ MORAINE_KERNEL(kThreads, 2) normalise_row(Arguments arguments) {
   const int row = static_cast<int>(blockIdx.x);
   const int width = arguments.in.width;
   const float* in = arguments.in.row(row);
+  await_turn();
 
   float squares = 0;
   for (int column = thread() * 4; column < width; column += kThreads * 4) {
@@ -53,7 +55,7 @@ MORAINE_KERNEL(kThreads, 2) normalise_row(Arguments arguments) {
 void normalise(const Queue& queue, compute::Rows in, const float* weight, float epsilon, compute::Operand out) {
   if (in.width % 4 != 0)
     fail("The GPU needs a model width that is a multiple of 4, not {}. Use --gpus none.", in.width);
-  launch(queue, normalise_row, {{in.count}, kThreads}, Arguments{in, weight, epsilon, out});
+  launch(queue, normalise_row, starting_early(queue, {{in.count}, kThreads}), Arguments{in, weight, epsilon, out});
 }
 
 }  // namespace moraine::gpu

@@ -22,7 +22,7 @@ struct Products {
     compute::Target target;
     float scale;
     ExpertScale expert_scale;  ///< Counts instead, if there are `expert_scales`.
-    int tile_rows;                                ///< These two are the launcher's to fill in.
+    int tile_rows;             ///< These two are the launcher's to fill in.
     int first_tile;
   };
 
@@ -44,6 +44,7 @@ struct Products {
   const int* experts = nullptr;
   size_t expert_bytes = 0;
   const compute::ExpertScales* expert_scales = nullptr;
+  bool tasks_are_settled = false;  ///< Whether they do not depend on the kernel before this one.
 
   /// Cuts every matrix into tiles of `tile_rows(part)` rows and returns their number.
   template <class TileRows>
@@ -54,6 +55,13 @@ struct Products {
       parts[i].first_tile = tiles;
       tiles += ceil_div(parts[i].out, parts[i].tile_rows);
     }
+    return tiles;
+  }
+
+  /// For a gate and an up matrix, of which a block takes the same rows.
+  int cut_into_pairs(int tile_rows) {
+    const int tiles = cut_into_tiles([&](const Part&) { return tile_rows; }) / 2;
+    parts[1].first_tile = 0;
     return tiles;
   }
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "compute/gpu/kernels/kernels.h"
-#include "compute/gpu/vendor/lanes.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/scoring.h"
 
 namespace moraine::gpu {
@@ -34,6 +34,7 @@ MORAINE_KERNEL(kLanes, 1) route_row(RouteArguments arguments) {
   const int experts = arguments.scores.width;
   const float* scores = arguments.scores.row(row);
   const compute::Scoring& scoring = arguments.picks.scoring;
+  await_turn();
 
   uint64_t best = 0;
   MORAINE_UNROLL_BY(8)
@@ -132,6 +133,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
   const compute::Mixture& mixture = arguments.mixture;
   const int row = static_cast<int>(blockIdx.x);
   const int column = (static_cast<int>(blockIdx.y) * kMixThreads + thread()) * 4;
+  await_turn();
   if (column >= arguments.residual.width) return;
   Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Pack<float, 4>{};
 
@@ -170,7 +172,8 @@ void route(const Queue& queue, compute::Rows scores, compute::Picks picks) {
     fail("The GPU picks at most {} of {} experts, not {} of {}. Use --gpus none.", kLanes, kMaxExperts, picks.used,
          scores.width);
   }
-  launch(queue, route_row, {{scores.count}, kLanes, sizeof(uint64_t) * scores.width}, RouteArguments{scores, picks});
+  launch(queue, route_row, starting_early(queue, {{scores.count}, kLanes, sizeof(uint64_t) * scores.width}),
+         RouteArguments{scores, picks});
 }
 
 compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, compute::Picks picks,
@@ -184,7 +187,8 @@ compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, com
 }
 
 void mix(const Queue& queue, const compute::Mixture& mixture, compute::Rows residual) {
-  launch(queue, mix_row, {{residual.count, ceil_div(residual.width, kMixThreads * 4)}, kMixThreads},
+  launch(queue, mix_row,
+         starting_early(queue, {{residual.count, ceil_div(residual.width, kMixThreads * 4)}, kMixThreads}),
          MixArguments{mixture, residual});
 }
 

@@ -2,8 +2,11 @@
 
 // How a block of a matrix kernel finds its work in `Products`, and where it puts the results.
 
+#include <type_traits>
+
 #include "compute/gpu/kernels/operand.h"
 #include "compute/gpu/kernels/products.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "quant/half.h"
 
 namespace moraine::gpu {
@@ -47,6 +50,15 @@ struct Slab {
 
   /// Rows past the end repeat the last, so that loops need no branch.
   MORAINE_DEVICE const std::byte* row(int index) const { return in_vram(data) + min(index, rows - 1) * row_bytes; }
+
+  /// A whole block calls this to bring the slab to the second-level cache, unless it would crowd others out.
+  MORAINE_DEVICE void prefetch_all() const {
+    constexpr int kLineBytes = 128;
+    constexpr int kMostBytes = 96 << 10;
+    if (rows * row_bytes > kMostBytes) return;
+    for (int byte = thread() * kLineBytes; byte < rows * row_bytes; byte += static_cast<int>(blockDim.x) * kLineBytes)
+      prefetch(data + byte);
+  }
 };
 
 MORAINE_DEVICE Products::Part find_part(const Products& products) {
@@ -80,16 +92,28 @@ MORAINE_DEVICE quant::Group unpack_group(const std::byte* row, unsigned group) {
   return Format::unpack(block_of_group<Format>(row, group), group % (Format::kBlockValues / quant::kGroupValues));
 }
 
-/// Calls `use` with a function (row, index) -> float that reads weights of a float type.
+template <quant::Type kType>
+struct FloatWeight {
+  std::conditional_t<kType == quant::Type::F32, float, uint16_t> stored;
+
+  MORAINE_DEVICE float value() const {
+    if constexpr (kType == quant::Type::F32) {
+      return stored;
+    } else {
+      return kType == quant::Type::F16 ? quant::half_to_float(stored) : quant::bf16_to_float(stored);
+    }
+  }
+};
+
+/// Calls `use` with the `FloatWeight` of a float type.
 template <class Use>
 MORAINE_DEVICE void dispatch_float(quant::Type type, Use use) {
-  const auto bits = [](const std::byte* row, int index) { return reinterpret_cast<const uint16_t*>(row)[index]; };
   if (type == quant::Type::F32) {
-    use([](const std::byte* row, int index) { return reinterpret_cast<const float*>(row)[index]; });
+    use(FloatWeight<quant::Type::F32>{});
   } else if (type == quant::Type::F16) {
-    use([=](const std::byte* row, int index) { return quant::half_to_float(bits(row, index)); });
+    use(FloatWeight<quant::Type::F16>{});
   } else {
-    use([=](const std::byte* row, int index) { return quant::bf16_to_float(bits(row, index)); });
+    use(FloatWeight<quant::Type::BF16>{});
   }
 }
 
@@ -98,8 +122,8 @@ MORAINE_DEVICE void store_product(const compute::Target& target, int row, int co
   out = target.add ? fmaf(target.scale, product, out) : target.scale * product;
 }
 
-MORAINE_DEVICE float limited_swiglu(const Products& products, float gate, float up) {
-  return quant::swiglu(quant::limit_gate(gate, products.limit), quant::limit_up(up, products.limit));
+MORAINE_DEVICE float limited_swiglu(float gate, float up, float limit) {
+  return quant::swiglu(quant::limit_gate(gate, limit), quant::limit_up(up, limit));
 }
 
 /// How the tile kernels store: to the target, or over the gate's product in `hidden`.
@@ -107,7 +131,7 @@ MORAINE_DEVICE void store_tile_product(const Products& products, const compute::
                                        float product) {
   if (products.hidden.values.data == nullptr) return store_product(target, row, column, product);
   float& out = products.hidden.values.row(row)[column];
-  out = limited_swiglu(products, out, product);
+  out = limited_swiglu(out, product, products.limit);
 }
 
 /// Completes the block's part of `hidden` once all of its threads have stored their products.

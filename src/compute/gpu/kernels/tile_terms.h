@@ -1,0 +1,83 @@
+#pragma once
+
+// One group of quant/arithmetic.h for 16 rows of weights and 16 inputs at once.
+
+#include "compute/gpu/vendor/tiles.h"
+#include "quant/arithmetic.h"
+#include "quant/type.h"
+
+namespace moraine::gpu {
+inline namespace MORAINE_TILES {
+
+/// Whether the halves of a group need a product each.
+template <class Format>
+inline constexpr bool kHasHalves = Format::kHasFactors || Format::kHasTwoScales;
+
+/// A `quant::GroupScale` as the kernels keep it in shared memory.
+struct alignas(8) TileScale {
+  float scale;
+  uint32_t sums;  ///< Of both halves together as a float, unless the format has halves.
+
+  MORAINE_DEVICE static TileScale of(const quant::GroupScale& input, bool has_halves) {
+    const auto sum = static_cast<float>(input.sums[0] + input.sums[1]);
+    return {input.scale, has_halves ? same_bits<uint32_t>(input.sums) : same_bits<uint32_t>(sum)};
+  }
+};
+
+/// One group of 16 inputs.
+struct InputTile {
+  static constexpr int kPairItems = 2 * kLaneRows;  ///< So many of a lane's items are in the same two columns.
+
+  Tile codes;
+  Pack<TileScale, 2> scales[Sums<int>::kItems / kPairItems];
+
+  MORAINE_DEVICE InputTile(const uint32_t* corner, int stride, const TileScale* first_scale)
+      : codes(load_tile(corner, stride)) {
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<int>::kItems; i += kPairItems)
+      scales[i / kPairItems] = pack_at<2>(first_scale + Sums<int>::column(i));
+  }
+
+  MORAINE_DEVICE const TileScale& scale(int item) const { return scales[item / kPairItems][item % 2]; }
+};
+
+/// One group of 16 rows of weights.
+struct WeightTile {
+  Tile codes;
+  quant::Group scales[kLaneRows];  ///< All of this lane's rows but their codes.
+};
+
+template <class Format>
+MORAINE_DEVICE void add_terms(Sums<float>& sums, const WeightTile& weights, const InputTile& inputs) {
+  Sums<int> low;
+  if constexpr (kHasHalves<Format>) {
+    Sums<int> high;
+    multiply_half_of_bytes<0>(low, weights.codes, inputs.codes);
+    multiply_half_of_bytes<1>(high, weights.codes, inputs.codes);
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<int>::kItems; ++i) {
+      const auto input = same_bits<quant::GroupScale>(inputs.scale(i));
+      const float term = quant::term<Format>(weights.scales[Sums<int>::row_slot(i)], low[i], high[i], input);
+      sums[i] = fmaf(term, input.scale, sums[i]);
+    }
+  } else {
+    // A product that is added to the bits of 3 * 2^22 is a float already, and the fma that scales it takes that number
+    // out again. This is exact because a scale has two bits to spare, but MXFP4's largest would overflow.
+    constexpr float kBase = 0x3p22F;
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<int>::kItems; ++i) low[i] = same_bits<int>(float{kBase});
+    multiply_bytes(low, weights.codes, inputs.codes);
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<int>::kItems; ++i) {
+      const quant::Group& group = weights.scales[Sums<int>::row_slot(i)];
+      const auto based = same_bits<float>(low[i]);
+      float term = Format::kType == quant::Type::MXFP4 ? group.scale * (based - kBase)
+                                                       : fmaf(group.scale, based, group.scale * -kBase);
+      if constexpr (Format::kHasOffset) term = fmaf(group.offset, same_bits<float>(inputs.scale(i).sums), term);
+      sums[i] = fmaf(term, inputs.scale(i).scale, sums[i]);
+    }
+  }
+}
+
+}  // namespace MORAINE_TILES
+}  // namespace moraine::gpu
