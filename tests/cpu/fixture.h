@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compute/cpu/cpu.h"
+#include "compute/mixers.h"
 
 namespace moraine::compute {
 

@@ -33,7 +33,7 @@ Doubles exact_product(const OwnedOperand& in, const Matrix& matrix) {
 
 TEST_P(Products, MatchTheReferenceAndDoublesAtAwkwardSizes) {
   for (const quant::TypeInfo& type : quant::types()) {
-    for (const int in : {5, 32, 77, 96, 224, 256, 320, 576, 640, 768}) {
+    for (const int in : {5, 32, 77, 96, 160, 192, 224, 256, 320, 576, 640, 768}) {
       if (in % type.block_values != 0) continue;
       for (const auto& [rows, out] : {std::pair{1, 75}, {2, 32}, {7, 17}, {13, 1}}) {
         SCOPED_TRACE(testing::Message() << type.name << ": " << rows << " x " << in << " x " << out);
@@ -119,6 +119,7 @@ struct Experts {
   std::vector<std::byte> weights;
   OwnedOperand input;
   std::vector<int> picks;
+  std::vector<ExpertScales> scales;
 
   Experts(const ExpertShape& expert_shape, int rows)
       : shape(expert_shape),
@@ -136,29 +137,53 @@ struct Experts {
     for (size_t pick = 0; pick < picks.size(); ++pick) picks[pick] = pick % kUsed == 0 ? 2 : random() % kCount;
   }
 
-  FeedForward at(int expert) const { return shape.at(&weights[expert * shape.bytes]); }
+  FeedForward at(int expert) const {
+    FeedForward parts = shape.at(&weights[expert * shape.bytes]);
+    if (scales.empty()) return parts;
+    parts.gate.scale = scales[expert].gate;
+    parts.up.scale = scales[expert].up;
+    parts.down.scale = scales[expert].down;
+    return parts;
+  }
   int pick_count() const { return static_cast<int>(picks.size()); }
   ExpertWork work(Floats& outputs) {
-    return {shape, input.view(), {picks.data(), nullptr, pick_count() / kUsed, kUsed}, rows_of(outputs, shape.width)};
+    return {shape,
+            input.view(),
+            {picks.data(), nullptr, pick_count() / kUsed, kUsed},
+            rows_of(outputs, shape.width),
+            scales.empty() ? nullptr : scales.data()};
   }
 
   /// By the definition of an expert.
   Floats output_of(Device& device, int pick) {
     const FeedForward parts = at(picks[pick]);
     const Operand row = input.slice(pick / kUsed, 1);
-    Floats hidden = project(device, row, parts.gate);
-    std::ranges::transform(hidden, project(device, row, parts.up), hidden.begin(), quant::swiglu);
-    return project(device, OwnedOperand(hidden, shape.hidden).view(), parts.down);
+    const auto scaled_product = [&](Operand in, Matrix matrix) {
+      const float scale = std::exchange(matrix.scale, 1.0F);
+      Floats products = project(device, in, matrix);
+      for (float& product : products) product *= scale;
+      return products;
+    };
+    Floats hidden = scaled_product(row, parts.gate);
+    std::ranges::transform(hidden, scaled_product(row, parts.up), hidden.begin(), [&](float gate, float up) {
+      return quant::swiglu(std::min(gate, shape.limit), std::clamp(up, -shape.limit, shape.limit));
+    });
+    return scaled_product(OwnedOperand(hidden, shape.hidden).view(), parts.down);
   }
 };
 
 TEST_P(Products, ExpertsFollowTheirDefinition) {
   const std::pair<ExpertShape, int> cases[] = {{{Type::Q4_0, Type::Q4_0, Type::Q8_0, 64, 32}, 140},
                                                {{Type::IQ2_XS, Type::Q4_K, Type::IQ4_NL, 256, 320}, 1},
+                                               {{Type::NVFP4, Type::Q2_0, Type::MXFP4, 320, 96}, 3},
                                                {{Type::F32, Type::BF16, Type::F16, 40, 50}, 4},
                                                {{Type::F16, Type::F16, Type::Q5_1, 40, 96}, 2}};
   for (const auto& [shape, rows] : cases) {
     Experts experts(shape, rows);
+    if (shape.gate == Type::NVFP4) {
+      experts.shape.limit = 0.8F;
+      for (const float scale : {0.3F, 0.7F, 1.1F, 1.9F, 2.3F}) experts.scales.push_back({scale, 1 / scale, 3 + scale});
+    }
     Floats expected;
     for (int pick = 0; pick < experts.pick_count(); ++pick) {
       std::ranges::copy(experts.output_of(*reference_, pick), back_inserter(expected));

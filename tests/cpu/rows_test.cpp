@@ -43,6 +43,21 @@ TEST_P(RowOperations, RouteByScoreThenByIndex) {
   EXPECT_TRUE(std::isnan(weights[3]));
 }
 
+TEST_P(RowOperations, BiasesChooseExpertsButDoNotWeighThem) {
+  Floats outputs = {30, 2, -3, 1};
+  const Floats biases = {0, -2, 1, 0};
+  std::vector<int> experts(2);
+  Floats weights(2);
+  const double first = std::sqrt(30.0), second = std::sqrt(std::log1p(std::exp(-3.0)));
+  for (const bool normalises : {false, true}) {
+    const Scoring scoring = {Scoring::Kind::kRootSoftplus, normalises, 1.5F, biases.data()};
+    cpu_->route(rows_of(outputs, 4), {experts.data(), weights.data(), 1, 2, scoring});
+    EXPECT_EQ(experts, (std::vector{0, 2}));
+    const double scale = normalises ? 1.5 / (first + second) : 1.5;
+    EXPECT_LT(relative_error(weights, {scale * first, scale * second}), 3e-7);
+  }
+}
+
 TEST_P(RowOperations, MixInTheRoutersOrder) {
   constexpr int kRows = 2, kUsed = 3, kWidth = 531;
   Floats weights = random_floats(kRows * kUsed, 3), gates = random_floats(kRows, 4);

@@ -32,11 +32,15 @@ class Tiers : public GpuTest {
     platform::write_file(folder / "experts", content);
     file = std::make_unique<platform::InputFile>(folder / "experts");
     for (Layer& layer : layers) layer.extents[0].file = file.get();
+    layers[2].shape.limit = 1;
+    const std::vector<float> scales = bench.noise(kExperts + 2);
+    for (int i = 0; i < kExperts; ++i) layers[2].scales.push_back({scales[i], scales[i + 1], scales[i + 2]});
   }
 
   /// Takes steps and prompts of several sizes through every layer, and returns the residuals.
   std::vector<float> run(Store& store, const std::vector<int>& batches) {
     Workbench bench(*gpu);
+    const ExpertScales* scales = bench.put(layers[2].scales);
     std::vector<float> results;
     for (size_t index = 0; index < batches.size(); ++index) {
       const int rows = std::abs(batches[index]);
@@ -48,7 +52,8 @@ class Tiers : public GpuTest {
         for (int layer = 0; layer < std::ssize(layers); ++layer) {
           Scratch& scratch = gpu->scratch();
           const Picks picks = {scratch.take<int>(rows * kUsed), scratch.take<float>(rows * kUsed), rows, kUsed};
-          const ExpertWork work = {layers[layer].shape, input, picks, scratch.rows(rows * kUsed, kWidth)};
+          const ExpertWork work = {layers[layer].shape, input, picks, scratch.rows(rows * kUsed, kWidth),
+                                   layers[layer].scales.empty() ? nullptr : scales};
           gpu->route(scores, picks);
           store.request(layer, batch, work);
           gpu->mix(store.collect(layer, batch, work), residual);

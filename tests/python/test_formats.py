@@ -1,5 +1,6 @@
-"""The block formats against the `gguf` package."""
+"""The block formats against the `gguf` package, or against ggml and torch for those that it lacks."""
 
+import ctypes
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ READABLE = [
         "IQ3_S",
         "IQ1_S",
         "IQ1_M",
+        "MXFP4",
+        "NVFP4",
     ],
 ]
 
@@ -38,9 +41,29 @@ def test_random_blocks_decode_exactly(build_dir, name):
     kind = GGMLQuantizationType[name]
     values, size = GGML_QUANT_SIZES[kind]
     blocks = np.random.default_rng(1).integers(0, 256, (2**19 // values, size), dtype=np.uint8)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         expected = quants.dequantize(blocks.reshape(1, -1), kind).ravel()
     np.testing.assert_array_equal(np.frombuffer(convert(build_dir, "decode", name, blocks), np.float32), expected)
+
+
+@pytest.mark.parametrize(("name", "values"), [("Q2_0", 64), ("Q1_0", 128)])
+def test_low_bit_blocks_decode_as_in_ggml(build_dir, name, values):
+    llama_cpp = pytest.importorskip("llama_cpp")
+    ggml = ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / "libggml-base.so"))
+    blocks = np.random.default_rng(1).integers(0, 256, (4096, 18), dtype=np.uint8)
+    expected = np.empty(len(blocks) * values, np.float32)
+    getattr(ggml, f"dequantize_row_{name.lower()}")(blocks.ctypes, expected.ctypes, ctypes.c_int64(expected.size))
+    np.testing.assert_array_equal(np.frombuffer(convert(build_dir, "decode", name, blocks), np.float32), expected)
+
+
+def test_mxfp8_rows_decode_as_in_torch(build_dir):
+    torch = pytest.importorskip("torch")
+    blocks = np.random.default_rng(1).integers(0, 256, (4096, 33), dtype=np.uint8)
+    blocks[:, 0] %= 255  # The last exponent is no number.
+    stored = torch.from_numpy(blocks)
+    expected = stored[:, :1].view(torch.float8_e8m0fnu).float() * stored[:, 1:].view(torch.float8_e4m3fn).float()
+    found = np.frombuffer(convert(build_dir, "decode", "MXFP8", blocks), np.float32)
+    np.testing.assert_array_equal(found, expected.numpy().ravel())
 
 
 @pytest.mark.parametrize("name", WRITABLE)

@@ -71,7 +71,7 @@ MORAINE_DEVICE void accumulate(const Stage<Cut, Weight>& stage, int first_row, i
     for (int i = 0; i < Cut::kSums; ++i)
       sums[i] = fmaf(weights[i % Cut::kRows], stage.inputs[first_input + i / Cut::kRows][k], sums[i]);
   };
-  MORAINE_UNROLL_BY((Cut::kSums > 8 ? 2 : 8))
+  MORAINE_UNROLL_BY(Cut::kSums > 8 ? 2 : 8)
   for (int step = 0; step < columns / kLanes; ++step) add_column(step * kLanes + lane());
   if (lane() < columns % kLanes) add_column(columns - columns % kLanes + lane());
 }

@@ -72,7 +72,7 @@ MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const std::byte* cons
   // Unrolled, a large block's groups share their loads and know their shifts.
   constexpr bool kUnrolls = Format::kIsPlanar && Format::kBlockGroups == kSegmentGroups;
   Sums<float> sums;
-  MORAINE_UNROLL_BY((kUnrolls ? kSegmentGroups : Format::kIsPlanar ? 2 : 1))
+  MORAINE_UNROLL_BY(kUnrolls ? kSegmentGroups : Format::kIsPlanar && !kRegistersAreFew ? 2 : 1)
   for (int group = 0; group < (kUnrolls ? kSegmentGroups : groups); ++group) {
     hold_back_loads();
     const int slot = segment * kSegmentGroups + group;
