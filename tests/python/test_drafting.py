@@ -10,6 +10,7 @@ import pytest
 from logits import random_prompt, relative_errors
 from server_fixture import serve
 from test_architectures import SHARED, VOCABULARY, randomise, save_model
+from test_plan import PC
 
 LAYERS = 4
 DEPTH = 3
@@ -235,6 +236,15 @@ def test_dflash_changes_no_answer_and_other_drafters_are_refused(moraine, answer
         assert cause in moraine("plan", path, "--draft", head, status=1).stderr
 
 
+def test_dflash_gives_way_to_a_model_on_two_devices(moraine, glimmer, tmp_path):
+    write_dflash(make_dflash(40), glimmer[1].with_name("dflash-model.gguf"))
+    (tmp_path / "pc.toml").write_text(PC)
+    plan = ("plan", glimmer[1], "--machine", tmp_path / "pc.toml", "--split")
+    assert "draft head" not in moraine(*plan, 3).stderr
+    assert "Trying without the draft head" in moraine(*plan, 2).stderr
+    assert "needs layers 1 to 3 on one device" in moraine(*plan, 2, "--draft", "mtp", status=1).stderr
+
+
 @pytest.fixture(scope="module")
 def headed(moraine, tmp_path_factory):
     """A stand-in with a head beside it."""
@@ -278,6 +288,14 @@ def test_the_plan_has_the_head_and_its_experts_can_stay_on_disk(moraine, answer,
     drafted = answer(headed, *short, "--draft-depth", 3)
     assert drafted["experts"]["disk"] > 0 and drafted["timings"]["draft_n_accepted"] > 0
     assert drafted["logits_hash"] == answer(headed, *short, "--draft", "off")["logits_hash"]
+
+
+def test_a_head_that_leaves_no_room_is_given_up(moraine, headed):
+    experts = sum(t.n_bytes for t in pytest.importorskip("gguf").GGUFReader(headed).tensors if "_exps" in t.name)
+    ram = planned(moraine, headed, "--draft", "off")["ram_bytes"] - int(0.98 * experts)
+    run = ("run", headed, "--ids", 1, "-n", 2, "--gpus", "none", "--ctx", 64, "--ram", ram)
+    assert "Trying without the draft head" in moraine(*run).stderr
+    assert "--ram" in moraine(*run, "--draft", "mtp", status=1).stderr
 
 
 def test_a_head_is_found_where_publishers_put_it(moraine, answer, headed, tmp_path):
