@@ -44,6 +44,7 @@ struct LatentAttention {
   float score_scale = 1;
   const float* sinks = nullptr;  ///< Each head's score for a key that has no value.
   bool full_precision = false;   ///< Forbids 16-bit products.
+  bool is_block = false;         ///< Whether all rows have the window of the last, and so see each other.
   Trail window;
   PagedRows compressed;
 
@@ -55,27 +56,32 @@ struct LatentAttention {
   MORAINE_SHARED float* head_of(int row, int head) const { return rows.values.row(row) + head * size; }
 
   /// A row's latents are taken in spans of up to `length`, which depend on nothing but the row.
-  MORAINE_SHARED int spans(int row, int position, int length) const {
-    return ceil_div(in_window(position), length) + ceil_div(selected(row), length);
+  MORAINE_SHARED int spans(const Batch& batch, int row, int length) const {
+    return ceil_div(in_window(batch, row), length) + ceil_div(selected(row), length);
   }
   int most_spans(int length) const { return ceil_div(window.reach + 1, length) + ceil_div(selection.capacity, length); }
-  MORAINE_SHARED LatentSpan span(int row, int position, int length, int index) const {
-    const int window_spans = ceil_div(in_window(position), length);
+  MORAINE_SHARED LatentSpan span(const Batch& batch, int row, int length, int index) const {
+    const int window_spans = ceil_div(in_window(batch, row), length);
     const bool is_near = index < window_spans;
     const int first = (is_near ? index : index - window_spans) * length;
-    const int left = (is_near ? in_window(position) : selected(row)) - first;
+    const int left = (is_near ? in_window(batch, row) : selected(row)) - first;
     return {is_near, first, left < length ? left : length};
   }
 
   /// Otherwise floats.
   MORAINE_SHARED bool has_halves(const LatentSpan& span) const { return !span.in_window && compressed.is_half; }
   MORAINE_SHARED const std::byte* latent(const Batch& batch, int row, const LatentSpan& span, int index) const {
-    if (span.in_window) return reinterpret_cast<const std::byte*>(window.recall(batch, fresh, row, span.first + index));
-    return compressed.row(batch.places[row], selection.blocks_of(row)[span.first + index]);
+    const int entry = span.first + index;
+    if (!span.in_window) return compressed.row(batch.places[row], selection.blocks_of(row)[entry]);
+    return reinterpret_cast<const std::byte*>(window.recall(batch, fresh, window_end(batch, row), entry));
   }
 
  private:
-  MORAINE_SHARED int in_window(int position) const { return (position < window.reach ? position : window.reach) + 1; }
+  MORAINE_SHARED int window_end(const Batch& batch, int row) const { return is_block ? batch.count - 1 : row; }
+  MORAINE_SHARED int in_window(const Batch& batch, int row) const {
+    const int position = batch.places[window_end(batch, row)].position;
+    return (position < window.reach ? position : window.reach) + 1;
+  }
   MORAINE_SHARED int selected(int row) const { return selection.exists() ? selection.count_of(row) : 0; }
 };
 

@@ -5,17 +5,13 @@
 #include "base/error.h"
 #include "models/architectures.h"
 #include "models/blocks/engram.h"
-#include "models/blocks/experts.h"
-#include "models/blocks/latent_attention.h"
-#include "models/blocks/mixed_streams.h"
+#include "models/deepseek_layer.h"
+#include "models/drafters/dspark.h"
 
 namespace moraine::models {
 namespace {
 
-constexpr ExpertStyle kExperts = {
-    .shared_expert = true, .gates_shared = false, .scoring = compute::Scoring::Kind::kRootSoftplus, .has_limits = true};
-
-void refuse_unsupported(const Keys& keys) {
+void refuse_early_layouts(const Keys& keys) {
   for (const char* key : {"engram.file", "kv_source_layer_ids", "attention.kv_source_layer_ids", "engram.layer_ids"}) {
     if (!keys.has(key)) continue;
     fail(
@@ -23,10 +19,6 @@ void refuse_unsupported(const Keys& keys) {
         "November 2026, in which the Engram table is the tensor per_layer_token_embd.",
         keys.name(key));
   }
-  constexpr int kRootSoftplus = 4;
-  if (keys.get("expert_gating_func", kRootSoftplus) != kRootSoftplus)
-    keys.refuse("expert_gating_func", "another way to score experts");
-  if (keys.get("hash_layer_count", 0) != 0) keys.refuse("hash_layer_count", "experts that are chosen by token");
 }
 
 std::optional<Engram> load_engram(Loader& loader, int layer) {
@@ -34,15 +26,6 @@ std::optional<Engram> load_engram(Loader& loader, int layer) {
   const auto found = std::ranges::find(layers, layer);
   if (found == layers.end()) return std::nullopt;
   return Engram(loader, layer, static_cast<int>(found - layers.begin()), static_cast<int>(layers.size()));
-}
-
-/// The same pass with only its last rows.
-Pass last_rows(Pass pass, int count) {
-  const int first = pass.batch.count - count;
-  pass.batch = pass.batch.slice(first, count);
-  pass.residual = pass.residual.slice(first, count);
-  pass.normalised = pass.normalised.slice(first, count);
-  return pass;
 }
 
 /// DeepSeek-V4.1: latent attention and experts on hyper-connected streams, with tables of n-grams.
@@ -54,9 +37,8 @@ class DeepSeek41 final : public Architecture {
     loader.set_row_width(mixed_row_width(loader));
     loader.hold_scratch(width_);
     loader.for_each_layer([&](int index) {
-      layers_.push_back({load_engram(loader, index), StreamMixer(loader, index, "attn"),
-                         LatentAttentionBlock(loader, index, roles[index], shared), StreamMixer(loader, index, "ffn"),
-                         ExpertBlock(loader, index, kExperts)});
+      engrams_.push_back(load_engram(loader, index));
+      layers_.emplace_back(loader, index, roles[index], shared);
       if (roles[index].compresses) last_compressing_ = index;
     });
   }
@@ -64,28 +46,23 @@ class DeepSeek41 final : public Architecture {
   void begin(std::span<float> row) const override { begin_mixed_row(row, width_); }
 
   void announce(const Announcement& tokens, int index) const override {
-    if (const auto& engram = layers_[index].engram) engram->announce(tokens);
+    if (const auto& engram = engrams_[index]) engram->announce(tokens);
   }
 
   void layer(const Pass& pass, int index) const override {
-    const Layer& weights = layers_[index];
-    if (weights.engram) weights.engram->add(pass);
-    weights.attention.begin(pass);
-    weights.attention_mixer.add(last_rows(pass, rows_needed(pass, index)), weights.attention);
-    weights.expert_mixer.add(last_rows(pass, rows_needed(pass, index + 1)), weights.experts);
+    if (const auto& engram = engrams_[index]) engram->add(pass);
+    const int rows = rows_needed(pass, index);
+    layers_[index].add(some_rows(pass, pass.batch.count - rows, rows), rows_needed(pass, index + 1));
   }
 
   compute::Operand conclude(const Pass& pass) const override { return read_streams(pass, head_norm_); }
 
- private:
-  struct Layer {
-    std::optional<Engram> engram;
-    StreamMixer attention_mixer;
-    LatentAttentionBlock attention;
-    StreamMixer expert_mixer;
-    ExpertBlock experts;
-  };
+  std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
+                                             const compute::Matrix& embedding) const override {
+    return load_dspark(loader, file, embedding);
+  }
 
+ private:
   /// How many of the last rows must be right as they enter a layer. After the last one that compresses, a row matters
   /// only through windows: to the wanted rows, and to those that will follow the batch.
   int rows_needed(const Pass& pass, int index) const {
@@ -98,13 +75,14 @@ class DeepSeek41 final : public Architecture {
   int width_;
   Norm head_norm_;
   int last_compressing_ = -1;
-  std::vector<Layer> layers_;
+  std::vector<std::optional<Engram>> engrams_;
+  std::vector<DeepSeekLayer> layers_;
 };
 
 }  // namespace
 
 std::unique_ptr<Architecture> load_deepseek41(Loader& loader) {
-  refuse_unsupported(loader.keys());
+  refuse_early_layouts(loader.keys());
   return std::make_unique<DeepSeek41>(loader);
 }
 

@@ -79,10 +79,10 @@ void Model::run_layers(compute::Device& device, experts::Store& store, Layers la
   const Pass pass{device, store, batch, embedding_.in, residual, {residual, scales_.branch, true}, wanted_rows};
   const std::span<const int> taps = leads_to_draft_head(layers) ? draft_head_->taps() : std::span<const int>();
   const int tap_count = static_cast<int>(taps.size());
-  const compute::Operand tapped = taps.empty() ? compute::Operand{} : pass.operand(tap_count * residual.width);
+  const compute::Operand tapped = taps.empty() ? compute::Operand{} : pass.operand(tap_count * pass.width);
   for (int index = layers.first; index < layers.first + layers.count; ++index) {
     for (int tap = 0; tap < tap_count; ++tap) {
-      if (taps[tap] == index) device.run(compute::Tap{residual, tapped, tap * residual.width});
+      if (taps[tap] == index) draft_head_->tap(pass, tapped, tap * pass.width);
     }
     architecture_->layer(pass, index);
   }
@@ -102,6 +102,7 @@ void Model::guess(compute::Device& device, experts::Store& store, const compute:
   const compute::Scratch::Scope scope(device.scratch());
   const Pass pass{device, store, batch, embedding_.in};
   pass.project(draft_head_->guess(pass), {{draft_output_, {logits}}});
+  draft_head_->refine(pass, logits);
 }
 
 void Model::commit(compute::Device& device, Layers layers, const compute::Batch& batch) const {

@@ -1,5 +1,7 @@
 #include "compute/check/latent_samples.h"
+#include "compute/routines/routine.h"
 #include "gpu/workbench.h"
+#include "quant/convert.h"
 
 namespace moraine::compute {
 namespace {
@@ -17,6 +19,34 @@ TEST_P(Latents, TilesMatchTheCpu) {
       return attend_latent(bench, sizes, {{3, true}, {2, false}}, start);
     };
     EXPECT_LT(error_from_cpu(run), 1e-3) << sizes.heads << " heads";
+  }
+}
+
+TEST_P(Latents, ABlockWhoseRowsSeeEachOtherMatchesTheCpu) {
+  const LatentSizes sizes = {.heads = 2, .size = 512, .window = 7, .budget = 0, .is_block = true};
+  EXPECT_LT(error_from_cpu([&](Workbench& bench) { return attend_latent(bench, sizes, {{3, false}}, 20); }), 1e-3);
+}
+
+TEST_P(Latents, TheRowOfTheHighestLogitIsLookedUp) {
+  constexpr int kVocabulary = 700, kRank = 160, kPeaks = 100, kBest = 571;
+  for (const quant::Type type : {quant::Type::Q8_0, quant::Type::BF16, quant::Type::F16, quant::Type::F32}) {
+    Workbench bench(*gpu);
+    std::vector<float> logits = bench.noise(kVocabulary);
+    logits[kBest] = 9;
+    const std::vector<std::byte> table = quant::random_weights(type, kRank, kVocabulary, 1);
+    const FindPeaks search = {{bench.put(logits), 1, kVocabulary}, kPeaks, bench.put(std::vector<Peak>(kPeaks))};
+    const LookUpBest look_up = {search.peaks,
+                                kPeaks,
+                                bench.put(std::vector<Peak>(LookUpBest::kFinalists)),
+                                {bench.put(table), type, kRank, kVocabulary},
+                                bench.blank_operand(1, kRank)};
+    gpu->run_once([&] {
+      gpu->run(search);
+      gpu->run(look_up);
+    });
+    std::vector<float> expected(kRank);
+    quant::decode(type, table.data() + kBest * quant::size_of(type, kRank), expected);
+    EXPECT_EQ(bench.values_of(look_up.out), expected) << quant::info(type).name;
   }
 }
 

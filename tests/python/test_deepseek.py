@@ -1,6 +1,7 @@
 """DeepSeek-V4.1 against llama.cpp, on a small model in which every parameter is random."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,10 +14,10 @@ def model(tmp_path_factory):
     return tiny.write(tmp_path_factory.mktemp("deepseek") / "model.gguf")
 
 
-def llama_cpp_logits(path, tokens):
+def open_in_llama_cpp(path):
     llama_cpp = pytest.importorskip("llama_cpp")
     keys = tiny.metadata()
-    peer = llama_cpp.Llama(
+    return llama_cpp.Llama(
         str(path),
         n_ctx=256,
         logits_all=True,
@@ -29,10 +30,12 @@ def llama_cpp_logits(path, tokens):
         yarn_beta_fast=keys["rope.scaling.yarn_beta_fast"],  # Or the binding would put its own in their place.
         yarn_beta_slow=keys["rope.scaling.yarn_beta_slow"],
     )
-    peer.eval(tokens)
-    logits = peer.scores[: len(tokens)].copy()
-    peer.close()
-    return logits
+
+
+def llama_cpp_logits(path, tokens):
+    with closing(open_in_llama_cpp(path)) as peer:
+        peer.eval(tokens)
+        return peer.scores[: len(tokens)].copy()
 
 
 def group_axis():

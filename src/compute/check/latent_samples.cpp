@@ -51,6 +51,7 @@ std::vector<float> attend_latent(Workbench& bench, const LatentSizes& sizes, con
                            .score_scale = 1 / std::sqrt(static_cast<float>(sizes.size)),
                            .sinks = bench.put(bench.noise(sizes.heads, 2)),
                            .full_precision = sizes.full_precision,
+                           .is_block = sizes.is_block,
                            .window = {256, sizes.size, sizes.window - 1},
                            .compressed = {512, sizes.size, 2, !sizes.full_precision},
                            .fresh = bench.random_rows(rows, sizes.size),

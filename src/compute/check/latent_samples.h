@@ -15,6 +15,7 @@ struct LatentSizes {
   int budget;  ///< Of compressed latents, one for every two positions. With 0 there are none.
   bool full_precision = false;
   bool has_far_pages = false;
+  bool is_block = false;
 };
 
 /// `start` positions of random latents come first.

@@ -56,7 +56,7 @@ class LatentPass {
   };
 
   Partial partial_at(float* memory) const { return {memory, memory + heads_ * size_, memory + heads_ * (size_ + 1)}; }
-  int spans_of(int row) const { return attention_.spans(row, batch_.places[row].position, kSpanLatents); }
+  int spans_of(int row) const { return attention_.spans(batch_, row, kSpanLatents); }
 
   const float* turn(int row, int head, float direction) const {
     float* values = attention_.head_of(row, head);
@@ -69,7 +69,7 @@ class LatentPass {
   }
 
   void attend_span(int row, int index, const Input* queries, int thread, Partial partial) const {
-    const LatentSpan span = attention_.span(row, batch_.places[row].position, kSpanLatents, index);
+    const LatentSpan span = attention_.span(batch_, row, kSpanLatents, index);
     const KvType type = attention_.has_halves(span) ? KvType::F16 : KvType::F32;
     const size_t bytes = quant::size_of(format_of(type), size_);
     auto* const latents = reinterpret_cast<std::byte*>(gathered_.row(thread));

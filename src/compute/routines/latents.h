@@ -42,20 +42,20 @@ struct RawRows {
   }
 };
 
-/// Normalises a row's low-rank query. A second team notes the row's turns, and normalises and turns its latent.
+/// Normalises and turns a row's latent, and notes the row's turns. A second team normalises its low-rank query, if any.
 struct PrepareLatents {
   Batch batch;
   TailRotation rotation;
-  RawRows raw_query;
   RawRows raw_latent;
-  Operand query;
   Rows latent;
-  Turns turns;
+  Turns turns = {};
+  RawRows raw_query = {};
+  Operand query = {};
 
-  Items items() const { return {batch.count, 2, latent.width}; }
+  Items items() const { return {batch.count, query.width() > 0 ? 2 : 1, latent.width}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
-    if (part == 0) return team.write(query, row, 0, query.width(), raw_query.normalised(team, row));
+    if (part == 1) return team.write(query, row, 0, query.width(), raw_query.normalised(team, row));
     const int position = batch.places[row].position;
     const auto value = raw_latent.normalised(team, row);
     team.each(turns.pairs, [&](int pair) { turns.angles[row * turns.pairs + pair] = rotation.angle(position, pair); });

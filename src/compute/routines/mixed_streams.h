@@ -141,6 +141,24 @@ struct MixStreams {
   }
 };
 
+/// Writes the mean of the streams to the columns of an operand from `first` on.
+struct AverageStreams {
+  Rows streams;
+  int width;  ///< Of one.
+  Operand out;
+  int first;
+
+  Items items() const { return Strip::items(streams.count, width); }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
+    const Strip strip(part, width);
+    const float* values = streams.row(row) + strip.first;
+    team.write(out, row, first + strip.first, strip.count, [&](int i) {
+      return (values[i] + values[width + i] + values[2 * width + i] + values[3 * width + i]) / kMixedStreams;
+    });
+  }
+};
+
 /// Adds a remembered value to each stream as far as the stream agrees with its key.
 struct AdmitEngram {
   Rows memory;  ///< A key for each stream, and then the value.

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "compute/routines/bigrams.h"
 #include "compute/routines/block_index.h"
 #include "compute/routines/drafting.h"
 #include "compute/routines/gated_streams.h"
@@ -21,9 +22,9 @@ struct Routine {
   std::variant<Round, AddNormalised, Cap, Remember,                      // plain.h, trail.h
                NormaliseStreams, Silu, BlendStreams, WriteStreams,       // gated_streams.h
                AdmitValue, AddConvolved,                                 // ngram_memory.h
-               ReadStreams, MixStreams, AdmitEngram,                     // mixed_streams.h
+               ReadStreams, MixStreams, AverageStreams, AdmitEngram,     // mixed_streams.h
                PrepareLatents, TurnHeads, PoolLatents, StoreCompressed,  // latents.h
-               PairWithPast, Tap, FindPeaks,                             // drafting.h
+               PairWithPast, Tap, FindPeaks, LookUpBest,                 // drafting.h, bigrams.h
                PlaceQueries, PoolKeys                                    // block_index.h
                >
       work;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kMaxWindow = 1 << 14;
 
-compute::LatentAttention load_attention(Loader& loader, int layer) {
+compute::LatentAttention load_attention(Loader& loader, int layer, int block) {
   const Keys& keys = loader.keys();
   compute::LatentAttention attention;
   attention.heads = keys.size("attention.head_count", kMaxHeads);
@@ -24,7 +24,8 @@ compute::LatentAttention load_attention(Loader& loader, int layer) {
   attention.score_scale = 1 / std::sqrt(static_cast<float>(attention.size));
   attention.sinks = loader.floats(in_layer(layer, "attn_sinks.weight"), {attention.heads});
   attention.full_precision = loader.kv_type() == compute::KvType::F32;
-  attention.window = {0, attention.size, keys.size("attention.sliding_window", kMaxWindow) - 1};
+  attention.is_block = block > 0;
+  attention.window = {0, attention.size, keys.size("attention.sliding_window", kMaxWindow) + block - 1};
   attention.window.offset = loader.add_to_recurrent_state(attention.window.bytes());
   return attention;
 }
@@ -57,7 +58,7 @@ compute::Matrix load_groups(Loader& loader, int layer, const compute::LatentAtte
 }  // namespace
 
 LatentAttentionBlock::LatentAttentionBlock(Loader& loader, int layer, const LatentRole& role, SharedLatents& shared)
-    : attention_(load_attention(loader, layer)),
+    : attention_(load_attention(loader, layer, role.block)),
       rotation_(load_tail_rotation(loader, attention_.size, role.ratio > 0)),
       query_down_(loader.matrix(in_layer(layer, "attn_q_a.weight"), loader.width(),
                                 loader.keys().size("attention.q_lora_rank", kMaxWidth))),
@@ -90,12 +91,21 @@ void LatentAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   if (chosen_) attention.selection = chosen_->of(pass);
   prepare(pass, in, attention);
   pass.device.attend_latent(pass.batch, attention);
-  pass.device.run(compute::Remember{pass.batch, attention.fresh, attention.window});
+  if (!attention.is_block) pass.device.run(compute::Remember{pass.batch, attention.fresh, attention.window});
 
   const compute::Operand grouped = pass.operand(groups_.out);
   pass.device.project_groups(attention.rows, groups_, grouped.values);
   if (!quant::is_float(output_.type)) pass.device.run(compute::Round{grouped});
   pass.project(grouped, {{output_, pass.result}});
+}
+
+void LatentAttentionBlock::store(const Pass& pass, compute::Operand in) const {
+  const auto scope = pass.scope();
+  const compute::RawRows raw = {pass.rows(latent_.out), latent_norm_, epsilon_};
+  const compute::Rows latents = pass.rows(latent_.out);
+  pass.project(in, {{latent_, {raw.rows}}});
+  pass.device.run(compute::PrepareLatents{pass.batch, rotation_, raw, latents});
+  pass.device.run(compute::Remember{pass.batch, latents, attention_.window});
 }
 
 void LatentAttentionBlock::prepare(const Pass& pass, compute::Operand in, compute::LatentAttention& attention) const {
@@ -105,7 +115,7 @@ void LatentAttentionBlock::prepare(const Pass& pass, compute::Operand in, comput
   const compute::Operand query = pass.operand(query_down_.out);
   pass.project(in, {{query_down_, {raw_query.rows}}, {latent_, {raw_latent.rows}}});
   pass.device.run(
-      compute::PrepareLatents{pass.batch, rotation_, raw_query, raw_latent, query, attention.fresh, attention.turns});
+      compute::PrepareLatents{pass.batch, rotation_, raw_latent, attention.fresh, attention.turns, raw_query, query});
   pass.project(query, {{query_up_, {attention.rows.values}}});
   if (selector_) selector_->select(pass, in, query, attention.turns);
 }

@@ -21,6 +21,8 @@ class LatentAttentionBlock {
   }
   /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in) const;
+  /// Only puts the rows' latents in the window.
+  void store(const Pass& pass, compute::Operand in) const;
 
  private:
   /// Completes `attention` up to its queries.

@@ -15,6 +15,9 @@ struct LatentRole {
   bool names_candidates = false;  ///< It also chooses the blocks to which later selections are confined.
   bool keeps_to_candidates = false;
   bool is_joined = false;  ///< It, or a later layer, needs what an earlier one has made.
+  /// If not 0, the layer is a drafter's, and attends in batches of so many rows. They see each other and the window
+  /// before them, and leave nothing in it.
+  int block = 0;
 };
 
 /// One for each layer. Throws `Error` if the file's lists disagree.

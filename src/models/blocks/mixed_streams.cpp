@@ -64,6 +64,17 @@ compute::Operand read_streams(const Pass& pass, const Norm& norm) {
   return pass.normalised;
 }
 
+void average_streams(const Pass& pass, compute::Operand out, int first) {
+  pass.device.run(compute::AverageStreams{pass.residual, pass.width, out, first});
+}
+
+Pass some_rows(Pass pass, int first, int count) {
+  pass.batch = pass.batch.slice(first, count);
+  pass.residual = pass.residual.slice(first, count);
+  pass.normalised = pass.normalised.slice(first, count);
+  return pass;
+}
+
 StreamMixer::StreamMixer(Loader& loader, int layer, const std::string& part)
     : norm_(loader, in_layer(layer, part + "_norm.weight")),
       slices_(load_slices(loader, in_layer(layer, "hc_" + part + "_fn.weight"))),

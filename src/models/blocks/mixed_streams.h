@@ -15,6 +15,10 @@ int mixed_row_width(const Loader& loader);
 void begin_mixed_row(std::span<float> row, int width);
 /// The normalised sum of the streams, by the weights that the last block has left.
 compute::Operand read_streams(const Pass& pass, const Norm& norm);
+/// Writes the mean of the streams to the columns from `first` on.
+void average_streams(const Pass& pass, compute::Operand out, int first);
+/// The same pass with only some of its rows.
+Pass some_rows(Pass pass, int first, int count);
 
 /// The hyper-connection around one block.
 class StreamMixer {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/printable.h"
+#include "compute/routines/routine.h"
 #include "models/blocks/attention.h"
 #include "models/blocks/dense.h"
 #include "models/drafters/embedder.h"
@@ -13,20 +14,6 @@ namespace {
 
 constexpr int kMaxLayers = 64;
 constexpr int kMaxWindow = 1 << 24;
-
-std::vector<int> read_taps(const Loader& loader) {
-  const auto taps = loader.keys().get("target_layers", std::vector<int>());
-  const auto is_layer = [&](int tap) { return tap >= 0 && tap < loader.layers(); };
-  if (taps.empty() || taps.size() > kMaxLayers || !std::ranges::all_of(taps, is_layer))
-    fail("dflash.target_layers must list 1 to {} of the model's {} layers.", kMaxLayers, loader.layers());
-  return taps;
-}
-
-int read_mask(const Loader& loader) {
-  const int mask = loader.file().metadata().get<int>("tokenizer.ggml.mask_token_id");
-  if (mask < 0 || mask >= loader.vocabulary()) fail("Its mask, token {}, is outside the model's vocabulary.", mask);
-  return mask;
-}
 
 /// A plain decoder over the block. All that it knows of the text before are keys and values, which every layer makes of
 /// the same summary of the model's taps.
@@ -56,6 +43,9 @@ class DFlash final : public DraftHead {
 
   int block() const override { return block_; }
   std::span<const int> taps() const override { return taps_; }
+  void tap(const Pass& pass, compute::Operand out, int first) const override {
+    pass.device.run(compute::Tap{pass.residual, out, first});
+  }
 
   void announce(std::span<const Recent> rows) override {
     embedder_.announce(rows);
@@ -101,6 +91,20 @@ class DFlash final : public DraftHead {
 };
 
 }  // namespace
+
+std::vector<int> read_taps(const Loader& loader) {
+  const auto taps = loader.keys().get("target_layers", std::vector<int>());
+  const auto is_layer = [&](int tap) { return tap >= 0 && tap < loader.layers(); };
+  if (taps.empty() || taps.size() > kMaxLayers || !std::ranges::all_of(taps, is_layer))
+    fail("dflash.target_layers must list 1 to {} of the model's {} layers.", kMaxLayers, loader.layers());
+  return taps;
+}
+
+int read_mask(const Loader& loader) {
+  const int mask = loader.file().metadata().get<int>("tokenizer.ggml.mask_token_id");
+  if (mask < 0 || mask >= loader.vocabulary()) fail("Its mask, token {}, is outside the model's vocabulary.", mask);
+  return mask;
+}
 
 std::unique_ptr<DraftHead> load_dflash(Loader& loader, const gguf::Reader& file, const compute::Matrix& embedding) {
   const Keys keys(file.metadata());

@@ -24,6 +24,8 @@ class DraftHead {
   virtual int block() const { return 1; }
   /// The layers whose inputs it wants.
   virtual std::span<const int> taps() const { return {}; }
+  /// Writes what it wants of such an input to `pass.width` columns, from `first` on.
+  virtual void tap(const Pass& /*pass*/, compute::Operand /*out*/, int /*first*/) const {}
 
   /// Must precede each of the following.
   virtual void announce(std::span<const Recent> rows) = 0;
@@ -33,6 +35,8 @@ class DraftHead {
   /// Takes a step's rows, which lie beyond their sequences' ends and have no residual. Returns what the output matrix
   /// makes the logits of.
   virtual compute::Operand guess(const Pass& pass) const = 0;
+  /// Completes those logits.
+  virtual void refine(const Pass& /*pass*/, compute::Rows /*logits*/) const {}
 };
 
 }  // namespace moraine::models

@@ -28,10 +28,8 @@ struct LatentPass {
   int first_row = 0;   ///< Of a launch.
 
   MORAINE_DEVICE int row() const { return first_row + static_cast<int>(blockIdx.x); }
-  MORAINE_DEVICE int spans() const { return attention.spans(row(), batch.places[row()].position, kSpanLatents); }
-  MORAINE_DEVICE compute::LatentSpan span(int index) const {
-    return attention.span(row(), batch.places[row()].position, kSpanLatents, index);
-  }
+  MORAINE_DEVICE int spans() const { return attention.spans(batch, row(), kSpanLatents); }
+  MORAINE_DEVICE compute::LatentSpan span(int index) const { return attention.span(batch, row(), kSpanLatents, index); }
   MORAINE_DEVICE size_t strand_index(int head, int strand) const {
     return (static_cast<size_t>(row()) * attention.heads + head) * strands + strand;
   }
