@@ -116,7 +116,7 @@ TEST(Refusals, NameAnUnknownArchitectureAndTheKnownOnes) {
   draft.metadata.set("general.architecture", "mamba");
   EXPECT_THAT(
       draft.error(),
-      HasSubstr("\"mamba\" is not supported. Moraine runs granitemoe, llama, qwen3, qwen35, qwen35moe, qwen3moe"));
+      HasSubstr("\"mamba\" is not supported. Moraine runs deepseek41, granitemoe, llama, muse-glimmer, qwen3,"));
 }
 
 TEST(Refusals, NameABadOrUnsupportedKey) {
