@@ -52,6 +52,7 @@ template <class Cell>
 MORAINE_KERNEL(kLanes, 1)
 prepare(Arguments arguments) {
   __shared__ float rotated[kMaxHeadSize];
+  await_turn();
   const AttentionPass& pass = arguments.pass;
   const compute::Attention& attention = pass.attention;
   const int row = static_cast<int>(blockIdx.x);
@@ -120,6 +121,7 @@ constexpr int kFinishThreads = 128;
 
 /// Joins the strands and applies the gate. A thread for each output.
 MORAINE_KERNEL(kFinishThreads, 1) finish(Arguments arguments) {
+  await_turn();
   const AttentionPass& pass = arguments.pass;
   const int size = pass.attention.head_size;
   const int row = static_cast<int>(blockIdx.x);
@@ -189,8 +191,8 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   const Arguments arguments = {pass, in, out};
 
   with_cell(attention.kv_type, [&](auto cell) {
-    launch(queue, prepare<decltype(cell)>, {{batch.count, attention.heads + 2 * attention.kv_heads}, kLanes},
-           arguments);
+    launch(queue, prepare<decltype(cell)>,
+           starting_early(queue, {{batch.count, attention.heads + 2 * attention.kv_heads}, kLanes}), arguments);
   });
   if (in.queries.data == nullptr) return;
   if (batch.is_prompt && batch.count > 0) {
@@ -203,7 +205,8 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   } else {
     weigh(queue, pass);
   }
-  launch(queue, finish, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}, arguments);
+  launch(queue, finish, starting_early(queue, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}),
+         arguments);
 }
 
 }  // namespace moraine::gpu

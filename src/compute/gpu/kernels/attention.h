@@ -9,7 +9,7 @@
 
 #include "compute/gpu/kernels/kv_cells.h"
 #include "compute/gpu/kernels/twins.h"
-#include "compute/gpu/vendor/lanes.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/mixers.h"
 
 namespace moraine::gpu {

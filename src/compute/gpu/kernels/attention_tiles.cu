@@ -115,6 +115,7 @@ weigh_blocks(AttentionPass pass) {
   constexpr int kTiles = kSize / kTile;
   __shared__ Stage<kSize> stage;
   if (!has_tiles()) return;
+  await_turn();
   const int kv_head = static_cast<int>(blockIdx.y);
   const int strand = static_cast<int>(blockIdx.z);
   const int group = pass.heads_per_kv();
@@ -214,7 +215,7 @@ void weigh_by_tiles(Twin, const runtime::Queue& queue, const AttentionPass& pass
   const auto kernel =
       pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(size) : kernel_for<uint16_t>(size);
   const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
-  launch(queue, kernel, {{blocks, pass.attention.kv_heads, pass.strands}, kThreads}, pass);
+  launch(queue, kernel, starting_early(queue, {{blocks, pass.attention.kv_heads, pass.strands}, kThreads}), pass);
 }
 
 }  // namespace moraine::gpu

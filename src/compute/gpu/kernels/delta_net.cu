@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compute/gpu/kernels/kernels.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/gpu/vendor/registers.h"
 
 namespace moraine::gpu {
@@ -29,12 +30,13 @@ convolve(DeltaPass pass) {
   const int row = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y) * kConvolveWarps + warp();
   const int value_head = head - 2 * net.key_heads;
-  if (value_head >= net.value_heads) return;
+  if (value_head >= net.value_heads) return await_turn();
   const int channel = head * net.head_size + lane() * kPerLane;
   Pack<float, DeltaNet::kTaps> taps[kPerLane];
   MORAINE_UNROLL
   for (int i = 0; i < kPerLane; ++i)
     taps[i] = pack_at<DeltaNet::kTaps>(net.convolution + (channel + i) * DeltaNet::kTaps);
+  await_turn();
 
   int earlier_rows = 0;
   while (earlier_rows < DeltaPass::kHistory && pass.batch.places[row - earlier_rows].run_rows == 0) ++earlier_rows;
@@ -68,8 +70,49 @@ convolve(DeltaPass pass) {
   pack_at<kPerLane>(pass.heads.row(row) + channel) = values;
 }
 
-/// A column of the state is shared by this many threads.
+/// A column of the state is shared by this many threads. They fetch as many rows at once.
 constexpr int kParts = 4;
+
+/// One row's inputs to one head, and each part's share of what follows from them.
+template <int kSize>
+struct alignas(16) HeadRow {
+  float query[kSize];
+  float key[kSize];
+  float value[kSize];
+  float recalled[kParts][kSize];
+  float outputs[kParts][kSize];
+  Rates rates;
+};
+
+/// The whole block takes the state through a row.
+template <int kSize, int kOwn>
+MORAINE_DEVICE void absorb(HeadRow<kSize>& row, float (&state)[kOwn]) {
+  const int part = thread() / kSize;
+  const int column = thread() % kSize;
+  const auto* query = &pack_at<4>(row.query + part * kOwn);
+  const auto* key = &pack_at<4>(row.key + part * kOwn);
+  const float decay = quant::exp(row.rates.log_decay);
+  float sum = 0;
+  MORAINE_UNROLL
+  for (int i = 0; i < kOwn; ++i) {
+    state[i] *= decay;
+    sum = fmaf(state[i], key[i / 4][i % 4], sum);
+  }
+  row.recalled[part][column] = sum;
+  __syncthreads();
+
+  float missing = row.value[column];
+  MORAINE_UNROLL
+  for (int i = 0; i < kParts; ++i) missing -= row.recalled[i][column];
+  const float delta = row.rates.strength * missing;
+  sum = 0;
+  MORAINE_UNROLL
+  for (int i = 0; i < kOwn; ++i) {
+    state[i] = fmaf(key[i / 4][i % 4], delta, state[i]);
+    sum = fmaf(state[i], query[i / 4][i % 4], sum);
+  }
+  row.outputs[part][column] = sum;
+}
 
 /// The step form. A block takes one value head through one run, with the state in registers.
 template <int kPerLane>
@@ -77,14 +120,13 @@ MORAINE_KERNEL(kParts* kPerLane* kLanes, 1)
 recur(DeltaPass pass) {
   constexpr int kSize = kPerLane * kLanes;
   constexpr int kOwn = kSize / kParts;
-  __shared__ float recalled[kParts][kSize];
-  __shared__ float outputs[kParts][kSize];
+  __shared__ HeadRow<kSize> staged[kParts];
   const int head = static_cast<int>(blockIdx.x);
   const int first_row = static_cast<int>(blockIdx.y);
   const Place place = pass.batch.places[first_row];
   const bool has_output = pass.out.values.data != nullptr;
-  const int rows = has_output ? place.run_rows : place.run_kept;
-  if (rows == 0) return;
+  const int end_row = first_row + (has_output ? place.run_rows : place.run_kept);
+  if (end_row == first_row) return await_turn();
   const int part = thread() / kSize;
   const int column = thread() % kSize;
 
@@ -92,46 +134,32 @@ recur(DeltaPass pass) {
   float state[kOwn];
   MORAINE_UNROLL
   for (int i = 0; i < kOwn; ++i) state[i] = stored[i * kSize];
+  await_turn();
 
-  for (int row = first_row; row < first_row + rows; ++row) {
-    const auto* query = &pack_at<4>(pass.query(row, head) + part * kOwn);
-    const auto* key = &pack_at<4>(pass.key(row, head) + part * kOwn);
-    const float value = pass.value(row, head)[column];
-    const Rates rates = pass.rates_of(row, head);
-    const float decay = quant::exp(rates.log_decay);
-    float sum = 0;
-    MORAINE_UNROLL
-    for (int i = 0; i < kOwn; ++i) {
-      state[i] *= decay;
-      sum = fmaf(state[i], key[i / 4][i % 4], sum);
+  for (int first = first_row; first < end_row; first += kParts) {
+    const int count = min(end_row - first, int{kParts});
+    if (part < count) {
+      staged[part].query[column] = pass.query(first + part, head)[column];
+      staged[part].key[column] = pass.key(first + part, head)[column];
+      staged[part].value[column] = pass.value(first + part, head)[column];
+      if (column == 0) staged[part].rates = pass.rates_of(first + part, head);
     }
-    recalled[part][column] = sum;
     __syncthreads();
-
-    float missing = value;
-    MORAINE_UNROLL
-    for (int i = 0; i < kParts; ++i) missing -= recalled[i][column];
-    const float delta = rates.strength * missing;
-    sum = 0;
-    MORAINE_UNROLL
-    for (int i = 0; i < kOwn; ++i) {
-      state[i] = fmaf(key[i / 4][i % 4], delta, state[i]);
-      sum = fmaf(state[i], query[i / 4][i % 4], sum);
-    }
-    outputs[part][column] = sum;
-    if (row - first_row + 1 == place.run_kept) {
+    for (int index = 0; index < count; ++index) {
+      absorb(staged[index], state);
+      if (first + index + 1 != first_row + place.run_kept) continue;
       float* const kept = stored + afresh(0);
       MORAINE_UNROLL
       for (int i = 0; i < kOwn; ++i) kept[i * kSize] = state[i];
     }
     __syncthreads();
 
-    if (has_output && warp() == 0) {
+    if (has_output && warp() < count) {
       Pack<float, kPerLane> output{};
       MORAINE_UNROLL
       for (int i = 0; i < kParts * kPerLane; ++i)
-        output[i % kPerLane] += outputs[i / kPerLane][lane() * kPerLane + i % kPerLane];
-      pass.finish_head(row, head, output);
+        output[i % kPerLane] += staged[warp()].outputs[i / kPerLane][lane() * kPerLane + i % kPerLane];
+      pass.finish_head(first + warp(), head, output);
     }
   }
   pass.advance_history(first_row, place, head * kParts * kSize + thread(), pass.net.value_heads * kParts * kSize);
@@ -141,12 +169,14 @@ template <int kPerLane>
 void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
   const DeltaNet& net = pass.net;
   const int head_blocks = ceil_div(2 * net.key_heads + net.value_heads, kConvolveWarps);
-  launch(queue, convolve<kPerLane>, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}, pass);
+  launch(queue, convolve<kPerLane>, starting_early(queue, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}),
+         pass);
   if (pass.batch.is_prompt && !net.full_precision && net.head_size == kChunkFormHeadSize) {
     with_tiles(queue, [&](auto tiles) { recur_by_chunks(tiles, queue, scratch, pass); });
   } else {
     const int run_starts = pass.batch.is_prompt ? 1 : pass.batch.count;
-    launch(queue, recur<kPerLane>, {{net.value_heads, run_starts}, kParts * net.head_size}, pass);
+    launch(queue, recur<kPerLane>, starting_early(queue, {{net.value_heads, run_starts}, kParts * net.head_size}),
+           pass);
   }
 }
 

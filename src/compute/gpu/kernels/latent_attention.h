@@ -4,7 +4,7 @@
 // deals a row's spans of latents in turn to `strands` independent softmaxes, and a prompt has one strand.
 
 #include "compute/gpu/kernels/twins.h"
-#include "compute/gpu/vendor/lanes.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/latent_attention.h"
 
 namespace moraine::gpu {

@@ -4,6 +4,7 @@
 
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/operand.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/routines/routine.h"
 
 namespace moraine::gpu {
@@ -70,6 +71,7 @@ MORAINE_KERNEL(kMostThreads, 1)
 run_item(Work work) {
   __shared__ float warp_sums[kMostThreads / kLanes];
   Crew team{warp_sums};
+  await_turn();
   work(team, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
 }
 
@@ -79,7 +81,7 @@ void run_items(const Queue& queue, const Work& work) {
   constexpr int kWarpValues = 4 * kLanes;
   const compute::Items items = work.items();
   const int threads = items.values <= kWarpValues ? kLanes : std::min(kMostThreads, round_up(items.values, kLanes));
-  launch(queue, run_item<Work>, {{items.rows, items.parts}, threads}, work);
+  launch(queue, run_item<Work>, starting_early(queue, {{items.rows, items.parts}, threads}), work);
 }
 
 }  // namespace
