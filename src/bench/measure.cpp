@@ -16,11 +16,18 @@ namespace {
 
 constexpr engine::Sampling kGreedy{.temperature = 0};
 
+void note_tokens(Request& request, int count, const Stopwatch& stopwatch) {
+  const double previous = std::exchange(request.last_token, stopwatch.seconds());
+  request.gaps_us.push_back(std::llround(1e6 * (request.last_token - previous)));
+  request.decoded_tokens += count;
+}
+
 }  // namespace
 
 std::string Test::name() const {
   std::string name = fmt::format("{}{}", kind == Kind::kPrompt ? "pp" : "tg", tokens);
   if (streams > 1) name += fmt::format(" x{}", streams);
+  if (rows > 0) name += fmt::format(" by {}", rows);
   return depth == 0 ? name : fmt::format("{} @ d{}", name, depth);
 }
 
@@ -36,7 +43,10 @@ Workload Test::workload(int repetitions) const {
 Measurer::Measurer(engine::Engine& engine) : engine_(engine) {}
 
 void Measurer::warm_up(const Test& test) {
-  measure({test.kind, std::min(std::max(kWarmUpTokens / test.streams, 1), engine_.context()), 0, test.streams});
+  Test other = test;
+  other.tokens = std::min(std::max(kWarmUpTokens / test.streams, 1), engine_.context());
+  other.depth = 0;
+  measure(other);
 }
 
 Sample Measurer::measure(const Test& test) {
@@ -53,9 +63,10 @@ Sample Measurer::measure(const Test& test) {
   }
   engine_.evaluator().take_counters();
 
-  const std::vector<text::Token> outputs = test.kind == Test::Kind::kPrompt
-                                               ? read(std::span(ids).last(test.tokens), requests.front())
-                                               : decode(tasks, requests);
+  const auto timed = std::span(ids).last(test.tokens);
+  const std::vector<text::Token> outputs = test.kind == Test::Kind::kPrompt ? read(timed, requests.front())
+                                           : test.rows > 0                  ? verify(timed, test.rows, requests.front())
+                                                                            : decode(tasks, requests);
 
   const experts::Counters picks = engine_.evaluator().take_counters();
   const auto hash = [](const auto& list) { return short_hash(fmt::format("{}", fmt::join(list, ","))); };
@@ -87,6 +98,18 @@ std::vector<text::Token> Measurer::read(std::span<const text::Token> ids, Reques
   return {next};
 }
 
+std::vector<text::Token> Measurer::verify(std::span<const text::Token> ids, int rows, Request& request) {
+  const Stopwatch stopwatch;
+  for (size_t first = 0; first < ids.size(); first += rows) {
+    const int count = std::min(rows, static_cast<int>(ids.size() - first));
+    const engine::Run runs[] = {{&sequences_.front(), ids.subspan(first, count)}};
+    engine_.evaluator().step(runs);
+    if (count > 1) engine_.evaluator().commit({&count, 1});
+    note_tokens(request, count, stopwatch);
+  }
+  return {};
+}
+
 std::vector<text::Token> Measurer::decode(std::span<const engine::Task> tasks, std::span<Request> requests) {
   using engine::drafting::Stream;
   std::deque<engine::Generation> generations;
@@ -96,9 +119,7 @@ std::vector<text::Token> Measurer::decode(std::span<const engine::Task> tasks, s
     engine::Generation& generation = generations.emplace_back(tasks[index], engine_.context());
     const auto take = [&generation, &stopwatch, &request = requests[index]](std::span<float> logits) {
       generation.choose(logits);
-      const double previous = std::exchange(request.last_token, stopwatch.seconds());
-      request.gaps_us.push_back(std::llround(1e6 * (request.last_token - previous)));
-      request.decoded_tokens += 1;
+      note_tokens(request, 1, stopwatch);
     };
     streams.push_back({&sequences_[index], &generation, take});
   }

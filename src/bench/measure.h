@@ -22,8 +22,9 @@ struct Test {
   int tokens;
   int depth = 0;    ///< Tokens that the sequence holds when the clock starts.
   int streams = 1;  ///< Sequences that are decoded together, each for so many tokens.
+  int rows = 0;  ///< If not 0, no tokens are chosen: each step takes so many given ones, as it does to verify a draft.
 
-  /// As llama-bench has it: `pp512`, `tg128 @ d4096`. With several streams, `tg128 x4`.
+  /// As llama-bench has it: `pp512`, `tg128 @ d4096`. With several streams, `tg128 x4`. With rows, `tg128 by 4`.
   std::string name() const;
   Workload workload(int repetitions) const;
 };
@@ -49,6 +50,7 @@ class Measurer {
   std::vector<text::Token> take_ids(int count);
   // Each continues the sequences from where they are, completes their requests, and returns the tokens that it chose.
   std::vector<text::Token> read(std::span<const text::Token> ids, Request& request);
+  std::vector<text::Token> verify(std::span<const text::Token> ids, int rows, Request& request);
   std::vector<text::Token> decode(std::span<const engine::Task> tasks, std::span<Request> requests);
 
   engine::Engine& engine_;

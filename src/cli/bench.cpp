@@ -29,6 +29,7 @@ struct Options {
   std::vector<int> depths{0};
   std::vector<int> threads{0};
   std::vector<int> streams{1};
+  std::vector<int> rows;
   std::map<std::string, std::vector<std::string>> sweeps;
   int repetitions = 5;
   bool decodes_first = false;
@@ -52,6 +53,7 @@ std::vector<Test> list_tests(const Options& options) {
   require_range("-d", options.depths, 0, kMaxTokens);
   require_range("-t", options.threads, 0, kMaxThreads);
   require_range("--streams", options.streams, 1, kMaxStreams);
+  require_range("--verify", options.rows, 1, compute::kMaxStepRows);
   require_range("-r", {options.repetitions}, 1, kMaxTokens);
   std::vector<Test> tests, postponed;
   for (const int depth : options.depths) {
@@ -59,6 +61,9 @@ std::vector<Test> list_tests(const Options& options) {
     for (const int tokens : options.prompts) prompts.push_back({Test::Kind::kPrompt, tokens, depth});
     for (const int streams : options.streams) {
       for (const int tokens : options.decodes) tests.push_back({Test::Kind::kDecode, tokens, depth, streams});
+    }
+    for (const int rows : options.rows) {
+      for (const int tokens : options.decodes) tests.push_back({Test::Kind::kDecode, tokens, depth, 1, rows});
     }
   }
   tests.insert(tests.end(), postponed.begin(), postponed.end());
@@ -75,6 +80,12 @@ void require_context(int longest_test, int context) {
 struct Load {
   engine::Settings settings;
   bench::Labels sweep;
+
+  /// Whether one loaded model serves both.
+  bool differs_only_in_depth(Load other) const {
+    if (sweep.contains("draft-depth")) other.sweep["draft-depth"] = sweep.at("draft-depth");
+    return sweep == other.sweep && settings.site.cpu.threads == other.settings.site.cpu.threads;
+  }
 };
 
 /// Gives the value to the flag's own parser, so that any model flag can be swept.
@@ -161,8 +172,8 @@ void run_tests(const Options& options) {
   bench::Report report(options.format);
   const auto recorder =
       options.bundle ? std::make_unique<bench::Recorder>(*options.bundle, options.model_flags) : nullptr;
-  const auto measure = [&](const gguf::Reader& file, const Load& load) {
-    engine::Engine engine(file, load.settings, progress_bar("Loading"));
+  const auto measure = [&](const gguf::Reader& file, const Load& load, engine::Engine& engine) {
+    engine.verifier().restart(load.settings.draft.depth);
     require_context(longest, engine.context());
     bench::Setup setup = bench::describe(file, engine, load.settings);
     setup.sweep = load.sweep;
@@ -175,11 +186,15 @@ void run_tests(const Options& options) {
     }
   };
   for (const gguf::Reader& file : files) {
-    for (const Load& load : loads) {
+    std::optional<engine::Engine> engine;
+    for (size_t index = 0; index < loads.size(); ++index) {
+      const Load& load = loads[index];
+      if (index > 0 && !load.differs_only_in_depth(loads[index - 1])) engine.reset();
       const std::string arm = options.label.empty() ? file.path().stem().string() : options.label;
       if (recorder) recorder->announce(file, arm, axes_of(options, file, load), tests, options.repetitions);
       try {
-        measure(file, load);
+        if (!engine) engine.emplace(file, load.settings, progress_bar("Loading"));
+        measure(file, load, *engine);
       } catch (const std::exception& error) {
         if (recorder) recorder->give_up(error.what());
         throw;
@@ -220,6 +235,8 @@ Command bench_command() {
   command.option("-d,--n-depth", options.depths, "Tokens that are read before each test").value_name("LIST");
   command.option("-t,--threads", options.threads, "CPU threads; 0 is one for each physical core").value_name("LIST");
   command.option("--streams", options.streams, "Numbers of sequences that are decoded together").value_name("LIST");
+  command.option("--verify", options.rows, "Also time steps of so many given tokens, as in checking a draft")
+      .value_name("LIST");
   command
       .custom(
           "--sweep", [&options](const std::string& text) { add_sweep(options, text); },

@@ -37,12 +37,13 @@ experts::Planned plan_for(const Options& options) {
     return plan_on(machine_for_estimates(options.machine, settings.site), estimate_sizes(*entry, settings.kv_type));
   }
   const gguf::Reader file(options.model.resolve());
-  return engine::Blueprint(file, settings.kv_type, settings.draft).fit([&](const models::Layout& layout) {
+  engine::Blueprint blueprint(file, settings.kv_type, settings.draft);
+  return blueprint.fit([&](const models::Layout& layout) {
     experts::Planned planned = options.machine
                                    ? plan_on(read_machine_file(*options.machine), layout)
                                    : experts::plan_here(*compute::open_cpu(settings.site.cpu), settings.site, layout,
                                                         settings.context, experts::Rigour::kForForecast);
-    engine::require_taps_at_hand(layout, planned.plan);
+    blueprint.approve(planned, settings.site, settings.context);
     return planned;
   });
 }

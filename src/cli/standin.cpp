@@ -42,7 +42,7 @@ void choose_type(standin::Recipe& recipe, const std::string& name) {
 void write(Options& options) {
   choose_type(options.recipe, options.type);
   if (options.acceptance && !(*options.acceptance >= 0 && *options.acceptance <= 1))
-    fail<UsageError>("--mtp takes a share from 0 to 1.");
+    fail<UsageError>("--drafter takes a share from 0 to 1.");
   const std::filesystem::path model = standin::write(options.recipe, options.output, progress_bar("Writing"));
   if (options.acceptance) standin::write_head(model, *options.acceptance);
   fmt::print("{}\n", model.string());
@@ -77,7 +77,8 @@ Command standin_command() {
   command.flag("--merged", recipe.merged, "Flash-Next's newer layout, with joined matrices");
   command.option("--seed", recipe.seed, "The same seed gives the same bytes").value_name("N");
   command.option("--shards", recipe.shards, "Split the model into so many files").value_name("N");
-  command.option("--mtp", options.acceptance, "Also write a draft head, which is right for this share of the tokens")
+  command
+      .option("--drafter", options.acceptance, "Also write a draft head, which is right for this share of the tokens")
       .value_name("SHARE");
   command.action = [&options] { write(options); };
   return command;

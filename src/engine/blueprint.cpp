@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr double kMostLoss = 0.05;
+
 /// Publishers keep a head beside the model or in `MTP/`, and may put each quantisation in a folder of its own. The one
 /// that shares the most of its name with the model comes first, and of those the smallest.
 std::vector<fs::path> heads_near(const fs::path& model) {
@@ -51,7 +53,9 @@ Blueprint::Blueprint(const gguf::Reader& model, compute::KvType kv_type, const d
     : model_(model),
       kv_type_(kv_type),
       needs_head_(draft.mode == drafting::Mode::kHead || !draft.file.empty()),
-      layout_(models::Model::describe(model, kv_type)) {
+      weighs_head_(!needs_head_ && !draft.depth),
+      without_head_(models::Model::describe(model, kv_type)),
+      layout_(without_head_) {
   if (!draft.wants_head()) return;
   std::vector<fs::path> paths = draft.file.empty() ? heads_near(model.path()) : std::vector{draft.file};
   if (draft.file.empty() && has_own_head(model)) paths.insert(paths.begin(), model.path());
@@ -90,14 +94,24 @@ void Blueprint::take_head(const fs::path& path) {
 
 void Blueprint::drop_head(const Error& cause) {
   log::info("Trying without the draft head. {}", printable(cause.what()));
-  layout_ = models::Model::describe(model_, kv_type_);
+  layout_ = without_head_;
   head_ = nullptr;
 }
 
-void require_taps_at_hand(const models::Layout& layout, const plan::Plan& plan) {
-  if (!layout.first_tap || *layout.first_tap >= plan.stages.back().first_layer) return;
-  fail("This draft head needs layers {} to {} on one device, and the plan divides them.", *layout.first_tap,
-       layout.layer_count() - 1);
+void Blueprint::approve(const experts::Planned& planned, const plan::Limits& limits, std::optional<int> context) const {
+  if (layout_.first_tap && *layout_.first_tap < planned.plan.stages.back().first_layer) {
+    fail("This draft head needs layers {} to {} on one device, and the plan divides them.", *layout_.first_tap,
+         layout_.layer_count() - 1);
+  }
+  if (head_ == nullptr || !weighs_head_) return;
+  // Its experts leave the caches while it rests. Its other weights stay, whether its drafts are kept or not.
+  plan::ModelSizes resting = layout_;
+  resting.head.expert_bytes = 0;
+  const auto speed = [&](const plan::ModelSizes& sizes) {
+    return plan::make_plan(planned.machine, sizes, limits, context).forecast.decode;
+  };
+  const double loss = 1 - speed(resting) / speed(without_head_);
+  if (loss > kMostLoss) fail("Its memory would slow plain steps by {:.0f}%. --draft mtp keeps it.", 100 * loss);
 }
 
 }  // namespace moraine::engine

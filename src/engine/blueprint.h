@@ -20,6 +20,10 @@ class Blueprint {
   /// The file that has it, which may be the model's. Null without a head.
   const gguf::Reader* head() const { return head_; }
 
+  /// Throws `Error` if a plan for `layout()` leaves the head out of reach of the layers that it reads. It also does if
+  /// nobody asked for the head, and the memory that it takes from the model costs too much speed.
+  void approve(const experts::Planned& planned, const plan::Limits& limits, std::optional<int> context) const;
+
   /// Returns `plan(layout())`. If that throws `Error`, it gives up a head that nobody asked for and tries again.
   template <class Plan>
   auto fit(Plan plan) {
@@ -39,12 +43,11 @@ class Blueprint {
   const gguf::Reader& model_;
   compute::KvType kv_type_;
   bool needs_head_;
+  bool weighs_head_;
+  models::Layout without_head_;
   models::Layout layout_;
   std::unique_ptr<const gguf::Reader> other_file_;
   const gguf::Reader* head_ = nullptr;
 };
-
-/// Throws `Error` unless the layers whose inputs a draft head takes are on its device.
-void require_taps_at_hand(const models::Layout& layout, const plan::Plan& plan);
 
 }  // namespace moraine::engine

@@ -11,10 +11,12 @@
 namespace moraine::engine {
 namespace {
 
-std::unique_ptr<experts::Site> open_site(const Settings& settings, const models::Layout& layout) {
-  auto site = std::make_unique<experts::Site>(settings.site, layout, settings.context);
-  require_taps_at_hand(layout, site->plan());
-  return site;
+std::unique_ptr<experts::Site> open_site(const Settings& settings, Blueprint& blueprint) {
+  return blueprint.fit([&](const models::Layout& layout) {
+    auto site = std::make_unique<experts::Site>(settings.site, layout, settings.context);
+    blueprint.approve(site->planned(), settings.site, settings.context);
+    return site;
+  });
 }
 
 std::vector<models::Seat> seats_of(const experts::Site& site) {
@@ -60,7 +62,7 @@ void report(const Progress& progress, const models::Layout& layout, uint64_t byt
 
 Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progress& progress)
     : blueprint_(file, settings.kv_type, settings.draft),
-      site_(blueprint_.fit([&](const models::Layout& sizes) { return open_site(settings, sizes); })),
+      site_(open_site(settings, blueprint_)),
       state_sizes_(state_sizes_of(site_->plan(), layout())),
       model_(file, settings.kv_type, blueprint_.head(), seats_of(*site_),
              [&](uint64_t bytes) { report(progress, layout(), bytes); }),

@@ -26,6 +26,7 @@ class Site {
 
   void load_experts(const Progress& progress);
 
+  const Planned& planned() const { return planned_; }
   const plan::Plan& plan() const { return planned_.plan; }
   /// In the order of their layers.
   std::deque<Station>& stations() { return stations_; }

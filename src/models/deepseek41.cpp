@@ -21,13 +21,6 @@ void refuse_early_layouts(const Keys& keys) {
   }
 }
 
-std::optional<Engram> load_engram(Loader& loader, int layer) {
-  const std::vector<int> layers = ngram_layers(loader);
-  const auto found = std::ranges::find(layers, layer);
-  if (found == layers.end()) return std::nullopt;
-  return Engram(loader, layer, static_cast<int>(found - layers.begin()), static_cast<int>(layers.size()));
-}
-
 /// DeepSeek-V4.1: latent attention and experts on hyper-connected streams, with tables of n-grams.
 class DeepSeek41 final : public Architecture {
  public:
@@ -37,7 +30,7 @@ class DeepSeek41 final : public Architecture {
     loader.set_row_width(mixed_row_width(loader));
     loader.hold_scratch(width_);
     loader.for_each_layer([&](int index) {
-      engrams_.push_back(load_engram(loader, index));
+      engrams_.push_back(load_ngram_block<Engram>(loader, index));
       layers_.emplace_back(loader, index, roles[index], shared);
       if (roles[index].compresses) last_compressing_ = index;
     });

@@ -181,7 +181,7 @@ int Loader::add_expert_layer(experts::Layer layer) {
   layer.drafts = loads_draft_head_;
   if (layer.drafts) layer.block = layers_ - 1;
   sizes_->expert_bytes += layer.bytes();
-  sizes_->picked_bytes += layer.used * layer.shape.bytes;
+  if (!layer.drafts) sizes_->picked_bytes += layer.used * layer.shape.bytes;
   sizes_->products += uint64_t{3} * layer.used * layer.shape.width * layer.shape.hidden;
   layout_.expert_layers.push_back(std::move(layer));
   return expert_layers_on_device_++;
@@ -228,6 +228,7 @@ Layout Loader::take_layout() {
 
 std::byte* Loader::allocate(size_t bytes) {
   sizes_->dense_bytes += round_up<size_t>(bytes, 256);
+  if (loads_draft_head_) layout_.resting_bytes += round_up<size_t>(bytes, 256);
   return device_ ? memory_.emplace_back(device_->allocate(bytes, compute::Lifetime::kModel)).get() : nullptr;
 }
 

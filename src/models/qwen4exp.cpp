@@ -25,13 +25,6 @@ Mixer load_mixer(Loader& loader, int layer) {
   return SparseAttentionBlock(loader, layer, {.gated = true, .head_norms = true}, block_size);
 }
 
-std::optional<NGramMemory> load_memory(Loader& loader, int layer) {
-  const std::vector<int> layers = ngram_layers(loader);
-  const auto found = std::ranges::find(layers, layer);
-  if (found == layers.end()) return std::nullopt;
-  return NGramMemory(loader, layer, static_cast<int>(found - layers.begin()), static_cast<int>(layers.size()));
-}
-
 /// Qwen3.8-Flash-Next: Qwen's hybrid decoder on gated residual streams, with sparse attention and a table of n-grams.
 class Qwen4Exp final : public Architecture {
  public:
@@ -39,7 +32,7 @@ class Qwen4Exp final : public Architecture {
     loader.set_row_width(stream_count(loader) * width_);
     loader.hold_scratch(width_);
     loader.for_each_layer([&](int index) {
-      layers_.push_back({load_memory(loader, index), StreamGate(loader, in_layer(index, "hc_attn_")),
+      layers_.push_back({load_ngram_block<NGramMemory>(loader, index), StreamGate(loader, in_layer(index, "hc_attn_")),
                          load_mixer(loader, index), StreamGate(loader, in_layer(index, "hc_ffn_")),
                          ExpertBlock(loader, index, {.shared_expert = true})});
     });

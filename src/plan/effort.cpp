@@ -63,7 +63,8 @@ Effort Worker::decode(int tokens) const {
   const ModelSizes& model = problem.model;
   const Speed& cpu = problem.machine.cpu.speed;
   const auto picked = static_cast<double>(range.sizes.picked_bytes);
-  const double bytes = static_cast<double>(range.sizes.dense_bytes + 2 * range.sizes.recurrent_bytes) + picked;
+  const uint64_t dense = range.sizes.dense_bytes - (range.is_last ? model.resting_bytes : 0);
+  const double bytes = static_cast<double>(dense + 2 * range.sizes.recurrent_bytes) + picked;
   if (gpu == nullptr) return {.serial = tokens * bytes / (kCpuDecodeShare * cpu.bytes), .picked = tokens * picked};
 
   const GpuProfile& card = gpu->profile;

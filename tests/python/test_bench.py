@@ -102,6 +102,21 @@ def test_a_cell_has_the_settings_from_the_environment_and_a_sweep_has_a_plot(ben
     assert "ram.svg: This differs" in bench("check", "--in", "a.md", status=1).stderr
 
 
+def test_verifying_times_each_step(bench, model, gpus, tmp_path):
+    flags = ("-m", model, "--gpus", gpus, "-p", 0, "-n", 10, "-r", 1, "-t", 1, "--bundle", "b", "--label", "x")
+    bench(*flags, "--verify", "1,4")
+    steps = {name: len(requests(cell)[0]["gaps_us"]) for name, cell in read_cells(tmp_path / "b").items()}
+    assert steps == {"x-tg10": 10, "x-tg10-by-1": 10, "x-tg10-by-4": 3}
+    assert "--verify" in bench(*flags, "--verify", 17, status=2).stderr
+
+
+def test_one_load_serves_several_draft_depths(moraine, bench, tmp_path):
+    moraine("standin", "qwen3.6", tmp_path / "headed.gguf", "--drafter", 1)
+    flags = ("-m", "headed.gguf", "--gpus", "none", "-p", 0, "-n", 12, "-r", 1, "-t", 1, "-o", "json")
+    tests = json.loads(bench(*flags, "--draft", "mtp", "--sweep", "draft-depth=1,3,2").stdout)
+    assert [test["draft_n_accepted"] for test in tests] == [6, 9, 8]
+
+
 def test_decoding_can_come_first(bench, model):
     flags = ("-m", model, "--gpus", "none", "-p", "3,2", "-n", 2, "-r", 1, "-t", 1, "--no-warmup", "-o", "json")
     assert [result["test"] for result in json.loads(bench(*flags, "--decode-first").stdout)] == ["tg2", "pp3", "pp2"]

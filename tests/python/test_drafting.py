@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 import subprocess
 
@@ -249,7 +250,7 @@ def test_dflash_gives_way_to_a_model_on_two_devices(moraine, glimmer, tmp_path):
 def headed(moraine, tmp_path_factory):
     """A stand-in with a head beside it."""
     path = tmp_path_factory.mktemp("headed") / "model.gguf"
-    moraine("standin", "qwen3.6", path, "--size", "tiny", "--mtp", 0.8)
+    moraine("standin", "qwen3.6", path, "--size", "tiny", "--drafter", 0.8)
     return path
 
 
@@ -266,16 +267,38 @@ def planned(moraine, model, *flags):
     return json.loads(moraine("plan", model, "--gpus", "none", "--ctx", 64, "--json", *flags).stdout)
 
 
-@pytest.mark.parametrize("name", ["coder-next", "flash-next"])
+@pytest.mark.parametrize("name", ["coder-next", "flash-next", "glimmer", "deepseek-v4.1"])
 def test_every_way_of_drafting_gives_the_same_answer(moraine, answer, name, tmp_path):
     model = tmp_path / "model.gguf"
-    moraine("standin", name, model, "--size", "tiny", "--mtp", 0.7)
+    moraine("standin", name, model, "--size", "tiny", "--drafter", 0.7)
     plain = answer(model, "--draft", "off")
     assert plain["timings"]["draft_n"] == 0
     for flags in [(), ("--draft", "mtp", "--draft-depth", 15), ("--draft-depth", 2)]:
         drafted = answer(model, *flags)
         assert (drafted["tokens"], drafted["logits_hash"]) == (plain["tokens"], plain["logits_hash"])
         assert not flags or 0 < drafted["timings"]["draft_n_accepted"] < drafted["timings"]["draft_n"]
+
+
+@pytest.mark.parametrize("name", ["glimmer", "deepseek-v4.1"])
+@pytest.mark.parametrize("share", [0, 1])
+def test_a_stand_in_for_a_block_drafter_is_as_right_as_it_was_made_to_be(moraine, answer, name, share, tmp_path):
+    moraine("standin", name, tmp_path / "model.gguf", "--drafter", share)
+    timings = answer(tmp_path / "model.gguf", "--draft", "mtp", "--draft-depth", 5, "--temp", 0)["timings"]
+    assert timings["draft_n"] > 15 and timings["draft_n_accepted"] == share * timings["draft_n"]
+
+
+def test_auto_gives_up_a_head_that_would_crowd_out_the_experts(moraine, tmp_path):
+    model, machine = tmp_path / "model.gguf", tmp_path / "pc.toml"
+    moraine("standin", "deepseek-v4.1", model, "--drafter", 1)
+    machine.write_text(PC.replace("60GB/s", "1GB/s").replace("25GB/s", "1GB/s"))  # So that misses cost the most.
+
+    def plan(vram, *flags, status=0):
+        return moraine("plan", model, "--machine", machine, "--ctx", 64, "--vram", vram, *flags, status=status).stderr
+
+    assert "draft head" not in plan("4GiB")
+    least = int(re.search(r"at least (\d+) MiB", plan("1MiB", "--split", 8, "--draft", "mtp", status=1))[1])
+    assert "would slow plain steps by" in plan(f"{least}MiB", "--split", 8)
+    assert "draft head" not in plan(f"{least}MiB", "--split", 8, "--draft", "mtp")
 
 
 def test_the_plan_has_the_head_and_its_experts_can_stay_on_disk(moraine, answer, headed):

@@ -52,12 +52,16 @@ struct Verifier::Verdict {
 
 Verifier::Verifier(Evaluator& evaluator, std::vector<std::unique_ptr<Drafter>> drafters, std::optional<int> depth)
     : evaluator_(evaluator), drafters_(std::move(drafters)) {
+  restart(depth);
+}
+
+Verifier::~Verifier() = default;
+
+void Verifier::restart(std::optional<int> depth) {
   std::vector<const Drafter*> all(drafters_.size());
   std::ranges::transform(drafters_, all.begin(), &std::unique_ptr<Drafter>::get);
   policy_ = std::make_unique<Policy>(all, depth);
 }
-
-Verifier::~Verifier() = default;
 
 int Verifier::round(std::span<Stream> streams, bool may_draft) {
   if (resting_rounds_ > 0) {

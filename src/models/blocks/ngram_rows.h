@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "models/architecture.h"
@@ -41,5 +43,14 @@ class NGramRows {
 
 /// The layers that have such a table, in the order of their modules.
 std::vector<int> ngram_layers(const Loader& loader);
+
+/// The block that reads a layer's table, if it has one.
+template <class Block>
+std::optional<Block> load_ngram_block(Loader& loader, int layer) {
+  const std::vector<int> layers = ngram_layers(loader);
+  const auto found = std::ranges::find(layers, layer);
+  if (found == layers.end()) return std::nullopt;
+  return Block(loader, layer, static_cast<int>(found - layers.begin()), static_cast<int>(layers.size()));
+}
 
 }  // namespace moraine::models

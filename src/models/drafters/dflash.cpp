@@ -24,7 +24,7 @@ class DFlash final : public DraftHead {
         block_(std::min(loader.keys().size("block_size", kMaxWidth), compute::kMaxStepRows)),
         window_(loader.keys().size("attention.sliding_window", kMaxWindow)),
         mask_(read_mask(loader)),
-        embedder_(loader, embedding),
+        embedder_(loader, embedding, "token_embd.weight"),
         summary_(loader.matrix("fc.weight", static_cast<int>(taps_.size()) * loader.width(), loader.width())),
         summary_norm_(loader, "enc.output_norm.weight"),
         last_norm_(loader, "output_norm.weight") {

@@ -11,8 +11,9 @@ constexpr int kStagedRows = 256;
 
 }  // namespace
 
-Embedder::Embedder(Loader& loader, const compute::Matrix& table)
-    : table_(table), staging_(loader.staging_rows(kStagedRows, table.in)) {}
+Embedder::Embedder(Loader& loader, const compute::Matrix& models, const std::string& own)
+    : table_(loader.has(own) ? loader.host_matrix(own, models.in, models.out) : models),
+      staging_(loader.staging_rows(kStagedRows, models.in)) {}
 
 void Embedder::announce(std::span<const Recent> rows) {
   tokens_.resize(rows.size());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "models/architecture.h"
@@ -10,8 +11,8 @@ namespace moraine::models {
 /// Brings a batch's plain embeddings to a draft head, wherever the model's first layer is.
 class Embedder {
  public:
-  /// `table` is in host memory.
-  Embedder(Loader& loader, const compute::Matrix& table);
+  /// Takes the head's tensor `own` if there is one, and otherwise the model's table in host memory.
+  Embedder(Loader& loader, const compute::Matrix& models, const std::string& own);
 
   void announce(std::span<const Recent> rows);
   /// Puts `mask` in the place of all announced tokens but the first.

@@ -13,11 +13,6 @@ std::string name_of(const Loader& loader, const char* part) {
   return in_layer(loader.layers(), "nextn.") + part + ".weight";
 }
 
-compute::Matrix choose_embedding(Loader& loader, const compute::Matrix& models) {
-  const std::string own = name_of(loader, "embed_tokens");
-  return loader.has(own) ? loader.host_matrix(own, models.in, models.out) : models;
-}
-
 }  // namespace
 
 void turn_to_mtp_head(Loader& loader, const gguf::Reader& file) {
@@ -31,7 +26,7 @@ void turn_to_mtp_head(Loader& loader, const gguf::Reader& file) {
 }
 
 MtpInput::MtpInput(Loader& loader, const compute::Matrix& embedding)
-    : embedder_(loader, choose_embedding(loader, embedding)),
+    : embedder_(loader, embedding, name_of(loader, "embed_tokens")),
       states_{.width = loader.row_width(), .reach = 1},
       epsilon_(loader.epsilon()) {
   const auto name = [&](const char* part) { return name_of(loader, part); };
