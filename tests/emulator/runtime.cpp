@@ -97,7 +97,10 @@ void check_kernels(int device) {
 
 Memory memory(int /*device*/) { return {kMemoryBytes - machine().allocated, kMemoryBytes, 0}; }
 
-Pace pace(int /*device*/) { return Traits::current().slow ? Pace{1, Traits::kSlowPace} : Pace{}; }
+Pace pace(int /*device*/) {
+  const Traits traits = Traits::current();
+  return {1, traits.slow ? Traits::kSlowPace : Pace{}.multiply_adds, traits.shared_bytes()};
+}
 
 compute::Buffer allocate(int device, size_t bytes) {
   if (bytes > memory(device).free) fail("The GPU failed to allocate its memory (lower --vram): out of memory.");
@@ -193,7 +196,7 @@ std::string Traits::words() { return platform::environment_variable(kVariable); 
 Traits Traits::current() {
   const auto has = [all = words()](const char* word) { return all.find(word) != std::string::npos; };
   const int rdna = has("rdna3") ? 3 : has("rdna4") ? 4 : 0;
-  return {rdna, has("wrong-matrix"), has("wrong-exp"), has("deaf"), has("slow"), has("foreign")};
+  return {rdna, has("wrong-matrix"), has("wrong-exp"), has("deaf"), has("slow"), has("foreign"), has("roomy")};
 }
 
 void launch_kernel(const gpu::runtime::Stream& stream, const gpu::runtime::Blocks& blocks,
@@ -201,7 +204,7 @@ void launch_kernel(const gpu::runtime::Stream& stream, const gpu::runtime::Block
   constexpr int kMaxGridSide = 65535;
   const auto [x, y, z] = blocks.grid;
   if (x < 1 || y < 1 || z < 1 || y > kMaxGridSide || z > kMaxGridSide || blocks.threads < 1 ||
-      blocks.threads > kMaxThreads || blocks.shared_bytes > 64 * kKiB) {
+      blocks.threads > kMaxThreads || blocks.shared_bytes > stream->traits.shared_bytes()) {
     fail("The GPU cannot launch {} x {} x {} blocks of {} threads with {} bytes of shared memory.", x, y, z,
          blocks.threads, blocks.shared_bytes);
   }

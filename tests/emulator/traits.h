@@ -18,6 +18,9 @@ struct Traits {
   bool deaf = false;          ///< `deaf`: flags pass neither from the host to a kernel nor back.
   bool slow = false;          ///< `slow`: see above.
   bool foreign = false;       ///< `foreign`: the build has no code for it.
+  bool roomy = false;         ///< `roomy`: a block may have as much shared memory as on Hopper.
+
+  size_t shared_bytes() const { return (roomy ? 227 : 64) << 10; }
 
   static std::string words();
   static Traits current();

@@ -23,6 +23,20 @@ TEST_P(Products, EveryFormatHasTheReferenceBits) {
   }
 }
 
+using StepTiles = GpuTest;
+ON_EVERY_GPU(StepTiles);
+INSTANTIATE_TEST_SUITE_P(TwoStages, StepTiles, testing::Values("roomy"), [](const auto& test) { return test.param; });
+
+TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
+  // A card takes them only for a matrix with enough blocks.
+  const int outputs = GetParam().starts_with("Card") ? 1001 : 37;
+  for (const quant::TypeInfo& format : quant::types()) {
+    const int width = 2048 + awkward_widths(format).back();
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {format.type}, 13, width, outputs); }))
+        << format.name;
+  }
+}
+
 TEST_P(Products, LongRowsHaveTheReferenceBits) {
   for (const int rows : {1, 2, 17}) {
     EXPECT_TRUE(

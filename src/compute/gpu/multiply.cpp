@@ -114,10 +114,10 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
   }
 
   // A block that rounds its own results takes a whole group of both matrices. Few of those leave the GPU idle.
-  const Kernel kernel = weights.gate.type == weights.up.type ? for_gate : Kernel::kRows;
-  const bool is_small = !is_routed(products) &&
-                        2 * products.target_rows * hidden.width() < quant::kGroupValues * queue.pace.multiprocessors;
-  if (kernel != Kernel::kFloatTiles && !is_small) return multiply(queue, with_up(with_gate(gated)), kernel);
+  const Kernel kernel = for_gate == for_up ? for_gate : Kernel::kRows;
+  const bool is_small =
+      !is_routed(products) && products.target_rows * hidden.width() < quant::kGroupValues * queue.pace.multiprocessors;
+  if (kernel == Kernel::kRows && !is_small) return multiply(queue, with_up(with_gate(gated)), kernel);
   const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
   multiply(queue, with_up(with_gate(products), {ups}), kernel);
   gate_rows(queue, ups, weights.limit, hidden);

@@ -54,7 +54,7 @@ struct PoolKeys {
   Trail trail;
   PagedRows keys;
 
-  Items items() const { return {raw.count, 1, raw.width}; }
+  Items items() const { return {raw.count, 1, raw.width * keys.ratio}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const Place& place = batch.places[row];

@@ -22,7 +22,8 @@ MORAINE_DEVICE void copy_all(const Arguments& arguments, bool as_zeros) {
   MORAINE_UNROLL
   for (int index = 0; index < kMaxCopies; ++index) {
     const compute::Copy copy = arguments.copies[index];
-    for (size_t piece = thread(); piece * sizeof(Bytes16) < copy.bytes; piece += kThreads) {
+    for (size_t piece = blockIdx.x * kThreads + thread(); piece * sizeof(Bytes16) < copy.bytes;
+         piece += gridDim.x * kThreads) {
       static_cast<Bytes16*>(copy.to)[piece] =
           as_zeros ? Bytes16{} : load_fresh(static_cast<const Bytes16*>(copy.from) + piece);
     }
@@ -60,11 +61,11 @@ MORAINE_KERNEL(kThreads, 1) receive_from_host(Arguments arguments) {
 }
 
 void exchange(const Queue& queue, void (*kernel)(Arguments), std::span<const compute::Copy> copies, Channel channel,
-              uint32_t count) {
+              uint32_t count, int blocks = 1) {
   if (copies.size() > kMaxCopies) fail("One exchange with the host holds at most {} copies.", kMaxCopies);
   Arguments arguments = {{}, channel, count};
   std::copy(copies.begin(), copies.end(), arguments.copies);
-  launch(queue, kernel, {{1}, kThreads}, arguments);
+  launch(queue, kernel, {{blocks}, kThreads}, arguments);
 }
 
 }  // namespace
@@ -74,7 +75,10 @@ void send(const Queue& queue, std::span<const compute::Copy> copies, Channel cha
 }
 
 void receive(const Queue& queue, std::span<const compute::Copy> copies, Channel channel, uint32_t count) {
-  exchange(queue, receive_from_host, copies, channel, count);
+  // Only one block may wait. Without a wait, a thread for each piece keeps the link busy.
+  size_t pieces = 1;
+  for (const compute::Copy& copy : copies) pieces = std::max(pieces, copy.bytes / sizeof(Bytes16));
+  exchange(queue, receive_from_host, copies, channel, count, count == 0 ? ceil_div<int>(pieces, kThreads) : 1);
 }
 
 }  // namespace moraine::gpu

@@ -19,7 +19,7 @@ void run(const Queue& queue, const compute::Routine& routine);
 
 /// A few rows times weights of any types. With `products.hidden`, the two matrices are a gate and an up matrix.
 void multiply_rows(const Queue& queue, Products products);
-/// The same for dense, quantised weights, on matrix instructions. A gate and an up matrix have one type.
+/// The same for dense, quantised weights, on matrix instructions. It takes no `products.hidden`.
 void multiply_step_tiles(const Queue& queue, Products products);
 /// Turns the gate's products in `hidden` into their swiglu with `ups`.
 void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden);

@@ -1,5 +1,5 @@
-// Quantised matrix times the few rows of a step, which then cost little more than one. A block copies four segments of
-// 32 rows to shared memory as they are, and each lane unpacks just the codes that it hands to the matrix units.
+// Quantised matrix times the few rows of a step, which then cost little more than one. A block copies a few segments of
+// its rows to shared memory as they are, and each lane unpacks just the codes that it hands to the matrix units.
 // multiply_rows.cu is the portable twin.
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "compute/gpu/kernels/task.h"
 #include "compute/gpu/kernels/tile_terms.h"
 #include "compute/gpu/vendor/registers.h"
+#include "compute/gpu/vendor/row_copier.h"
 #include "quant/formats.h"
 
 namespace moraine::gpu {
@@ -16,32 +17,45 @@ namespace {
 using quant::kGroupWords;
 using quant::kSegmentGroups;
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kLanes;
-constexpr int kOutputs = quant::kGroupValues;
 constexpr int kInputs = compute::kMaxStepRows;
-/// A warp takes one segment of one tile of rows.
-constexpr int kStageSegments = kWarps / (kOutputs / kTile);
+/// A block goes along its rows in stages. In each, a warp takes one segment of one tile of rows.
+constexpr int kStageSegments = 4;
 constexpr int kStageGroups = kStageSegments * kSegmentGroups;
+constexpr int kTileThreads = kStageSegments * kLanes;
+constexpr int kTiles = 2;
+constexpr int kThreads = kTiles * kTileThreads;
+constexpr int kBlocksAtOnce = 2;
+constexpr int kMostSegmentBytes = kSegmentGroups * quant::Q8_0::kBlockBytes;
 constexpr int kInputStride = kStageGroups * kGroupWords + 4;
-/// In the end a lane has one row of weights, and its warp so many of the inputs.
-constexpr int kWarpInputs = kInputs / kWarps;
-static_assert(kInputs == kTile && kOutputs == kLanes);
+static_assert(kInputs == kTile);
 
 /// The rows of weights follow it.
 struct alignas(16) Stage {
   uint32_t inputs[kInputs][kInputStride];
   TileScale input_scales[kStageGroups][kInputs + 2];
-  float sums[kStageSegments][kInputs][kOutputs + 2];
 
   MORAINE_DEVICE std::byte* weights() { return reinterpret_cast<std::byte*>(this + 1); }
+};
+
+/// What the warps have made of a stage.
+using StageSums = float[kTiles][kStageSegments][kInputs][kTile];
+
+/// Shared memory holds a `StageSums`, and then one stage or two. The second arrives while the first is multiplied.
+struct Room {
+  int row_stride;
+  int second_stage;  ///< Its distance from the first, or 0 if there is none.
+
+  MORAINE_DEVICE Stage& stage(int index) const {
+    auto* first = reinterpret_cast<std::byte*>(dynamic_shared<StageSums>() + 1);
+    return *reinterpret_cast<Stage*>(first + (index & 1) * second_stage);
+  }
 };
 
 /// A staged row starts as far into its first piece as it does in VRAM.
 MORAINE_DEVICE int skew_of(const std::byte* row) { return reinterpret_cast<uintptr_t>(row) % kPieceBytes; }
 
 /// Room for a row at any skew. An odd number of pieces spreads eight rows over all banks.
-MORAINE_SHARED constexpr int row_stride(int segment_bytes) {
+int row_stride(int segment_bytes) {
   return ((ceil_div(kStageSegments * segment_bytes, int{kPieceBytes}) + 1) | 1) * kPieceBytes;
 }
 
@@ -82,102 +96,175 @@ MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const std::byte* cons
   return sums;
 }
 
-/// Starts to bring so many groups of the inputs, from `first` on. Each 16 threads take one input.
-template <class Format>
-MORAINE_DEVICE void stage_inputs(Stage& stage, const compute::Operand& input, const Task& task, int first, int groups) {
-  constexpr int kSpan = kThreads / kInputs;
-  const int index = thread() / kSpan;
-  if (index >= task.count) return;
-  const int row = task.target_row(index);
-  start_copies<kSpan, kStageGroups * quant::kGroupValues>(
-      stage.inputs[index], input.codes_of(row) + first * quant::kGroupValues, groups * quant::kGroupValues);
-  MORAINE_UNROLL
-  for (int round = 0; round < kStageGroups / kSpan; ++round) {
-    const int slot = round * kSpan + thread() % kSpan;
-    stage.input_scales[slot][index] =
-        TileScale::of(input.scales_of(row)[first + min(slot, groups - 1)], kHasHalves<Format>);
+/// A thread's share in fetching and multiplying the block's weights.
+class Weights {
+ public:
+  MORAINE_DEVICE Weights(const Slab& slab, int groups)
+      : type_(slab.type),
+        row_bytes_(slab.row_bytes),
+        segment_bytes_(slab.row_bytes * kSegmentGroups / groups),
+        copied_(slab.row(thread() / kSpan)) {
+    MORAINE_UNROLL
+    for (int slot = 0; slot < kLaneRows; ++slot) skews_[slot] = skew_of(slab.row(own_row(slot)));
   }
-}
 
-template <class Format>
-MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute::Operand& input, const Task& task,
-                                  float (&totals)[kWarpInputs]) {
-  constexpr int kSegmentBytes = kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes;
-  constexpr int kStageBytes = kStageSegments * kSegmentBytes;
-  constexpr int kStride = row_stride(kSegmentBytes);
-  constexpr int kSpan = kThreads / kOutputs;
-  const int own_segment = warp() % kStageSegments;
-  const int own_row = warp() / kStageSegments * kTile;
-  const std::byte* copied = slab.row(afresh(thread()) / kSpan);
+  MORAINE_DEVICE void fetch(const RowCopier& copier, const Room& room, int index) const {
+    const int start = index * kStageSegments * segment_bytes_;
+    const int skew = skew_of(copied_ + start);
+    copier.start<kSpan, kStageSegments * kMostSegmentBytes + kPieceBytes>(
+        room.stage(index).weights() + thread() / kSpan * room.row_stride, copied_ + start - skew,
+        skew + min(kStageSegments * segment_bytes_, row_bytes_ - start));
+  }
 
-  for (int first = 0, start = 0; first < input.groups(); first += kStageGroups, start += kStageBytes) {
-    const int groups = min(kStageGroups, input.groups() - first);
-    const int skew = skew_of(copied + start);
-    start_copies<kSpan, kStride>(stage.weights() + thread() / kSpan * kStride, copied + start - skew,
-                                 skew + min(kStageBytes, slab.row_bytes - start));
-    stage_inputs<Format>(stage, input, task, first, groups);
-    await_copies();
-    __syncthreads();
-
-    if (own_segment * kSegmentGroups < groups) {
-      const std::byte* rows[kLaneRows];
-      MORAINE_UNROLL
-      for (int slot = 0; slot < kLaneRows; ++slot) {
-        const int row = own_row + Tile::row(slot);
-        const int own_skew = Format::kAlignment == kPieceBytes ? 0 : skew_of(slab.row(row) + start);
-        rows[slot] = stage.weights() + row * kStride + own_skew + own_segment * kSegmentBytes;
-      }
-      const Sums<float> sums =
-          sum_segment<Format>(stage, rows, own_segment, min(kSegmentGroups, groups - own_segment * kSegmentGroups));
-      MORAINE_UNROLL
-      for (int i = 0; i < Sums<float>::kItems; ++i)
-        stage.sums[own_segment][Sums<float>::column(i)][own_row + Sums<float>::row(i)] = sums[i];
+  /// `groups` counts those from the stage on, here and below.
+  MORAINE_DEVICE Sums<float> multiply(const Room& room, int index, int groups) const {
+    const int segment = warp() % kStageSegments;
+    const int own_groups = min(groups - segment * kSegmentGroups, int{kSegmentGroups});
+    Sums<float> sums;
+    if (own_groups <= 0) return sums;
+    Stage& stage = room.stage(index);
+    const std::byte* rows[kLaneRows];
+    MORAINE_UNROLL
+    for (int slot = 0; slot < kLaneRows; ++slot) {
+      const unsigned skew = skews_[slot] + index * kStageSegments * segment_bytes_;
+      rows[slot] = stage.weights() + own_row(slot) * room.row_stride + skew % kPieceBytes + segment * segment_bytes_;
     }
-    __syncthreads();
+    quant::dispatch(type_,
+                    [&](auto format) { sums = sum_segment<decltype(format)>(stage, rows, segment, own_groups); });
+    return sums;
+  }
 
+ private:
+  static constexpr int kSpan = kTileThreads / kTile;
+
+  MORAINE_DEVICE static int own_row(int slot) { return warp() / kStageSegments * kTile + Tile::row(slot); }
+
+  quant::Type type_;
+  int row_bytes_;
+  int segment_bytes_;
+  const std::byte* copied_;
+  int skews_[kLaneRows];
+};
+
+/// A thread's share in fetching the inputs.
+class Inputs {
+ public:
+  MORAINE_DEVICE Inputs(const compute::Operand& input, const Task& task, quant::Type type) {
+    if (own() >= task.count) return;
+    codes_ = input.codes_of(task.target_row(own()));
+    scales_ = input.scales_of(task.target_row(own()));
+    quant::dispatch(type, [&]<class Format>(Format) { joins_halves_ = Format::kHasOffset && !kHasHalves<Format>; });
+  }
+
+  MORAINE_DEVICE void fetch(const RowCopier& copier, Stage& stage, int index, int groups) const {
+    if (codes_ == nullptr) return;
+    copier.start<kSpan, kStageBytes>(stage.inputs[own()], codes_ + index * kStageBytes,
+                                     min(groups, int{kStageGroups}) * quant::kGroupValues);
+    MORAINE_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      start_copy<sizeof(TileScale)>(&stage.input_scales[slot(round)][own()],
+                                    scales_ + index * kStageGroups + min(slot(round), groups - 1));
+    }
+  }
+
+  /// Once they have arrived.
+  MORAINE_DEVICE void convert_scales(Stage& stage) const {
+    if (!joins_halves_) return;
+    MORAINE_UNROLL
+    for (int round = 0; round < kRounds; ++round) stage.input_scales[slot(round)][own()].join_halves();
+  }
+
+ private:
+  static constexpr int kSpan = kThreads / kInputs;
+  static constexpr int kRounds = kStageGroups / kSpan;
+  static constexpr int kStageBytes = kStageGroups * quant::kGroupValues;
+
+  MORAINE_DEVICE static int own() { return thread() / kSpan; }
+  MORAINE_DEVICE static int slot(int round) { return round * kSpan + thread() % kSpan; }
+
+  const int8_t* codes_ = nullptr;
+  const quant::GroupScale* scales_ = nullptr;
+  bool joins_halves_ = false;
+};
+
+/// Adds up the segments in their order. A thread has two rows of weights times one input.
+class Totals {
+ public:
+  MORAINE_DEVICE static void leave(const Sums<float>& sums) {
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<float>::kItems; ++i)
+      at(warp() % kStageSegments, Sums<float>::column(i), Sums<float>::row(i)) = sums[i];
+  }
+
+  /// A segment past the end adds zero.
+  MORAINE_DEVICE void add() {
     MORAINE_UNROLL
     for (int segment = 0; segment < kStageSegments; ++segment) {
-      if (segment * kSegmentGroups >= groups) break;
-      MORAINE_UNROLL
-      for (int i = 0; i < kWarpInputs; ++i) totals[i] += stage.sums[segment][i * kWarps + warp()][lane()];
+      const auto sums = pack_at<2>(&at(segment, input(), row()));
+      values_ = {values_[0] + sums[0], values_[1] + sums[1]};
     }
   }
-}
 
-MORAINE_KERNEL(kThreads, 3) multiply(Products products) {
+  MORAINE_DEVICE void store(const Products::Part& part, const Task& task, const Slab& slab) const {
+    MORAINE_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const int in_slab = thread() / kTileThreads * kTile + row() + i;
+      if (input() < task.count && in_slab < slab.rows)
+        store_product(part.target, task.target_row(input()), slab.first + in_slab, part.scale * values_[i]);
+    }
+  }
+
+ private:
+  MORAINE_DEVICE static int input() { return 2 * (thread() % kTileThreads) / kTile; }
+  MORAINE_DEVICE static int row() { return 2 * thread() % kTile; }
+  /// Inputs and rows are shuffled so that a tile covers all banks.
+  MORAINE_DEVICE static float& at(int segment, int input, int row) {
+    return (*dynamic_shared<StageSums>())[thread() / kTileThreads][segment][input ^ (input >> 2 & 1)]
+                                         [row ^ (input & 2) * 4];
+  }
+
+  Pack<float, 2> values_{};
+};
+
+struct Arguments {
+  Products products;
+  Room room;
+};
+
+MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
   if (!has_tiles()) return;
+  const Products& products = arguments.products;
+  const Room& room = arguments.room;
   const Task task = find_task(products, kInputs);
-  const bool gated = products.hidden.values.data != nullptr;
-  const Products::Part part = gated ? products.parts[0] : find_part(products);
-  const Slab first = find_slab(part, task);
+  const Slab slab = find_slab(find_part(products), task);
+  const RowCopier copier;
+  const Weights weights(slab, products.input.groups());
+  const Inputs inputs(products.input, task, slab.type);
+  Totals totals;
 
-  float gates[kWarpInputs] = {};
-  float totals[kWarpInputs] = {};
-  quant::dispatch(first.type, [&](auto format) {
-    Slab slab = first;
-    MORAINE_UNROLL_BY(1)
-    for (int matrix = 0; matrix < (gated ? 2 : 1); ++matrix) {
-      MORAINE_UNROLL
-      for (int i = 0; i < kWarpInputs; ++i) {
-        gates[i] = totals[i];
-        totals[i] = 0;
-      }
-      multiply_slab<decltype(format)>(*dynamic_shared<Stage>(), slab, products.input, task, totals);
-      slab.data += products.parts[1].offset - products.parts[0].offset;
-    }
-  });
-
-  MORAINE_UNROLL
-  for (int i = 0; i < kWarpInputs; ++i) {
-    if (i * kWarps + warp() >= task.count) break;
-    const int row = task.target_row(i * kWarps + warp());
-    if (gated) {
-      const float value = limited_swiglu(part.scale * gates[i], products.parts[1].scale * totals[i], products.limit);
-      store_operand<1>(products.hidden, row, first.first + lane(), {value});
-    } else if (lane() < first.rows) {
-      store_product(part.target, row, first.first + lane(), part.scale * totals[i]);
-    }
+  weights.fetch(copier, room, 0);
+  await_turn();
+  inputs.fetch(copier, room.stage(0), 0, products.input.groups());
+  for (int index = 0, groups = products.input.groups(); groups > 0; ++index, groups -= kStageGroups) {
+    const auto fetch_next = [&] {
+      if (groups <= kStageGroups) return;
+      weights.fetch(copier, room, index + 1);
+      inputs.fetch(copier, room.stage(index + 1), index + 1, groups - kStageGroups);
+    };
+    await_copies();
+    inputs.convert_scales(room.stage(index));
+    copier.await(index);
+    __syncthreads();
+    if (room.second_stage != 0) fetch_next();
+    if (index > 0) totals.add();
+    const Sums<float> sums = weights.multiply(room, index, groups);
+    __syncthreads();
+    if (room.second_stage == 0) fetch_next();
+    Totals::leave(sums);
   }
+  __syncthreads();
+  totals.add();
+  totals.store(find_part(products), task, slab);
 }
 
 }  // namespace
@@ -186,11 +273,13 @@ void multiply_step_tiles(const Queue& queue, Products products) {
   int widest = 0;
   for (int i = 0; i < products.part_count; ++i) widest = std::max(widest, products.parts[i].row_bytes);
   const int stride = row_stride(widest * kSegmentGroups / products.input.groups());
-  const int tiles = products.hidden.values.data != nullptr
-                        ? products.cut_into_pairs(kOutputs)
-                        : products.cut_into_tiles([](const Products::Part&) { return kOutputs; });
-  // Started early, its few long blocks would crowd on the multiprocessors that come free first.
-  launch(queue, multiply, {products.grid(tiles, kInputs), kThreads, sizeof(Stage) + kOutputs * stride}, products);
+  const int stage_bytes = sizeof(Stage) + kTiles * kTile * stride;
+  const size_t least_bytes = sizeof(StageSums) + stage_bytes;
+  const Room room = {stride, kBlocksAtOnce * (least_bytes + stage_bytes) < queue.pace.shared_bytes ? stage_bytes : 0};
+  const int tiles = products.cut_into_tiles([](const Products::Part&) { return kTiles * kTile; });
+  launch(queue, multiply,
+         starting_early(queue, {products.grid(tiles, kInputs), kThreads, least_bytes + room.second_stage}),
+         Arguments{products, room});
 }
 
 }  // namespace moraine::gpu

@@ -22,6 +22,11 @@ struct alignas(8) TileScale {
     const auto sum = static_cast<float>(input.sums[0] + input.sums[1]);
     return {input.scale, has_halves ? same_bits<uint32_t>(input.sums) : same_bits<uint32_t>(sum)};
   }
+
+  /// For one that was copied from a `quant::GroupScale`.
+  MORAINE_DEVICE void join_halves() {
+    sums = same_bits<uint32_t>(static_cast<float>(static_cast<int16_t>(sums) + (static_cast<int>(sums) >> 16)));
+  }
 };
 
 /// One group of 16 inputs.
