@@ -81,8 +81,9 @@ struct Load {
   engine::Settings settings;
   bench::Labels sweep;
 
-  /// Whether one loaded model serves both.
+  /// Whether one loaded model serves both. Without a depth, the plan may leave the draft head out.
   bool differs_only_in_depth(Load other) const {
+    if (!settings.draft.depth || !other.settings.draft.depth) return false;
     if (sweep.contains("draft-depth")) other.sweep["draft-depth"] = sweep.at("draft-depth");
     return sweep == other.sweep && settings.site.cpu.threads == other.settings.site.cpu.threads;
   }

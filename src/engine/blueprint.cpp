@@ -111,7 +111,7 @@ void Blueprint::approve(const experts::Planned& planned, const plan::Limits& lim
     return plan::make_plan(planned.machine, sizes, limits, context).forecast.decode;
   };
   const double loss = 1 - speed(resting) / speed(without_head_);
-  if (loss > kMostLoss) fail("Its memory would slow plain steps by {:.0f}%. --draft mtp keeps it.", 100 * loss);
+  if (loss > kMostLoss) fail("It would slow plain steps by {:.0f}%. --draft mtp keeps it.", 100 * loss);
 }
 
 }  // namespace moraine::engine

@@ -41,7 +41,8 @@ std::string Narrator::push(Token token) {
     header_.emplace();
     return text + (is_reasoning_ ? fmt::format("\n{}\n\n", kThinkClose) : "\n\n");
   }
-  std::string header = *std::exchange(header_, std::nullopt) + text;
+  std::string header = std::move(*header_) + text;
+  header_.reset();
   is_reasoning_ = token == header_close_ && trim(header).ends_with("to=self");
   if (token == header_close_) return is_reasoning_ ? fmt::format("{}\n", kThinkOpen) : "";
   if (text.find('\n') != std::string::npos) return header;  // The model has left the header out.

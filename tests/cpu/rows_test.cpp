@@ -79,6 +79,7 @@ TEST_P(RowOperations, MixInTheRoutersOrder) {
              rows_of(shared, kWidth),
              gates.data(),
              0.22F,
+             true,
              on_host,
              host_outputs.data()},
             rows_of(residual, kWidth));

@@ -318,6 +318,9 @@ def test_check_fails_until_a_figure_is_its_cells(study, bench, tmp_path):
     bench("check", "--in", "README.md", "--write")
     assert "-->2" in readme.read_text()
     bench("check", "--in", "README.md")
+    readme.write_text("A <!-- bench s-cells: {a-w between_tokens / a-w between_tokens} -->1.00<!-- /bench -->\n")
+    bench("check", "--in", "README.md")
+    readme.write_text("A\n")
     readme.write_text(readme.read_text() + "\nIt does 500 tokens/s.\n")
     assert "README.md:3: This speed comes from no cell" in bench("check", "--in", ".", "--write", status=1).stderr
 

@@ -103,7 +103,7 @@ def head_logits(build_dir, gpus):
     """After a prompt in two chunks, and a few steps."""
 
     def guess(path, tokens, passes):
-        command = [build_dir / "tests/head_tool", path, "auto", "none" if gpus == "none" else 0, 123, passes, *tokens]
+        command = [build_dir / "tests/head_tool", path, "mtp", "none" if gpus == "none" else 0, 123, passes, *tokens]
         output = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
         return np.frombuffer(output, "<f4").reshape(-1, VOCABULARY)
 

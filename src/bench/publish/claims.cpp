@@ -70,7 +70,7 @@ class Filler {
     const Cell &first = cell(words[0]), &last = cell(words[words.size() - 2]);
     const char* doubt = std::max(first.status, last.status) == Status::kOk ? "" : " (contaminated)";
     if (!is_ratio) return markdown_text(field(first, words[1])) + doubt;
-    const double ratio = speed(first, words[1]) / speed(last, words[4]);
+    const double ratio = number(first, words[1]) / number(last, words[4]);
     return (words[2] == "/" ? format_figure(ratio) : format_change(ratio)) + doubt;
   }
 
@@ -88,7 +88,7 @@ class Filler {
   }
 
   static Phase phase_named(const std::string& key) {
-    if (key != "prompt" && key != "decode") fail("Only prompt and decode can be divided or plotted, not {}.", key);
+    if (key != "prompt" && key != "decode") fail("{} is not a speed. The speeds are prompt and decode.", key);
     return key == "prompt" ? Phase::kPrompt : Phase::kDecode;
   }
 
@@ -113,7 +113,11 @@ class Filler {
     fail("{}", document::unknown_name("field", key, keys));
   }
 
-  static double speed(const Cell& cell, const std::string& key) {
+  static double number(const Cell& cell, const std::string& key) {
+    if (key == "between_tokens") {
+      if (const auto gaps = Summary(cell).between_tokens_ms) return gaps->median;
+      fail("The cell {} has no {}.", cell.name, key);
+    }
     const auto speeds = distribution_of(speeds_of(cell, phase_named(key)));
     if (!speeds) fail("The cell {} has no {}.", cell.name, key);
     return speeds->mean;

@@ -140,11 +140,10 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   const compute::Picks picks{scratch.take<int>(count), scratch.take<float>(count), pass.batch.count, used_, scoring_};
   const compute::ExpertWork work{shape_, in, picks, scratch.rows(count, shape_.width), scales_};
   const compute::Rows scores = pass.rows(router_.out);
-  const bool is_gated = shared_ && shared_->gate;
-  const compute::Rows shared_gates = is_gated ? pass.rows(1) : compute::Rows{};
+  const compute::Rows shared_gates = shared_ && shared_->gate ? pass.rows(1) : compute::Rows{};
   const compute::Rows shared = shared_ ? pass.rows(shape_.width) : compute::Rows{};
 
-  if (is_gated) {
+  if (shared_ && shared_->gate) {
     pass.project(in, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
   } else {
     pass.project(in, {{router_, {scores}}});
