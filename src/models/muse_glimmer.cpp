@@ -65,7 +65,7 @@ class MuseGlimmer final : public Architecture {
   }
 
   void begin(std::span<float> row) const override {
-    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    const double squares = std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0);
     const auto inverse =
         static_cast<float>(1 / std::sqrt(squares / static_cast<double>(row.size()) + head_norm_.epsilon));
     for (float& value : row) value *= inverse;

@@ -52,7 +52,7 @@ Outcome decode(Engine& engine, Verifier& verifier, const Task& task) {
 }
 
 template <class Kind, class... Arguments>
-Verifier verifier_with(Engine& engine, int depth, Arguments... arguments) {
+Verifier verifier_with(Engine& engine, int depth, const Arguments&... arguments) {
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(std::make_unique<Kind>(arguments...));
   return {engine.evaluator(), std::move(drafters), depth};
@@ -183,8 +183,8 @@ class NoFives final : public Guide {
 TEST(Draft, JobsThatShareRoundsAndPrefixesGetWhatTheyWouldAloneWithoutDrafts) {
   const Headed model(0.8);
   const auto run = [&](Mode mode, std::optional<int> depth) {
-    std::vector<Job> jobs;
-    for (int index = 0; index < 4; ++index) jobs.push_back(job_for(chain(100, 90) + chain(300 + 50 * index, 2), 14));
+    std::vector<Job> jobs(4);
+    for (int index = 0; index < 4; ++index) jobs[index] = job_for(chain(100, 90) + chain(300 + 50 * index, 2), 14);
     jobs[0].sampling = kHot;
     const auto guide = std::make_shared<NoFives>();
     jobs[1].guide = guide;

@@ -27,10 +27,10 @@ const Sizes kSizes[] = {{{.keys = {256, 16, 4}, .heads = 4, .budget = 3, .choose
                         {{.keys = {0, 16, 1}, .heads = 40, .budget = 4, .candidates = {nullptr, 3, 4}}, 18, 9, true},
                         {{.keys = {0, 16, 1}, .heads = 2, .budget = 20, .candidates = {nullptr, 9, 8}}, 300, 3, false}};
 
-/// The best of some numbers by a stable sort, in rising order.
+/// The best of some numbers in rising order. Of equal scores, the lower number wins.
 template <class Score>
 std::vector<int> best_of(std::vector<int> numbers, size_t most, Score score) {
-  std::ranges::stable_sort(numbers, [&](int a, int b) { return score(a) > score(b); });
+  std::ranges::sort(numbers, {}, [&](int number) { return std::pair(-score(number), number); });
   numbers.resize(std::min(most, numbers.size()));
   std::ranges::sort(numbers);
   return numbers;

@@ -26,11 +26,12 @@ constexpr double kFarthestOff = 3;
 constexpr double kRoundsRemembered = 1024;
 
 /// By the index of the rows.
-const std::array<double, kMaxStepRows> kLogRows = []() noexcept {
+std::array<double, kMaxStepRows> logs_of_rows() noexcept {
   std::array<double, kMaxStepRows> logs{};
   for (int index = 0; index < kMaxStepRows; ++index) logs[index] = std::log(index + 1);
   return logs;
-}();
+}
+const std::array<double, kMaxStepRows> kLogRows = logs_of_rows();
 
 }  // namespace
 
