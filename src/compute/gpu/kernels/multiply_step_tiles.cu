@@ -25,7 +25,6 @@ constexpr int kTileThreads = kStageSegments * kLanes;
 constexpr int kTiles = 2;
 constexpr int kThreads = kTiles * kTileThreads;
 constexpr int kBlocksAtOnce = 2;
-constexpr int kMostSegmentBytes = kSegmentGroups * quant::Q8_0::kBlockBytes;
 constexpr int kInputStride = kStageGroups * kGroupWords + 4;
 static_assert(kInputs == kTile);
 
@@ -40,22 +39,11 @@ struct alignas(16) Stage {
 /// What the warps have made of a stage.
 using StageSums = float[kTiles][kStageSegments][kInputs][kTile];
 
-/// Shared memory holds a `StageSums`, and then one stage or two. The second arrives while the first is multiplied.
-struct Room {
-  int row_stride;
-  int second_stage;  ///< Its distance from the first, or 0 if there is none.
-
-  MORAINE_DEVICE Stage& stage(int index) const {
-    auto* first = reinterpret_cast<std::byte*>(dynamic_shared<StageSums>() + 1);
-    return *reinterpret_cast<Stage*>(first + (index & 1) * second_stage);
-  }
-};
-
 /// A staged row starts as far into its first piece as it does in VRAM.
 MORAINE_DEVICE int skew_of(const std::byte* row) { return reinterpret_cast<uintptr_t>(row) % kPieceBytes; }
 
 /// Room for a row at any skew. An odd number of pieces spreads eight rows over all banks.
-int row_stride(int segment_bytes) {
+MORAINE_SHARED constexpr int row_stride(int segment_bytes) {
   return ((ceil_div(kStageSegments * segment_bytes, int{kPieceBytes}) + 1) | 1) * kPieceBytes;
 }
 
@@ -96,80 +84,74 @@ MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const std::byte* cons
   return sums;
 }
 
-/// A thread's share in fetching and multiplying the block's weights.
+/// A thread's share in fetching the block's weights, stage after stage, and in multiplying them.
+template <class Format>
 class Weights {
  public:
-  MORAINE_DEVICE Weights(const Slab& slab, int groups)
-      : type_(slab.type),
-        row_bytes_(slab.row_bytes),
-        segment_bytes_(slab.row_bytes * kSegmentGroups / groups),
-        copied_(slab.row(thread() / kSpan)) {
+  MORAINE_DEVICE Weights(const RowCopier& copier, const Slab& slab)
+      : copier_(copier), next_(slab.row(thread() / kSpan)), bytes_left_(slab.row_bytes) {
     MORAINE_UNROLL
     for (int slot = 0; slot < kLaneRows; ++slot) skews_[slot] = skew_of(slab.row(own_row(slot)));
   }
 
-  MORAINE_DEVICE void fetch(const RowCopier& copier, const Room& room, int index) const {
-    const int start = index * kStageSegments * segment_bytes_;
-    const int skew = skew_of(copied_ + start);
-    copier.start<kSpan, kStageSegments * kMostSegmentBytes + kPieceBytes>(
-        room.stage(index).weights() + thread() / kSpan * room.row_stride, copied_ + start - skew,
-        skew + min(kStageSegments * segment_bytes_, row_bytes_ - start));
+  MORAINE_DEVICE void fetch_next(Stage& stage) {
+    const int skew = kIsAligned ? 0 : skew_of(next_);
+    copier_.start<kSpan, kStageBytes + (kIsAligned ? 0 : kPieceBytes)>(
+        stage.weights() + thread() / kSpan * kStride, next_ - skew, skew + min(bytes_left_, int{kStageBytes}));
+    next_ += kStageBytes;
+    bytes_left_ -= kStageBytes;
   }
 
   /// `groups` counts those from the stage on, here and below.
-  MORAINE_DEVICE Sums<float> multiply(const Room& room, int index, int groups) const {
+  MORAINE_DEVICE Sums<float> multiply(Stage& stage, int index, int groups) const {
     const int segment = warp() % kStageSegments;
-    const int own_groups = min(groups - segment * kSegmentGroups, int{kSegmentGroups});
-    Sums<float> sums;
-    if (own_groups <= 0) return sums;
-    Stage& stage = room.stage(index);
+    if (groups <= segment * kSegmentGroups) return {};
     const std::byte* rows[kLaneRows];
     MORAINE_UNROLL
     for (int slot = 0; slot < kLaneRows; ++slot) {
-      const unsigned skew = skews_[slot] + index * kStageSegments * segment_bytes_;
-      rows[slot] = stage.weights() + own_row(slot) * room.row_stride + skew % kPieceBytes + segment * segment_bytes_;
+      const unsigned skew = kIsAligned ? 0 : skews_[slot] + index * kStageBytes;
+      rows[slot] = stage.weights() + own_row(slot) * kStride + skew % kPieceBytes + segment * kSegmentBytes;
     }
-    quant::dispatch(type_,
-                    [&](auto format) { sums = sum_segment<decltype(format)>(stage, rows, segment, own_groups); });
-    return sums;
+    return sum_segment<Format>(stage, rows, segment, min(groups - segment * kSegmentGroups, int{kSegmentGroups}));
   }
 
  private:
   static constexpr int kSpan = kTileThreads / kTile;
+  static constexpr int kSegmentBytes = kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes;
+  static constexpr int kStageBytes = kStageSegments * kSegmentBytes;
+  static constexpr int kStride = row_stride(kSegmentBytes);
+  static constexpr bool kIsAligned = Format::kAlignment == kPieceBytes;
 
   MORAINE_DEVICE static int own_row(int slot) { return warp() / kStageSegments * kTile + Tile::row(slot); }
 
-  quant::Type type_;
-  int row_bytes_;
-  int segment_bytes_;
-  const std::byte* copied_;
+  const RowCopier& copier_;
+  const std::byte* next_;
+  int bytes_left_;
   int skews_[kLaneRows];
 };
 
-/// A thread's share in fetching the inputs.
+/// A thread's share in fetching the inputs, stage after stage.
 class Inputs {
  public:
-  MORAINE_DEVICE Inputs(const compute::Operand& input, const Task& task, quant::Type type) {
-    if (own() >= task.count) return;
-    codes_ = input.codes_of(task.target_row(own()));
-    scales_ = input.scales_of(task.target_row(own()));
-    quant::dispatch(type, [&]<class Format>(Format) { joins_halves_ = Format::kHasOffset && !kHasHalves<Format>; });
-  }
+  MORAINE_DEVICE Inputs(const compute::Operand& input, const Task& task)
+      : exists_(own() < task.count),
+        codes_(input.codes_of(task.target_row(exists_ ? own() : 0))),
+        scales_(input.scales_of(task.target_row(exists_ ? own() : 0)) + slot(0)) {}
 
-  MORAINE_DEVICE void fetch(const RowCopier& copier, Stage& stage, int index, int groups) const {
-    if (codes_ == nullptr) return;
-    copier.start<kSpan, kStageBytes>(stage.inputs[own()], codes_ + index * kStageBytes,
-                                     min(groups, int{kStageGroups}) * quant::kGroupValues);
+  MORAINE_DEVICE void fetch_next(Stage& stage, int groups) {
+    const int wanted = exists_ ? groups : 0;
+    start_copies<kSpan, kStageBytes>(stage.inputs[own()], codes_, wanted * quant::kGroupValues);
     MORAINE_UNROLL
     for (int round = 0; round < kRounds; ++round) {
-      start_copy<sizeof(TileScale)>(&stage.input_scales[slot(round)][own()],
-                                    scales_ + index * kStageGroups + min(slot(round), groups - 1));
+      if (slot(round) < wanted)
+        start_copy<sizeof(TileScale)>(&stage.input_scales[slot(round)][own()], scales_ + round * kSpan);
     }
+    codes_ += kStageBytes;
+    scales_ += kStageGroups;
   }
 
   /// Once they have arrived.
-  MORAINE_DEVICE void convert_scales(Stage& stage) const {
-    if (!joins_halves_) return;
+  MORAINE_DEVICE static void join_halves(Stage& stage) {
     MORAINE_UNROLL
     for (int round = 0; round < kRounds; ++round) stage.input_scales[slot(round)][own()].join_halves();
   }
@@ -182,9 +164,9 @@ class Inputs {
   MORAINE_DEVICE static int own() { return thread() / kSpan; }
   MORAINE_DEVICE static int slot(int round) { return round * kSpan + thread() % kSpan; }
 
-  const int8_t* codes_ = nullptr;
-  const quant::GroupScale* scales_ = nullptr;
-  bool joins_halves_ = false;
+  bool exists_;
+  const int8_t* codes_;
+  const quant::GroupScale* scales_;
 };
 
 /// Adds up the segments in their order. A thread has two rows of weights times one input.
@@ -226,44 +208,56 @@ class Totals {
   Pack<float, 2> values_{};
 };
 
+/// Shared memory holds a `StageSums` and a stage. At `second_stage` bytes from that, unless it is 0, another arrives
+/// while the first is multiplied.
+template <class Format>
+MORAINE_DEVICE void multiply_slab(const RowCopier& copier, const Slab& slab, Inputs inputs, int groups,
+                                  int second_stage, Totals& totals) {
+  const auto stage_at = [](int offset) -> Stage& {
+    return *reinterpret_cast<Stage*>(dynamic_shared<std::byte>() + sizeof(StageSums) + offset);
+  };
+  Weights<Format> weights(copier, slab);
+  weights.fetch_next(stage_at(0));
+  await_turn();
+  inputs.fetch_next(stage_at(0), groups);
+
+  for (int index = 0, offset = 0; groups > 0; ++index, offset ^= second_stage, groups -= kStageGroups) {
+    const auto fetch_next = [&] {
+      if (groups <= kStageGroups) return;
+      weights.fetch_next(stage_at(offset ^ second_stage));
+      inputs.fetch_next(stage_at(offset ^ second_stage), groups - kStageGroups);
+    };
+    await_copies();
+    if constexpr (Format::kHasOffset && !kHasHalves<Format>) Inputs::join_halves(stage_at(offset));
+    copier.await(index);
+    __syncthreads();
+    if (index > 0) totals.add();
+    if (second_stage != 0) fetch_next();
+    const Sums<float> sums = weights.multiply(stage_at(offset), index, groups);
+    __syncthreads();
+    if (second_stage == 0) fetch_next();
+    Totals::leave(sums);
+  }
+  __syncthreads();
+  totals.add();
+}
+
 struct Arguments {
   Products products;
-  Room room;
+  int second_stage;
 };
 
 MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
   if (!has_tiles()) return;
   const Products& products = arguments.products;
-  const Room& room = arguments.room;
   const Task task = find_task(products, kInputs);
   const Slab slab = find_slab(find_part(products), task);
   const RowCopier copier;
-  const Weights weights(slab, products.input.groups());
-  const Inputs inputs(products.input, task, slab.type);
   Totals totals;
-
-  weights.fetch(copier, room, 0);
-  await_turn();
-  inputs.fetch(copier, room.stage(0), 0, products.input.groups());
-  for (int index = 0, groups = products.input.groups(); groups > 0; ++index, groups -= kStageGroups) {
-    const auto fetch_next = [&] {
-      if (groups <= kStageGroups) return;
-      weights.fetch(copier, room, index + 1);
-      inputs.fetch(copier, room.stage(index + 1), index + 1, groups - kStageGroups);
-    };
-    await_copies();
-    inputs.convert_scales(room.stage(index));
-    copier.await(index);
-    __syncthreads();
-    if (room.second_stage != 0) fetch_next();
-    if (index > 0) totals.add();
-    const Sums<float> sums = weights.multiply(room, index, groups);
-    __syncthreads();
-    if (room.second_stage == 0) fetch_next();
-    Totals::leave(sums);
-  }
-  __syncthreads();
-  totals.add();
+  quant::dispatch(slab.type, [&]<class Format>(Format) {
+    multiply_slab<Format>(copier, slab, {products.input, task}, products.input.groups(), arguments.second_stage,
+                          totals);
+  });
   totals.store(find_part(products), task, slab);
 }
 
@@ -275,11 +269,10 @@ void multiply_step_tiles(const Queue& queue, Products products) {
   const int stride = row_stride(widest * kSegmentGroups / products.input.groups());
   const int stage_bytes = sizeof(Stage) + kTiles * kTile * stride;
   const size_t least_bytes = sizeof(StageSums) + stage_bytes;
-  const Room room = {stride, kBlocksAtOnce * (least_bytes + stage_bytes) < queue.pace.shared_bytes ? stage_bytes : 0};
+  const int second_stage = kBlocksAtOnce * (least_bytes + stage_bytes) < queue.pace.shared_bytes ? stage_bytes : 0;
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return kTiles * kTile; });
-  launch(queue, multiply,
-         starting_early(queue, {products.grid(tiles, kInputs), kThreads, least_bytes + room.second_stage}),
-         Arguments{products, room});
+  launch(queue, multiply, starting_early(queue, {products.grid(tiles, kInputs), kThreads, least_bytes + second_stage}),
+         Arguments{products, second_stage});
 }
 
 }  // namespace moraine::gpu

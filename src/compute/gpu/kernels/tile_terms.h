@@ -37,7 +37,7 @@ struct InputTile {
   Pack<TileScale, 2> scales[Sums<int>::kItems / kPairItems];
 
   MORAINE_DEVICE InputTile(const uint32_t* corner, int stride, const TileScale* first_scale)
-      : codes(load_tile(corner, stride)) {
+      : codes(load_right_tile(corner, stride)) {
     MORAINE_UNROLL
     for (int i = 0; i < Sums<int>::kItems; i += kPairItems)
       scales[i / kPairItems] = pack_at<2>(first_scale + Sums<int>::column(i));
