@@ -15,9 +15,7 @@ TEST_P(Latents, TilesMatchTheCpu) {
   // From the sequence's start; with a second, incomplete tile of heads; with several incomplete spans of either kind.
   for (const auto& [sizes, start] :
        {std::pair{LatentSizes{2, 512, 3, 2}, 0}, {{17, 512, 5, 0}, 40}, {{3, 512, 35, 37}, 126}}) {
-    const auto run = [&, sizes = sizes, start = start](Workbench& bench) {
-      return attend_latent(bench, sizes, {{3, true}, {2, false}}, start);
-    };
+    const auto run = [&](Workbench& bench) { return attend_latent(bench, sizes, {{3, true}, {2, false}}, start); };
     EXPECT_LT(error_from_cpu(run), 1e-3) << sizes.heads << " heads";
   }
 }
@@ -79,7 +77,7 @@ TEST_P(Latents, ThePublishedSizesMatchTheCpu) {
 
 TEST_P(Latents, HyperConnectionsMatchTheCpu) {
   for (const auto& [rows, width] : {std::pair{1, 576}, {17, 64}}) {
-    const auto run = [rows = rows, width = width](Workbench& bench) { return mix_streams(bench, rows, width); };
+    const auto run = [&](Workbench& bench) { return mix_streams(bench, rows, width); };
     EXPECT_LT(error_from_cpu(run), 1e-5) << rows << " rows";
   }
 }
