@@ -141,10 +141,10 @@ multiply(Arguments arguments) {
   const Products& products = arguments.products;
   if (!products.tasks_are_settled) await_turn();
   const Task task = find_task(products, arguments.task_rows);
+  if (task.count == 0) return await_turn();
   const Slab slab = find_slab(find_part(products), task);
-  if (gridDim.y == 1 && task.count > 0) slab.prefetch_all();
+  if (gridDim.y == 1) slab.prefetch_all();
   await_turn();
-  if (task.count == 0) return;
   dispatch_float(slab.type, [&](auto weight) { multiply_slab<Cut, decltype(weight)>(products, task, slab); });
   round_hidden(products, task, slab);
 }

@@ -60,7 +60,7 @@ MORAINE_DEVICE void sum_quantised(const Slab& slab, const compute::Operand& inpu
         MORAINE_UNROLL
         for (int i = 0; i < kOctet; ++i) {
           if (i == kOctet / 2) hold_back_loads();
-          own_terms[i] = group_term<decltype(format)>(slab.row(first_row + i), group, activations);
+          own_terms[i] = by_now(group_term<decltype(format)>(slab.row(first_row + i), group, activations));
         }
       });
     }
