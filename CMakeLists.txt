@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(moraine VERSION 0.1.0 LANGUAGES CXX)
 
 option(MORAINE_TESTS "Build the tests" ON)
+option(MORAINE_UNITY "Compile most layers as one file each" OFF)
 option(MORAINE_WERROR "Treat compiler warnings as errors" OFF)
 option(MORAINE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 set(MORAINE_GPU auto CACHE STRING "GPUs to build for: auto, none or a list such as sm_89,gfx1201")

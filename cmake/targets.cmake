@@ -23,13 +23,14 @@ function(moraine_sanitize_unoptimised)
   endif()
 endfunction()
 
-# moraine_sanitize_as_one(TARGET [APART sources]) compiles a target's sources as one file under sanitizers, since reading
-# the same headers takes most of the time. The other builds show that each stands alone. APART is for a source whose
-# private names clash with another's.
-function(moraine_sanitize_as_one target)
+# moraine_compile_as_one(TARGET [APART sources]) compiles a target's sources as one file under MORAINE_UNITY, since reading
+# the same headers takes most of the time. clang-tidy shows that each stands alone. APART is for a source whose private
+# names clash with another's.
+function(moraine_compile_as_one target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "APART")
-  if(MORAINE_SANITIZE AND NOT MORAINE_FUZZ)
+  if(MORAINE_UNITY)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # Meant for headers.
     set_property(SOURCE ${arg_APART} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
   endif()
 endfunction()

@@ -11,5 +11,5 @@ moraine_layer(bench
           studies/variants.cpp studies/workloads.cpp
   USES moraine_document moraine_engine moraine_http moraine_observation nlohmann_json::nlohmann_json
   PRIVATE moraine_build moraine_hub moraine_topology Boost::headers OpenSSL::Crypto)
-moraine_sanitize_as_one(moraine_bench
+moraine_compile_as_one(moraine_bench
   APART cells/cell_json.cpp publish/claims.cpp studies/client.cpp studies/study_file.cpp studies/workloads.cpp)

@@ -10,4 +10,4 @@ moraine_layer(engine
   USES moraine_models moraine_text
   PRIVATE OpenSSL::Crypto PkgConfig::xxhash)
 target_compile_definitions(moraine_engine PRIVATE MORAINE_VERSION="${PROJECT_VERSION}")
-moraine_sanitize_as_one(moraine_engine APART drafting/costs.cpp)
+moraine_compile_as_one(moraine_engine APART drafting/costs.cpp)

@@ -8,4 +8,4 @@ moraine_layer(hub
           vocabulary.cpp
   USES moraine_gguf
   PRIVATE moraine_document moraine_http nlohmann_json::nlohmann_json OpenSSL::Crypto)
-moraine_sanitize_as_one(moraine_hub)
+moraine_compile_as_one(moraine_hub)

@@ -1,4 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 moraine_layer(models SOURCES ${sources} USES moraine_experts moraine_gguf)
-moraine_sanitize_as_one(moraine_models
+moraine_compile_as_one(moraine_models
   APART drafters/dflash.cpp drafters/dspark.cpp drafters/embedder.cpp muse_glimmer.cpp qwen4exp.cpp)

@@ -3,5 +3,5 @@ moraine_layer(standin
           heads/dflash.cpp heads/dspark.cpp heads/head_file.cpp heads/mtp.cpp
           models/blocks.cpp models/deepseek.cpp models/flash_next.cpp models/glimmer.cpp models/qwen.cpp
   USES moraine_gguf)
-moraine_sanitize_as_one(moraine_standin
+moraine_compile_as_one(moraine_standin
   APART heads/dspark.cpp heads/head_file.cpp models/flash_next.cpp models/glimmer.cpp)

@@ -13,7 +13,7 @@ moraine_layer(text
     jinja/strings.cpp jinja/template.cpp jinja/tests.cpp jinja/text_filters.cpp jinja/to_json.cpp jinja/value.cpp
   USES moraine_base moraine_gguf nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
-moraine_sanitize_as_one(moraine_text
+moraine_compile_as_one(moraine_text
   APART jinja/cursor.cpp jinja/lexer.cpp jinja/parser.cpp jinja/string_methods.cpp jinja/strings.cpp)
 
 # What only the server needs: the parsers of replies, and constrained decoding.
@@ -25,4 +25,4 @@ add_library(moraine_reply STATIC
   reply/json_text.cpp reply/output.cpp reply/parameter_types.cpp reply/parser.cpp reply/stop_strings.cpp
   reply/tagged_call_reader.cpp)
 target_link_libraries(moraine_reply PUBLIC moraine_text)
-moraine_sanitize_as_one(moraine_reply APART reply/json_text.cpp reply/output.cpp)
+moraine_compile_as_one(moraine_reply APART reply/json_text.cpp reply/output.cpp)

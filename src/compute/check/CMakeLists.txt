@@ -1,3 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 moraine_layer(check SOURCES ${sources} USES moraine_compute moraine_cpu)
-moraine_sanitize_as_one(moraine_check)
+moraine_compile_as_one(moraine_check)
