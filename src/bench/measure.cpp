@@ -62,6 +62,7 @@ Sample Measurer::measure(const Test& test) {
     tasks.push_back({{ids.begin(), ids.begin() + test.depth + 1}, test.tokens, kGreedy});
   }
   engine_.evaluator().take_counters();
+  if (profiler_) profiler_->restart();
 
   const auto timed = std::span(ids).last(test.tokens);
   const std::vector<text::Token> outputs = test.kind == Test::Kind::kPrompt ? read(timed, requests.front())
@@ -72,6 +73,15 @@ Sample Measurer::measure(const Test& test) {
   const auto hash = [](const auto& list) { return short_hash(fmt::format("{}", fmt::join(list, ","))); };
   const double seconds = std::ranges::max(requests, {}, &Request::last_token).last_token;
   return {first_ids.front(), std::llround(1e9 * seconds), picks, {requests, picks, hash(first_ids), hash(outputs)}};
+}
+
+engine::StepProfile Measurer::profile(const Test& test) {
+  engine::Profiler& profiler = profiler_.emplace(engine_);
+  warm_up(test);
+  measure(test);
+  engine::StepProfile profile = profiler.finish();
+  profiler_.reset();
+  return profile;
 }
 
 std::vector<text::Token> Measurer::take_ids(int count) {

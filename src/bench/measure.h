@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bench/cells/cell.h"
 #include "engine/engine.h"
 #include "engine/job.h"
+#include "engine/profiler.h"
 
 namespace moraine::bench {
 
@@ -45,6 +47,8 @@ class Measurer {
 
   void warm_up(const Test& test);
   Sample measure(const Test& test);
+  /// Runs a decoding test once more, with the profiler.
+  engine::StepProfile profile(const Test& test);
 
  private:
   std::vector<text::Token> take_ids(int count);
@@ -55,6 +59,7 @@ class Measurer {
 
   engine::Engine& engine_;
   std::deque<engine::Sequence> sequences_;
+  std::optional<engine::Profiler> profiler_;
   int64_t ids_taken_ = 0;
 };
 

@@ -9,6 +9,7 @@ set_source_files_properties(execute.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(moraine
   main.cpp
   bench.cpp
+  bench_kernels.cpp
   bench_studies.cpp
   chat.cpp
   clients.cpp
@@ -23,6 +24,7 @@ add_executable(moraine
   perplexity.cpp
   plan.cpp
   plan_report.cpp
+  profile_report.cpp
   table.cpp
   run.cpp
   sampling_options.cpp

@@ -2,12 +2,14 @@
 #include <cstdio>
 #include <deque>
 
+#include "base/printable.h"
 #include "bench/measure.h"
 #include "bench/recorder.h"
 #include "bench/report.h"
 #include "cli/bench.h"
 #include "cli/commands.h"
 #include "cli/model_argument.h"
+#include "cli/profile_report.h"
 #include "cli/progress_bar.h"
 #include "cli/settings.h"
 #include "document/suggestion.h"
@@ -41,12 +43,6 @@ struct Options {
   bench::Labels model_flags;  ///< What `settings` was read from.
 };
 
-void require_range(const char* flag, const std::vector<int>& values, int least, int most) {
-  for (const int value : values) {
-    if (value < least || value > most) fail<UsageError>("{}: {} is not from {} to {}.", flag, value, least, most);
-  }
-}
-
 std::vector<Test> list_tests(const Options& options) {
   require_range("-p", options.prompts, 0, kMaxTokens);
   require_range("-n", options.decodes, 0, kMaxTokens);
@@ -69,6 +65,8 @@ std::vector<Test> list_tests(const Options& options) {
   tests.insert(tests.end(), postponed.begin(), postponed.end());
   std::erase_if(tests, [](const Test& test) { return test.tokens == 0; });
   if (tests.empty()) fail<UsageError>("There is nothing to measure: -p and -n are both 0.");
+  if (options.settings.site.is_profiled && std::ranges::count(tests, Test::Kind::kDecode, &Test::kind) == 0)
+    fail<UsageError>("--profile needs a decoding test, but -n is 0.");
   return tests;
 }
 
@@ -156,6 +154,14 @@ bench::Labels axes_of(const Options& options, const gguf::Reader& file, const Lo
   return axes;
 }
 
+std::string title_of(const Options& options, const gguf::Reader& file, const Load& load, const Test& test) {
+  std::string title = file.path().stem();
+  for (const auto& [axis, value] : axes_of(options, file, load)) {
+    if (axis != "model") title += fmt::format(", {} {}", axis, value);
+  }
+  return printable(title + ", " + test.name());
+}
+
 void run_tests(const Options& options) {
   if (options.models.empty()) fail<UsageError>("Name a model with -m, or a subcommand. See \"moraine bench --help\".");
   if (!options.label.empty() && !options.bundle) fail<UsageError>("--label needs --bundle.");
@@ -173,6 +179,7 @@ void run_tests(const Options& options) {
   bench::Report report(options.format);
   const auto recorder =
       options.bundle ? std::make_unique<bench::Recorder>(*options.bundle, options.model_flags) : nullptr;
+  std::vector<std::pair<std::string, engine::StepProfile>> profiles;
   const auto measure = [&](const gguf::Reader& file, const Load& load, engine::Engine& engine) {
     engine.verifier().restart(load.settings.draft.depth);
     require_context(longest, engine.context());
@@ -184,6 +191,8 @@ void run_tests(const Options& options) {
       const bench::Result result = repeat(measurer, test, options);
       if (recorder) recorder->finish(result, engine);
       print_results(report.add(setup, result));
+      if (options.settings.site.is_profiled && test.kind == Test::Kind::kDecode)
+        profiles.emplace_back(title_of(options, file, load, test), measurer.profile(test));
     }
   };
   for (const gguf::Reader& file : files) {
@@ -203,6 +212,7 @@ void run_tests(const Options& options) {
     }
   }
   print_results(report.finish());
+  for (const auto& [title, profile] : profiles) print_profile(title, profile);
 }
 
 /// The command line lacks those that come from the environment or the settings file.
@@ -219,6 +229,12 @@ void add_noted_model_options(Command& command, Options& options) {
 }
 
 }  // namespace
+
+void require_range(const char* flag, const std::vector<int>& values, int least, int most) {
+  for (const int value : values) {
+    if (value < least || value > most) fail<UsageError>("{}: {} is not from {} to {}.", flag, value, least, most);
+  }
+}
 
 void print_results(const std::string& text) {
   std::fputs(text.c_str(), stdout);
@@ -252,6 +268,8 @@ Command bench_command() {
       .value_name("FORMAT");
   command.flag("--no-warmup", options.no_warm_up, "Do not run 256 other tokens before each test");
   command.flag("--decode-first", options.decodes_first, "Run the decoding tests before the prompt tests");
+  command.flag("--profile", options.settings.site.is_profiled,
+               "Run each decoding test once more, and print where a step's time goes");
   command.option("--bundle", options.bundle, "Also keep each test as a cell in this folder").value_name("FOLDER");
   command.option("--label", options.label, "What the cells' names begin with; by default the model's name")
       .value_name("NAME");

@@ -7,8 +7,12 @@
 
 namespace moraine::cli {
 
-/// `study`, `compare`, `quality`, `report` and `check`.
+/// `study`, `compare`, `quality`, `kernels`, `report` and `check`.
 std::vector<Command> bench_subcommands();
+Command kernels_command();
+
+/// Throws `UsageError`, naming the flag.
+void require_range(const char* flag, const std::vector<int>& values, int least, int most);
 
 /// To standard output, at once.
 void print_results(const std::string& text);

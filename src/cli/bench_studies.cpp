@@ -243,7 +243,7 @@ Command check_command() {
 }  // namespace
 
 std::vector<Command> bench_subcommands() {
-  return {study_command(), compare_command(), quality_command(), report_command(), check_command()};
+  return {study_command(), compare_command(), quality_command(), kernels_command(), report_command(), check_command()};
 }
 
 }  // namespace moraine::cli

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/printable.h"
+#include "cli/profile_report.h"
 #include "cli/progress_bar.h"
 #include "text/narrator.h"
 
@@ -45,8 +46,12 @@ std::optional<std::string> read_message(platform::LineEditor& editor) {
 
 }  // namespace
 
-Speaker::Speaker(engine::Engine& engine, std::optional<text::Tokenizer> tokenizer, Echo echo)
-    : engine_(engine), sequence_(engine.new_sequence()), tokenizer_(std::move(tokenizer)), echo_(echo) {}
+Speaker::Speaker(engine::Engine& engine, std::optional<text::Tokenizer> tokenizer, Echo echo, bool profiles)
+    : engine_(engine),
+      sequence_(engine.new_sequence()),
+      tokenizer_(std::move(tokenizer)),
+      echo_(echo),
+      profiles_(profiles) {}
 
 Reply Speaker::answer(engine::Request request) {
   interrupts_.take();  // One that came too late for the last answer is not meant for this one.
@@ -63,7 +68,9 @@ Reply Speaker::answer(engine::Request request) {
     bar(stopped ? total : done, total);
     if (stopped) throw engine::Cancelled();
   };
+  std::optional<engine::Profiler> profiler;
   request.on_token = [&](text::Token token) {
+    if (profiles_ && !profiler) profiler.emplace(engine_);
     if (!decoder) {
       emit(fmt::format("{}{}", reply.text.empty() ? "" : " ", token));
     } else if (!(request.is_end && request.is_end(token)) && token < tokenizer_->size()) {
@@ -72,6 +79,7 @@ Reply Speaker::answer(engine::Request request) {
     if (interrupts_.take()) throw engine::Cancelled();
   };
   reply.answer = engine::generate(engine_, sequence_, request);
+  const engine::StepProfile profile = profiler ? profiler->finish() : engine::StepProfile{};
 
   if (decoder) emit(decoder->finish());
   if (echo_ == Echo::kText && !reply.text.ends_with('\n')) show("\n");
@@ -79,6 +87,7 @@ Reply Speaker::answer(engine::Request request) {
     log::warning("The answer was cut because the context of {} tokens is full.", engine_.context());
   }
   log_speed(reply.answer.timings);
+  if (profiles_) print_profile("The answer", profile);
   return reply;
 }
 

@@ -21,8 +21,8 @@ class Speaker {
  public:
   enum class Echo { kText, kNothing };
 
-  /// Without a tokenizer, an answer is shown as ids.
-  Speaker(engine::Engine& engine, std::optional<text::Tokenizer> tokenizer, Echo echo);
+  /// Without a tokenizer, an answer is shown as ids. With `profiles`, each is followed by the profile of its steps.
+  Speaker(engine::Engine& engine, std::optional<text::Tokenizer> tokenizer, Echo echo, bool profiles);
 
   /// Shows the prompt's progress on standard error, and the answer on standard output as it comes.
   Reply answer(engine::Request request);
@@ -32,6 +32,7 @@ class Speaker {
   engine::Sequence sequence_;
   std::optional<text::Tokenizer> tokenizer_;
   Echo echo_;
+  bool profiles_;
   platform::InterruptTrap interrupts_;
 };
 

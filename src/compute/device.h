@@ -8,6 +8,7 @@
 #include <string>
 
 #include "compute/operations.h"
+#include "compute/profile.h"
 #include "compute/scratch.h"
 #include "compute/tensors.h"
 
@@ -67,6 +68,13 @@ class Device {
   /// Runs a program that is not worth recording, such as a prompt chunk's. It may be rehearsed first.
   virtual void run_once(const Program& program) = 0;
   virtual Scratch& scratch() = 0;
+
+  // Profiles. Not during a pass.
+
+  /// While it is on, steps are a little slower. Their results are the same.
+  virtual void set_profiling(bool is_on) = 0;
+  /// Where the time has gone since the last call, or since profiling was turned on.
+  virtual Profile take_profile() = 0;
 
   // Operations.
 

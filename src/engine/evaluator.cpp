@@ -76,6 +76,7 @@ Logits Evaluator::step(std::span<const Run> runs) {
   }
   const Logits logits = step_stages(runs);
   rows_evaluated_ += rows;
+  ++steps_;
 
   for (const Run& run : runs) {
     if (run.tokens.size() == 1) run.sequence->extend(run.tokens);

@@ -45,6 +45,8 @@ class Evaluator {
   /// The most rows of a prompt chunk.
   int chunk() const { return chunk_; }
 
+  /// How many calls of `step` have succeeded.
+  uint64_t steps() const { return steps_; }
   /// Which tiers served the picks since the last call.
   experts::Counters take_counters();
 
@@ -69,6 +71,7 @@ class Evaluator {
   std::vector<models::Recent> recent_;  ///< Of the rows of a step, or of a chunk and the next.
   std::vector<PastRun> uncommitted_;    ///< All runs of the last step, while `commit` is due.
   uint64_t rows_evaluated_ = 0;
+  uint64_t steps_ = 0;
 };
 
 }  // namespace moraine::engine

@@ -26,7 +26,7 @@ void CpuQueue::run(const compute::ExpertWork& work, const int* order, const std:
       requested_ += shelf_.request(layer_, std::span(missing_).subspan(next));
     }
     do {
-      add(missing_[next++]);
+      cpu_.await_disk(work.shape.bytes, [&] { add(missing_[next++]); });
     } while (next < requested_ && shelf_.hold(layer_, missing_[next].expert));
   }
 }

@@ -31,6 +31,7 @@ Planned plan_here(compute::Cpu& cpu, const SiteSettings& settings, const Cargo& 
     if (needs_disk || is_thorough) prober.time_disk(*typical.extents[0].file, settings.disk);
   }
   prober.time_processors(subject);
+  if (settings.is_profiled) prober.time_memory(subject);
   return {prober.machine(), make_plan()};
 }
 

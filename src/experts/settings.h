@@ -14,6 +14,7 @@ struct SiteSettings : plan::Limits {
   platform::DiskMethod disk = platform::DiskMethod::kRing;
   probe::Options probes{};
   bool keeps_history = true;  ///< Of the experts' use, in the folder of `probes`.
+  bool is_profiled = false;   ///< Whether to measure the limits that a profile is held against.
 };
 
 }  // namespace moraine::experts

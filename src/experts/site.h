@@ -38,6 +38,7 @@ class Site {
   std::string summary() const;
   /// Names all that the logits' bits depend on: which device runs which layers, and with which kernels.
   std::string assignment() const;
+  compute::Cpu& cpu() const { return *cpu_; }
   std::string cpu_name() const { return cpu_->name(); }
   /// Of all that are in use. Empty on the CPU alone.
   std::string gpu_name() const;

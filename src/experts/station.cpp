@@ -47,12 +47,15 @@ void Station::load_experts(const plan::Machine& machine, platform::DiskQueue& di
   }
 }
 
+double Station::link_rate(const plan::Machine& machine) const {
+  const double rate = machine.gpus[stage_.gpu.value_or(0)].link_rate;
+  return stage_.link_limit > 0 ? std::min<double>(rate, stage_.link_limit) : rate;
+}
+
 Rates Station::rates_for(const plan::Machine& machine) const {
-  double link_rate = machine.gpus[stage_.gpu.value_or(0)].link_rate;
-  if (stage_.link_limit > 0) link_rate = std::min<double>(link_rate, stage_.link_limit);
   const compute::ExpertShape& shape = layers_[0].shape;
   const double products_per_byte = 3.0 * shape.width * shape.hidden / static_cast<double>(shape.bytes);
-  return {1 / link_rate, 1 / machine.cpu.speed.bytes, products_per_byte / machine.cpu.speed.products};
+  return {1 / link_rate(machine), 1 / machine.cpu.speed.bytes, products_per_byte / machine.cpu.speed.products};
 }
 
 void Station::cross_link(size_t bytes) {

@@ -34,6 +34,8 @@ class Station {
   Store& store() const { return *store_; }
   /// Null unless some experts are in RAM.
   const Shelf* shelf() const { return shelf_.get(); }
+  /// In bytes a second.
+  double link_rate(const plan::Machine& machine) const;
   /// Waits as long as so many bytes take on a link that is slowed.
   void cross_link(size_t bytes);
 

@@ -19,6 +19,7 @@ struct CpuProfile {
   std::string name = "CPU";
   int threads = 8;
   Speed speed = {40e9, 4e11};
+  double memory_rate = 40e9;  ///< In bytes a second, for a format that is cheap to unpack. No plan depends on it.
 };
 
 struct GpuProfile {

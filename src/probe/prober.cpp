@@ -53,17 +53,25 @@ void Prober::describe_gpu(int number) {
   }
 }
 
-void Prober::time_processors(const Subject& subject) {
+plan::Speed Prober::time_cpu(const Subject& subject) {
   const uint64_t ram = std::min(machine_.available_ram, limits_.ram.value_or(UINT64_MAX));
   const uint64_t bytes = room_in(ram, has_gpu() ? 2 * kMarginBytes : 0, subject.bytes);
   const std::string name = fmt::format("cpu {}, {} threads, formats {} {}", cpu_.name(), cpu_.threads(),
                                        static_cast<int>(subject.gate_and_up), static_cast<int>(subject.down));
   const std::vector<double> rates = recall(name, 2, bytes >= kProbeBytes / 2, [&] {
-    const plan::Speed speed = time_cpu(cpu_, subject.gate_and_up, subject.down, bytes);
+    const plan::Speed speed = probe::time_cpu(cpu_, subject.gate_and_up, subject.down, bytes);
     return std::vector{speed.bytes, speed.products};
   });
-  machine_.cpu.speed = {rates[0], rates[1]};
+  return {rates[0], rates[1]};
+}
 
+void Prober::time_memory(const Subject& subject) {
+  const plan::Speed plain = time_cpu({quant::Type::Q8_0, quant::Type::Q8_0, subject.bytes});
+  machine_.cpu.memory_rate = std::max(plain.bytes, machine_.cpu.speed.bytes);
+}
+
+void Prober::time_processors(const Subject& subject) {
+  machine_.cpu.speed = time_cpu(subject);
   const std::vector<plan::Candidate> candidates = plan::find_candidates(machine_, limits_);
   for (const int number : gpus_) {
     const plan::Candidate& gpu = *std::ranges::find(candidates, number, &plan::Candidate::number);

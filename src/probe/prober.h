@@ -36,10 +36,13 @@ class Prober {
   bool has_gpu() const { return !gpus_.empty(); }
 
   void time_processors(const Subject& subject);
+  /// After `time_processors`.
+  void time_memory(const Subject& subject);
   void time_disk(const platform::InputFile& file, platform::DiskMethod method);
 
  private:
   void describe_gpu(int number);
+  plan::Speed time_cpu(const Subject& subject);
   void time_gpu(int number, uint64_t bytes);
   /// Remembered rates, or else those of `measure`. They are remembered in turn if `is_reliable`.
   std::vector<double> recall(const std::string& name, size_t count, bool is_reliable,

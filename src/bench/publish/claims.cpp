@@ -8,11 +8,14 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "bench/cells/bundle.h"
 #include "bench/cells/summary.h"
+#include "bench/kernels/record.h"
 #include "bench/publish/page.h"
 #include "bench/publish/plots.h"
 #include "document/suggestion.h"
+#include "platform/file.h"
 
 namespace moraine::bench {
 namespace {
@@ -128,6 +131,11 @@ class Filler {
   Audit& audit_;
 };
 
+std::string kernel_tables(const fs::path& record, std::string_view pattern) {
+  if (!trim(pattern).empty()) fail("A record of kernels takes no pattern.");
+  return '\n' + to_markdown(parse_kernel_record(platform::read_file(record, 16 * kMiB), record));
+}
+
 /// The first unit of speed that follows a number, or that stands in a table with numbers.
 size_t find_speed(std::string_view paragraph) {
   constexpr std::array<std::string_view, 7> kUnits = {"tokens/s",   "token/s",           "tok/s",          "t/s",
@@ -181,6 +189,10 @@ Audit audit_claims(const std::string& text, const fs::path& file) {
   Audit audit;
   std::string prose = prose_of(text);
   std::map<std::string, Filler> bundles;
+  const auto fill = [&](const std::string& source, std::string_view pattern) {
+    if (fs::is_regular_file(file.parent_path() / source)) return kernel_tables(file.parent_path() / source, pattern);
+    return bundles.try_emplace(source, file.parent_path(), source, audit).first->second.fill(pattern);
+  };
   size_t copied = 0;
   for (size_t open = 0; (open = prose.find(kOpen, open)) != kNowhere; ++open) {
     const size_t name = open + kOpen.size(), colon = prose.find(':', name), end = prose.find(kEnd, name);
@@ -190,8 +202,7 @@ Audit audit_claims(const std::string& text, const fs::path& file) {
     const std::string pattern = text.substr(colon + 1, end - colon - 1);
     const size_t body = end + kEnd.size();
     try {
-      const Filler& filler = bundles.try_emplace(folder, file.parent_path(), folder, audit).first->second;
-      std::string fresh = filler.fill(pattern.find('\n') == kNowhere ? trim(pattern) : pattern);
+      std::string fresh = fill(folder, pattern.find('\n') == kNowhere ? trim(pattern) : pattern);
       if (fresh.starts_with('\n') && text.find("\r\n") != kNowhere) {
         for (size_t at = 0; (at = fresh.find('\n', at)) != kNowhere; at += 2) fresh.insert(at, 1, '\r');
       }

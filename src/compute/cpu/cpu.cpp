@@ -16,6 +16,7 @@
 #include "compute/cpu/routines.h"
 #include "compute/cpu/rows.h"
 #include "compute/cpu/selection.h"
+#include "compute/cpu/timeline.h"
 #include "platform/pages.h"
 #include "platform/topology.h"
 
@@ -88,41 +89,61 @@ class CpuDevice final : public Cpu {
   }
   Scratch& scratch() override { return context_.scratch; }
 
+  void set_profiling(bool is_on) override { timeline_.set_on(is_on); }
+  Profile take_profile() override { return timeline_.take(); }
+  void await_disk(uint64_t bytes, const std::function<void()>& wait) override {
+    timeline_.run({Part::kDisk, bytes}, wait);
+  }
+
   void normalise(Rows in, const float* weight, float epsilon, Operand out) override {
-    cpu::normalise(context_, in, weight, epsilon, out);
+    timeline_.run({Part::kDense}, [&] { cpu::normalise(context_, in, weight, epsilon, out); });
   }
   void project(Operand in, std::span<const Projection> projections) override {
-    cpu::project(context_, in, projections);
+    timeline_.run(stint_of(projections), [&] { cpu::project(context_, in, projections); });
   }
   void project_groups(Operand in, const Matrix& weights, Rows out) override {
-    cpu::project_groups(context_, in, in.width() / weights.in, {weights, {out}});
+    timeline_.run(stint_of(weights),
+                  [&] { cpu::project_groups(context_, in, in.width() / weights.in, {weights, {out}}); });
   }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
-    cpu::feed_forward(context_, in, weights, target);
+    timeline_.run(stint_of(weights), [&] { cpu::feed_forward(context_, in, weights, target); });
   }
-  void run(const Routine& routine) override { cpu::run(context_, routine); }
-  void bring(Rows to, Rows /*staging*/, const RowSource& source) override { source(0, to); }
+  void run(const Routine& routine) override {
+    timeline_.run({Part::kDense}, [&] { cpu::run(context_, routine); });
+  }
+  void bring(Rows to, Rows /*staging*/, const RowSource& source) override {
+    timeline_.run({Part::kDisk}, [&] { source(0, to); });
+  }
   void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) override {
-    cpu::attend(context_, batch, attention, in, out);
+    timeline_.run(stint_of(batch, attention, in), [&] { cpu::attend(context_, batch, attention, in, out); });
   }
   void attend_latent(const Batch& batch, const LatentAttention& attention) override {
-    cpu::attend_latent(context_, batch, attention);
+    timeline_.run(stint_of(batch, attention), [&] { cpu::attend_latent(context_, batch, attention); });
   }
-  void select(const Batch& batch, const Indexer& indexer) override { cpu::select(context_, batch, indexer); }
+  void select(const Batch& batch, const Indexer& indexer) override {
+    timeline_.run(stint_of(batch, indexer), [&] { cpu::select(context_, batch, indexer); });
+  }
   void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) override {
-    cpu::delta_net(context_, batch, net, in, out);
+    timeline_.run(stint_of(batch, net), [&] { cpu::delta_net(context_, batch, net, in, out); });
   }
-  void route(Rows scores, Picks picks) override { cpu::route(context_, scores, picks); }
+  void route(Rows scores, Picks picks) override {
+    timeline_.run({Part::kDense}, [&] { cpu::route(context_, scores, picks); });
+  }
   void apply_experts(const ExpertWork& work, const std::byte* experts, int expert_count) override {
-    cpu::apply_experts(context_, work, experts, expert_count);
+    timeline_.run(stint_of(work), [&] { cpu::apply_experts(context_, work, experts, expert_count); });
   }
-  void apply_jobs(const ExpertWork& work, const ExpertJobs& jobs) override { cpu::apply_jobs(context_, work, jobs); }
-  void mix(const Mixture& mixture, Rows residual) override { cpu::mix(context_, mixture, residual); }
+  void apply_jobs(const ExpertWork& work, const ExpertJobs& jobs) override {
+    timeline_.run(stint_of(work, jobs), [&] { cpu::apply_jobs(context_, work, jobs); });
+  }
+  void mix(const Mixture& mixture, Rows residual) override {
+    timeline_.run({Part::kDense}, [&] { cpu::mix(context_, mixture, residual); });
+  }
 
  private:
   Isa isa_;
   Reservation reservation_;
   cpu::Context context_;
+  cpu::Timeline timeline_;
   std::mutex turn_;  ///< The stages of a pipeline share the CPU, one program at a time.
 };
 

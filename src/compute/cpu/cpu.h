@@ -28,6 +28,8 @@ class Cpu : public Device {
   virtual int threads() const = 0;
   /// Calls `task(0)` to `task(count - 1)` on the device's threads and rethrows the first exception.
   virtual void parallel_for(int count, const std::function<void(int)>& task) = 0;
+  /// Within a program, calls `wait`, which a profile counts as the disk's time for so many bytes.
+  virtual void await_disk(uint64_t bytes, const std::function<void()>& wait) = 0;
 };
 
 /// Throws `Error` if the processor lacks the chosen instructions.

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "compute/gpu/multiply.h"
 #include "compute/gpu/pinned.h"
 #include "compute/gpu/recording.h"
 #include "compute/gpu/spin_probe.h"
+#include "compute/gpu/timeline.h"
 
 namespace moraine::gpu {
 namespace {
@@ -102,31 +104,51 @@ class GpuDevice final : public Gpu {
   bool is_rehearsing() const override { return !queue_.stream; }
   uint64_t failed_steps() const override { return failed_steps_; }
 
+  void set_profiling(bool is_on) override {
+    finish();
+    steps_.clear();
+    timeline_.reset();
+    if (is_on) timeline_.emplace(index_, queue_);
+  }
+  Profile take_profile() override { return timeline_ ? timeline_->take() : Profile{}; }
+
   void send(std::span<const Copy> copies) override {
+    enter({Part::kWaiting});
     if (recording_ != nullptr) recording_->send(copies);
   }
   void on_host(std::function<void()> task) override {
     if (recording_ != nullptr) recording_->on_host(std::move(task));
   }
   void receive(std::span<const Copy> copies) override {
+    enter({Part::kWaiting});
     if (recording_ != nullptr) recording_->receive(copies);
   }
 
   void normalise(Rows in, const float* weight, float epsilon, Operand out) override {
+    enter({Part::kDense});
     gpu::normalise(queue_, in, weight, epsilon, out);
   }
-  void project(Operand in, std::span<const Projection> projections) override { gpu::project(queue_, in, projections); }
+  void project(Operand in, std::span<const Projection> projections) override {
+    enter(stint_of(projections));
+    gpu::project(queue_, in, projections);
+  }
   void project_groups(Operand in, const Matrix& weights, Rows out) override {
+    enter(stint_of(weights));
     gpu::project_groups(queue_, in, in.width() / weights.in, {weights, {out}});
   }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(weights));
     gpu::feed_forward(queue_, scratch_, in, weights, target);
   }
-  void run(const Routine& routine) override { gpu::run(queue_, routine); }
+  void run(const Routine& routine) override {
+    enter({Part::kDense});
+    gpu::run(queue_, routine);
+  }
   void bring(Rows to, Rows staging, const RowSource& source) override {
     if (is_rehearsing()) return;
     if (recording_ != nullptr) {
+      enter({Part::kWaiting});
       const Copy copies[] = {{to.data, staging.data, sizeof(float) * to.size()}};
       recording_->on_host([source, rows = staging.slice(0, to.count)] { source(0, rows); });
       return recording_->receive_after_cut(copies);
@@ -139,34 +161,50 @@ class GpuDevice final : public Gpu {
   }
   void attend(const Batch& batch, const Attention& attention, const AttentionInput& in, Operand out) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(batch, attention, in));
     gpu::attend(queue_, scratch_, batch, attention, in, out);
   }
   void attend_latent(const Batch& batch, const LatentAttention& attention) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(batch, attention));
     gpu::attend_latent(queue_, scratch_, batch, attention);
   }
   void select(const Batch& batch, const Indexer& indexer) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(batch, indexer));
     gpu::select(queue_, scratch_, batch, indexer);
   }
   void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(batch, net));
     gpu::delta_net(queue_, scratch_, batch, net, in, out);
   }
-  void route(Rows scores, Picks picks) override { gpu::route(queue_, scores, picks); }
+  void route(Rows scores, Picks picks) override {
+    enter({Part::kDense});
+    gpu::route(queue_, scores, picks);
+  }
   void apply_experts(const ExpertWork& work, const std::byte* experts, int expert_count) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(work));
     gpu::apply_experts(queue_, scratch_, work, experts, expert_count);
   }
   void apply_jobs(const ExpertWork& work, const ExpertJobs& jobs) override {
     const Scratch::Scope scope(scratch_);
+    enter(stint_of(work, jobs));
     gpu::apply_jobs(queue_, scratch_, work, jobs);
   }
-  void mix(const Mixture& mixture, Rows residual) override { gpu::mix(queue_, mixture, residual); }
+  void mix(const Mixture& mixture, Rows residual) override {
+    enter({Part::kDense});
+    gpu::mix(queue_, mixture, residual);
+  }
 
  private:
   Channel channel() const {
     return {reinterpret_cast<Flags*>(flags_.get()), reinterpret_cast<uint32_t*>(closed_.get())};
+  }
+
+  void enter(const Stint& stint) {
+    if (timeline_ && recording_ != nullptr) timeline_->enter(stint);
   }
 
   void copy_and_wait(void* to, const void* from, size_t bytes) {
@@ -195,7 +233,10 @@ class GpuDevice final : public Gpu {
     Recording recording(queue_.stream, channel(), options_.handoff);
     const Temporarily target(recording_, &recording);
     const Temporarily stack(scratch_, Scratch(step_scratch_.get(), bytes));
-    recording.record(program);
+    recording.record([&] {
+      program();
+      enter({Part::kOther});
+    });
     return recording;
   }
 
@@ -212,6 +253,7 @@ class GpuDevice final : public Gpu {
   size_t step_scratch_bytes_ = 0;
   Queue queue_;
   runtime::Stream transfers_;
+  std::optional<Timeline> timeline_;
   std::map<uint64_t, Recording> steps_;
   Recording* recording_ = nullptr;
   uint64_t failed_steps_ = 0;

@@ -9,6 +9,7 @@
 #include "compute/gpu/kernels/products.h"
 #include "compute/gpu/kernels/twins.h"
 #include "compute/gpu/vendor/runtime.h"
+#include "compute/stint.h"
 
 namespace moraine::gpu {
 
@@ -47,6 +48,17 @@ void route(const Queue& queue, compute::Rows scores, compute::Picks picks);
 compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, compute::Picks picks,
                               const std::byte* experts, size_t expert_bytes, int expert_count);
 void mix(const Queue& queue, const compute::Mixture& mixture, compute::Rows residual);
+
+/// A profile in the making, in VRAM. It starts as zeros.
+struct Tally {
+  uint64_t ticks[compute::kParts];
+  uint64_t bytes[compute::kParts];
+  uint64_t since;
+  int part;
+};
+
+/// Ends the tally's current part, counts `dense_bytes` that were read before, and begins the next.
+void turn_tally(const Queue& queue, Tally* tally, uint64_t dense_bytes, const compute::Stint& next);
 
 /// Counters in pinned host memory through which a step and the host wait for each other. Each has its own cache line.
 struct Flags {

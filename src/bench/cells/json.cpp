@@ -7,6 +7,7 @@
 
 #include "bench/cells/cell.h"
 #include "bench/cells/summary.h"
+#include "bench/kernels/record.h"
 #include "hub/json.h"
 
 namespace moraine::bench {
@@ -15,7 +16,7 @@ namespace {
 using hub::Json;
 
 constexpr int kVersion = 1;
-constexpr std::string_view kFormat = "moraine-cell";
+constexpr std::string_view kCellFormat = "moraine-cell", kKernelsFormat = "moraine-kernels";
 
 template <class T, class Plain>
 concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
@@ -119,6 +120,24 @@ void list_fields(Is<Cell> auto& it, auto&& field) {
   field("samples", it.repetitions);
 }
 
+void list_fields(Is<KernelTiming> auto& it, auto&& field) {
+  field("format", it.format);
+  field("rows", it.rows);
+  field("weights", it.weights);
+  field("bytes", it.bytes);
+  field("seconds", it.seconds);
+}
+
+void list_fields(Is<ProcessorTimings> auto& it, auto&& field) {
+  field("name", it.name);
+  field("timings", it.timings);
+}
+
+void list_fields(Is<KernelRecord> auto& it, auto&& field) {
+  field("provenance", it.provenance);
+  field("processors", it.processors);
+}
+
 void list_fields(const Distribution& it, auto&& field) {
   field("mean", it.mean);
   field("deviation", it.deviation);
@@ -172,7 +191,8 @@ std::string write(const T& value, std::string_view separator = ", ") {
     return value ? write(*value) : "null";
   } else if constexpr (List<T>) {
     for (const auto& item : value) parts.push_back(write(item));
-    const bool has_lines = std::is_same_v<T, std::vector<Request>> || std::is_same_v<T, std::vector<Repetition>>;
+    const bool has_lines = std::is_same_v<T, std::vector<Request>> || std::is_same_v<T, std::vector<Repetition>> ||
+                           std::is_same_v<T, std::vector<KernelTiming>>;
     return fmt::format("[{}]", fmt::join(parts, has_lines ? ",\n  " : ","));
   } else {
     list_fields(value, [&](std::string_view name, const auto& field) {
@@ -209,28 +229,42 @@ void read(const Json& json, T& value) {
   }
 }
 
+template <class T>
+T parse(std::string_view text, const std::string& origin, std::string_view format, const char* noun) {
+  const Json json = hub::parse_json(text, origin);
+  const Json& version = hub::member(json, "version");
+  if (hub::member(json, "format") != format || !version.is_number_unsigned()) fail("{} is not a {}.", origin, noun);
+  if (version != kVersion) {
+    fail("{} is a {} of version {}, but this build reads version {}. Update Moraine.", origin, noun, version.dump(),
+         kVersion);
+  }
+  T value;
+  try {
+    read(json, value);
+  } catch (const std::exception& error) {
+    fail("{} is not a sound {}: {:.200}", origin, noun, error.what());
+  }
+  return value;
+}
+
 }  // namespace
 
 std::string to_text(const Cell& cell) {
-  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n \"summary\": {},\n {}\n", kFormat, kVersion,
+  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n \"summary\": {},\n {}\n", kCellFormat, kVersion,
                      write(Summary(cell), ",\n  "), write(cell, ",\n ").substr(1));
 }
 
 Cell parse_cell(std::string_view text, const std::string& origin) {
-  const Json json = hub::parse_json(text, origin);
-  const Json& version = hub::member(json, "version");
-  if (hub::member(json, "format") != kFormat || !version.is_number_unsigned()) fail("{} is not a cell.", origin);
-  if (version != kVersion) {
-    fail("{} is a cell of version {}, but this build reads version {}. Update Moraine.", origin, version.dump(),
-         kVersion);
-  }
-  Cell cell;
-  try {
-    read(json, cell);
-  } catch (const std::exception& error) {
-    fail("{} is not a sound cell: {:.200}", origin, error.what());
-  }
-  return cell;
+  return parse<Cell>(text, origin, kCellFormat, "cell");
+}
+
+std::string to_text(const KernelRecord& record) {
+  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n {}\n", kKernelsFormat, kVersion,
+                     write(record, ",\n ").substr(1));
+}
+
+KernelRecord parse_kernel_record(std::string_view text, const std::string& origin) {
+  return parse<KernelRecord>(text, origin, kKernelsFormat, "record of kernels");
 }
 
 }  // namespace moraine::bench

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "engine/profiler.h"
+
+namespace moraine::cli {
+
+/// Prints the mean step to standard error, as a table. `subject` names the steps.
+void print_profile(const std::string& subject, const engine::StepProfile& profile);
+
+}  // namespace moraine::cli
