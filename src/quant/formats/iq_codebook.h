@@ -148,7 +148,7 @@ struct IQ1_S : Format<IQ1_S, Type::IQ1_S, 256, 50> {
     const auto signs = (high >> 15) * 0x44444444U;
     MORAINE_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const auto entry = look_up(kIq1Codebook, (low >> 8 * i & 0xffU) | (high >> 3 * i & 7U) << 8);
+      const auto entry = look_up(kIq1Codebook, (low >> 8 * i & 0xffU) | move_bits(high, 3 * i, 7U, 8));
       set_octet<Iq1Levels>(out, i, entry | signs);
     }
     out.scale = low_half(block.u16(0)) * 0.125F * to_float(odd_factor(high >> 12, 7));
@@ -167,7 +167,7 @@ struct IQ1_M : Format<IQ1_M, Type::IQ1_M, 256, 56> {
     const auto high = block.u16(32 + 2 * group);
     MORAINE_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const auto entry = look_up(kIq1Codebook, (low >> 8 * i & 0xffU) | (high >> 4 * i & 7U) << 8);
+      const auto entry = look_up(kIq1Codebook, (low >> 8 * i & 0xffU) | move_bits(high, 4 * i, 7U, 8));
       set_octet<Iq1Levels>(out, i, entry | (high >> (4 * i + 3) & 1U) * 0x44444444U);
     }
     const auto fields = block.template words<2>(48);

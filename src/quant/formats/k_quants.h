@@ -43,7 +43,7 @@ struct Q3_K : Format<Q3_K, Type::Q3_K, 256, 110> {
     const auto low = block.template plane<8>(32 + 32 * (group / 4));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
-      const auto codes = (low.at[i] >> 2 * (group % 4) & 0x03030303U) | (high.at[i] >> group & 0x01010101U) << 2;
+      const auto codes = (low.at[i] >> 2 * (group % 4) & 0x03030303U) | move_bits(high.at[i], group, 0x01010101U, 2);
       out.codes[i] = subtract_bytes(codes, 4);
     }
     const auto factors = (block.u16(96 + 2 * (group % 4)) >> 4 * (group / 4) & 0x0f0fU) |
@@ -94,7 +94,7 @@ struct Q5_K : Format<Q5_K, Type::Q5_K, 256, 176> {
     const auto low = block.template plane<8>(48 + 32 * (group / 2));
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
-      out.codes[i] = (low.at[i] >> 4 * (group % 2) & 0x0f0f0f0fU) | (high.at[i] >> group & 0x01010101U) << 4;
+      out.codes[i] = (low.at[i] >> 4 * (group % 2) & 0x0f0f0f0fU) | move_bits(high.at[i], group, 0x01010101U, 4);
     }
     read_scale_and_minimum(block, group, out);
   }
@@ -113,7 +113,7 @@ struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       const auto low_bits = low.at[i] >> 4 * (group / 2 % 2) & 0x0f0f0f0fU;
-      out.codes[i] = subtract_bytes(low_bits | (high.at[i] >> 2 * (group % 4) & 0x03030303U) << 4, 32);
+      out.codes[i] = subtract_bytes(low_bits | move_bits(high.at[i], 2 * (group % 4), 0x03030303U, 4), 32);
     }
     const auto factors = block.u16(192 + 2 * group) ^ 0x8080U;
     out.factors[0] = (factors & 0xffU) - 128U;

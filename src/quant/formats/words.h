@@ -82,6 +82,11 @@ MORAINE_SHARED float as_float(uint32_t word) { return same_bits<float>(word); }
 /// Of the half-precision number in a word's low 16 bits.
 MORAINE_SHARED float low_half(uint32_t word) { return half_to_float(static_cast<uint16_t>(word)); }
 
+/// One shift does for a caller that knows `from` when it is compiled, as the CPU's vector kernels do.
+MORAINE_SHARED uint32_t move_bits(uint32_t word, unsigned from, uint32_t mask, unsigned to) {
+  return (word >> from & mask) << to;
+}
+
 /// Takes `amount` from each of four bytes below 128. Going by way of 128 keeps a byte from borrowing from the next.
 MORAINE_SHARED uint32_t subtract_bytes(uint32_t word, uint32_t amount) {
   return (word + (128 - amount) * 0x01010101U) ^ 0x80808080U;

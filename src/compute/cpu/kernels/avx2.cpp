@@ -14,6 +14,7 @@ struct Avx2 {
 
   using Floats = float __attribute__((vector_size(32)));
   using Words = uint32_t __attribute__((vector_size(32)));
+  using Shorts = int16_t __attribute__((vector_size(32)));
   using Bytes = uint8_t __attribute__((vector_size(32)));
 
   static Floats splat(float value) { return _mm256_set1_ps(value); }
@@ -60,36 +61,40 @@ struct Avx2 {
   /// In each lane, the dot product of two signed 16-bit integers.
   static Words dot_pairs(Words a, Words b) { return Words(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
 
-  /// In each lane, the dot product of up to 4 words of codes with as many of activations, which are within ±127.
-  /// The instruction adds two byte products in 16 bits. With codes up to 31, four such sums fit there; up to 128, one.
-  /// Wider codes stay signed and hand their signs to the activations.
-  template <int kLargestCode>
-  struct RangedDot {
-    static constexpr bool kTakesSignedCodes = kLargestCode > 128;
+  static Words pair_of(Words low, Words high) {
+    return Words(_mm256_blend_epi16(__m256i(low), __m256i(high << 16), 0xaa));
+  }
 
-    Words wide{};
-    __m256i narrow{};
+  /// In each lane, the dot product of codes with activations, which are within ±127. The instruction adds two byte
+  /// products in 16 bits, where a run of `kWords` such sums must fit. Codes that are too wide even for one stay signed,
+  /// and hand their signs to the activations.
+  template <int kWords>
+  struct NarrowDot {
+    static constexpr bool kTakesSignedCodes = kWords == 0;
+    static constexpr int kRunWords = kTakesSignedCodes ? 1 : kWords;
+    static constexpr bool kWeighsRuns = true;
+
+    Words total{};
+    __m256i run{};
 
     void add(Words code_words, Words activation_words) {
       const auto codes = __m256i(code_words);
       const auto activations = __m256i(activation_words);
-      const __m256i pairs = kTakesSignedCodes
-                                ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(activations, codes))
-                                : _mm256_maddubs_epi16(codes, activations);
-      if constexpr (kLargestCode <= 31) {
-        narrow = _mm256_add_epi16(narrow, pairs);
-      } else {
-        wide += widen(pairs);
-      }
+      run = _mm256_add_epi16(
+          run, kTakesSignedCodes ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(activations, codes))
+                                 : _mm256_maddubs_epi16(codes, activations));
+      asm("" : "+x"(run));  // Or the compiler adds the products as a tree, for which there are too few registers.
     }
-    Words total() const { return kLargestCode <= 31 ? wide + widen(narrow) : wide; }
-    static Words widen(__m256i pairs) { return dot_pairs(Words(pairs), Words{} + 0x10001U); }
+    /// `factors` has one twice.
+    void end_run(Words factors) {
+      total += dot_pairs(Words(run), factors);
+      asm("" : "+x"(total));
+      run = __m256i{};
+    }
   };
 
   template <int kCodeSpan>
-  using Dot = RangedDot<(kCodeSpan <= 31    ? 31
-                         : kCodeSpan <= 128 ? 128
-                                            : 255)>;
+  using Dot = NarrowDot<(kCodeSpan <= 16 ? 8 : kCodeSpan <= 32 ? 4 : kCodeSpan <= 64 ? 2 : kCodeSpan <= 128 ? 1 : 0)>;
 };
 
 }  // namespace

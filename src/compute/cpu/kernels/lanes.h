@@ -3,6 +3,7 @@
 // Runs a format's description on one row of weights in each lane. A group's sums then need no step across lanes, and
 // the floats are added in the order that quant/arithmetic.h asks for.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -38,6 +39,14 @@ struct LaneWord {
   friend Floats as_float(LaneWord word) { return Floats(word.bits); }
   friend Floats low_half(LaneWord word) { return Simd::low_halves(word.bits); }
   friend LaneWord subtract_bytes(LaneWord word, uint8_t amount) { return {Words(Bytes(word.bits) - amount)}; }
+  friend LaneWord move_bits(LaneWord word, unsigned from, uint32_t mask, unsigned to) {
+    return (from > to ? word >> (from - to) : word << (to - from)) & mask << to;
+  }
+  /// The low 16 bits of each.
+  friend LaneWord pair_of(LaneWord low, LaneWord high) { return {Simd::pair_of(low.bits, high.bits)}; }
+  friend LaneWord multiply_pairs(LaneWord pairs, int16_t factor) {
+    return {Words(typename Simd::Shorts(pairs.bits) * factor)};
+  }
   friend LaneWord look_up(const uint32_t* table, LaneWord index) { return {Simd::gather(table, index.bits)}; }
 
   friend void spread_pairs(LaneWord pairs, LaneWord* codes) {
@@ -55,9 +64,15 @@ struct LaneWord {
 
   template <int... kCodes>
   friend void look_up_nibbles(quant::Levels<kCodes...> /*levels*/, LaneWord nibbles, LaneWord& low, LaneWord& high) {
-    static constexpr int8_t kTable[16] = {kCodes...};
-    low = {Simd::shuffle_bytes(Simd::in_each_piece(kTable), nibbles.bits & 0x0f0f0f0fU)};
-    high = {Simd::shuffle_bytes(Simd::in_each_piece(kTable), nibbles.bits >> 4 & 0x0f0f0f0fU)};
+    // The table has the bias that the product will add, so that the compiler can cancel the two.
+    constexpr int kLeast = std::min({kCodes...});
+    constexpr int kBias = Simd::template Dot<std::max({kCodes...}) - kLeast>::kTakesSignedCodes ? 0 : -kLeast;
+    static constexpr int8_t kTable[16] = {static_cast<int8_t>(kCodes + kBias)...};
+    const auto codes_of = [](Words indices) {
+      return subtract_bytes(LaneWord{Simd::shuffle_bytes(Simd::in_each_piece(kTable), indices & 0x0f0f0f0fU)}, kBias);
+    };
+    low = codes_of(nibbles.bits);
+    high = codes_of(nibbles.bits >> 4);
   }
 };
 
@@ -151,24 +166,17 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
   transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words);
 
-  const auto read = [&](unsigned index) {
+  // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
+  MORAINE_UNROLL_FULLY
+  for (int index = 0; index < quant::kSegmentGroups; ++index) {
+    if (index / Format::kBlockGroups >= blocks) break;
     MORAINE_UNROLL_FULLY
     for (int line = 0; line < kGroupBytes; line += 64)
       __builtin_prefetch(segment.ahead + index * kGroupBytes + line, 0, 2);
     LaneGroup<Simd> group;
-    Format::read(LaneBlock<Simd>{words, index / Format::kBlockGroups * Format::kBlockBytes},
-                 index % Format::kBlockGroups, group);
+    const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
+    Format::read(LaneBlock<Simd>{words, start}, index % Format::kBlockGroups, group);
     visit(index, group);
-  };
-  // Several at a time, so that the compiler knows which blocks straddle words and which nibbles a group takes.
-  constexpr int kWholeWordGroups = Format::kBlockGroups * 4 / Format::kAlignment;
-  constexpr int kStep = kBlocks == 1 || kWholeWordGroups < 2 ? 2 : kWholeWordGroups;
-  for (int round = 0; round < quant::kSegmentGroups / kStep && kStep * round < segment.groups; ++round) {
-    MORAINE_UNROLL_FULLY
-    for (int i = 0; i < kStep; ++i) {
-      const int index = kStep * round + i;
-      if (kBlocks == 1 || index - i % Format::kBlockGroups < segment.groups) read(index);
-    }
   }
 }
 

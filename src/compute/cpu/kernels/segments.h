@@ -11,12 +11,20 @@ namespace moraine::compute::cpu {
 template <class Simd>
 struct ReadyGroup {
   typename Simd::Words codes[quant::kGroupWords];  ///< Plus the bias.
-  typename Simd::Floats scale, offset, factors[2];
-  typename Simd::Words offset_factors;  ///< Two 16-bit integers.
+  typename Simd::Floats scale, offset, half_scales[2];
+  /// Each two 16-bit integers: a half's factor twice, the factors times minus the bias, and the offset's factors.
+  typename Simd::Words factors[2], unbias, offset_factors;
+};
+
+/// How the products of a group's two halves come together.
+enum class Halves {
+  kAlike,
+  kWeighed,  ///< Times their factors, as integers.
+  kScaled,   ///< Times a float each. The products with factors stay below 2^24, so floats hold them exactly.
 };
 
 /// What a product needs to know about a format once its groups are ready. Many formats share one.
-template <class Simd, class Dot, bool kHasBias, bool kHasOffset, bool kHasFactors>
+template <class Simd, class Dot, bool kHasBias, bool kHasOffset, Halves kHalves>
 struct Arithmetic {
   using Words = typename Simd::Words;
   using Floats = typename Simd::Floats;
@@ -28,13 +36,13 @@ struct Arithmetic {
     return Words{} + word;
   }
 
-  /// `quant::term`. The products with the factors stay below 2^24, so floats hold them exactly.
-  static Floats term(const Group& weights, Words low, Words high, Words input_sums) {
-    Floats product = Simd::to_floats(high);
-    if constexpr (kHasFactors)
-      product = Simd::fma(weights.factors[0], Simd::to_floats(low), weights.factors[1] * product);
+  /// `quant::term`. Unless the halves are scaled, `last` has both.
+  static Floats term(const Group& weights, Words first, Words last, Words input_sums) {
+    Floats product = Simd::to_floats(last);
+    if constexpr (kHalves == Halves::kScaled)
+      product = Simd::fma(weights.half_scales[0], Simd::to_floats(first), weights.half_scales[1] * product);
     if constexpr (kHasOffset) {
-      const Words sum = Simd::dot_pairs(input_sums, kHasFactors ? weights.offset_factors : Words{} + 0x10001U);
+      const Words sum = Simd::dot_pairs(input_sums, kHalves == Halves::kAlike ? kOnes : weights.offset_factors);
       return Simd::fma(weights.offset, Simd::to_floats(sum), weights.scale * product);
     } else {
       return weights.scale * product;
@@ -45,41 +53,40 @@ struct Arithmetic {
   template <int kInputs, int kVectors>
   static void add_group(const Group* weights, int bias, const Input* inputs, int index,
                         Floats (&sums)[kInputs][kVectors]) {
-    // The bias is taken back through the sums of the input's codes: of each half, or without factors of both at once.
-    const Words unbias = Words{} + static_cast<uint16_t>(-bias);
-    const auto start = [&](int input, Words halves) {
-      return kHasBias ? Dot{Simd::dot_pairs(broadcast(inputs[input].scales[index].sums), halves)} : Dot{};
-    };
-    Dot dots[2][kInputs][kVectors];
+    constexpr int kPairs = kInputs * kVectors;
+    constexpr int kParts = kHalves == Halves::kScaled ? 2 : 1, kPartWords = quant::kGroupWords / kParts;
+    constexpr int kRunWords = kHalves == Halves::kAlike || Dot::kRunWords < 4 ? Dot::kRunWords : 4;
+    Dot dots[kParts][kPairs];
     MORAINE_UNROLL_FULLY
-    for (int half = 0; half < 2; ++half) {
+    for (int word = 0; word < quant::kGroupWords; ++word) {
       MORAINE_UNROLL_FULLY
-      for (int i = 0; i < kInputs * kVectors; ++i) {
-        const int input = i / kVectors, vector = i % kVectors;
-        Dot& dot = dots[half][input][vector];
-        if (kHasFactors) {
-          dot = start(input, unbias << 16 * half);
-        } else {
-          dot = half == 0 ? start(input, unbias | unbias << 16) : Dot{dots[0][input][vector].total()};
-        }
-      }
-      MORAINE_UNROLL_FULLY
-      for (int word = 4 * half; word < 4 * (half + 1); ++word) {
-        MORAINE_UNROLL_FULLY
-        for (int i = 0; i < kInputs * kVectors; ++i) {
-          const int8_t* codes = inputs[i / kVectors].codes + ptrdiff_t{index} * quant::kGroupValues + 4 * word;
-          dots[half][i / kVectors][i % kVectors].add(weights[i % kVectors].codes[word], broadcast(codes));
-        }
+      for (int i = 0; i < kPairs; ++i) {
+        const Input& input = inputs[i / kVectors];
+        const Group& group = weights[i % kVectors];
+        Dot& dot = dots[word / kPartWords][i];
+        if (kHasBias && word % kPartWords == 0)
+          dot.total = Simd::dot_pairs(broadcast(input.scales[index].sums), unbias(group, bias, word / 4));
+        dot.add(group.codes[word], broadcast(input.codes + ptrdiff_t{index} * quant::kGroupValues + 4 * word));
+        if ((word + 1) % kRunWords == 0) dot.end_run(kHalves == Halves::kWeighed ? group.factors[word / 4] : kOnes);
       }
     }
     MORAINE_UNROLL_FULLY
-    for (int i = 0; i < kInputs * kVectors; ++i) {
+    for (int i = 0; i < kPairs; ++i) {
       const int input = i / kVectors, vector = i % kVectors;
       const quant::GroupScale& scale = inputs[input].scales[index];
       const Floats group_term =
-          term(weights[vector], dots[0][input][vector].total(), dots[1][input][vector].total(), broadcast(scale.sums));
+          term(weights[vector], dots[0][i].total, dots[kParts - 1][i].total, broadcast(scale.sums));
       sums[input][vector] = Simd::fma(group_term, Simd::splat(scale.scale), sums[input][vector]);
     }
+  }
+
+ private:
+  static constexpr Words kOnes = Words{} + 0x10001U;
+
+  /// The bias is taken back through the sums of the input's codes, times these.
+  static Words unbias(const Group& group, int bias, int half) {
+    if (kHalves == Halves::kWeighed) return group.unbias;
+    return Words{} + static_cast<uint16_t>(-bias) * (kHalves == Halves::kAlike ? 0x10001U : 1U << 16 * half);
   }
 };
 
@@ -89,25 +96,31 @@ struct FormatKernels {
   using Dot = typename Simd::template Dot<Format::kMostCode - Format::kLeastCode>;
   /// Makes the codes unsigned, as the byte products want one of their sides.
   static constexpr int kBias = Dot::kTakesSignedCodes ? 0 : -Format::kLeastCode;
-  using Sums = Arithmetic<Simd, Dot, kBias != 0, Format::kHasOffset, Format::kHasFactors || Format::kHasTwoScales>;
+  static constexpr Halves kHalves = Format::kHasFactors && Dot::kWeighsRuns        ? Halves::kWeighed
+                                    : Format::kHasFactors || Format::kHasTwoScales ? Halves::kScaled
+                                                                                   : Halves::kAlike;
+  using Sums = Arithmetic<Simd, Dot, kBias != 0, Format::kHasOffset, kHalves>;
 
   static void make_ready(const LaneGroup<Simd>& group, ReadyGroup<Simd>& ready) {
     MORAINE_UNROLL_FULLY
     for (int i = 0; i < quant::kGroupWords; ++i)
       ready.codes[i] = subtract_bytes(group.codes[i], static_cast<uint8_t>(-kBias)).bits;
     ready.scale = group.scale;
-    if constexpr (Format::kHasTwoScales) {
-      // As factors under a scale of 1, the two give the bits of `quant::term`.
-      ready.scale = Simd::splat(1);
-      ready.factors[0] = group.scale;
-      ready.factors[1] = group.high_scale;
-    }
     if constexpr (Format::kHasOffset) ready.offset = group.offset;
-    if constexpr (Format::kHasFactors) {
-      ready.factors[0] = to_float(group.factors[0]);
-      ready.factors[1] = to_float(group.factors[1]);
-      if constexpr (Format::kHasOffset)
-        ready.offset_factors = (group.offset_factors[0] | group.offset_factors[1] << 16).bits;
+    if constexpr (Format::kHasOffset && Format::kHasFactors)
+      ready.offset_factors = pair_of(group.offset_factors[0], group.offset_factors[1]).bits;
+    if constexpr (Format::kHasTwoScales) {
+      // Under a scale of 1, the two give the bits of `quant::term`.
+      ready.scale = Simd::splat(1);
+      ready.half_scales[0] = group.scale;
+      ready.half_scales[1] = group.high_scale;
+    } else if constexpr (kHalves == Halves::kScaled) {
+      ready.half_scales[0] = to_float(group.factors[0]);
+      ready.half_scales[1] = to_float(group.factors[1]);
+    } else if constexpr (kHalves == Halves::kWeighed) {
+      ready.factors[0] = pair_of(group.factors[0], group.factors[0]).bits;
+      ready.factors[1] = pair_of(group.factors[1], group.factors[1]).bits;
+      ready.unbias = multiply_pairs(pair_of(group.factors[0], group.factors[1]), -kBias).bits;
     }
   }
 
