@@ -118,11 +118,16 @@ class CpuTest : public testing::TestWithParam<Isa> {
   std::unique_ptr<Cpu> reference_;
 };
 
+inline std::string label_of(const testing::TestParamInfo<Isa>& test) {
+  std::string label(isa_name(test.param));
+  std::erase(label, '-');
+  return label;
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define MORAINE_ON_EACH_ISA(Suite)                                                              \
-  using Suite = CpuTest;                                                                        \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::Values(Isa::kScalar, Isa::kAvx2, Isa::kAvx512), \
-                           [](const auto& test) { return std::string(isa_name(test.param)); })
+#define MORAINE_ON_EACH_ISA(Suite) \
+  using Suite = CpuTest;           \
+  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::Values(Isa::kScalar, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512), label_of)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace moraine::compute

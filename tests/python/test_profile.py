@@ -18,7 +18,9 @@ def model(moraine, tmp_path_factory):
 def profiles(text):
     """By title: the time of a step, their number, and each part's figures."""
     found = {}
-    for title, step, count, table in re.findall(r"^(.*): ([\d.]+) ms a step .* over (\d+).*\n.*\n((?:.+\n)+)", text, re.M):
+    for title, step, count, table in re.findall(
+        r"^(.*): ([\d.]+) ms a step .* over (\d+).*\n.*\n((?:.+\n)+)", text, re.M
+    ):
         rows = [re.split(r"  +", line) for line in table.splitlines()]
         found[title] = float(step), int(count), {row[1]: [float(it.strip("%")) for it in row[2:]] for row in rows}
     return found

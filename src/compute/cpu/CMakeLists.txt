@@ -1,6 +1,7 @@
 moraine_layer(cpu
   SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp latent_attention.cpp products.cpp routines.cpp rows.cpp
-          selection.cpp thread_pool.cpp kernels/scalar.cpp kernels/avx2.cpp kernels/avx512.cpp
+          selection.cpp thread_pool.cpp kernels/scalar.cpp kernels/avx2.cpp kernels/avx_vnni.cpp
+          kernels/avx512.cpp
   USES moraine_compute
   PRIVATE moraine_topology)
 
@@ -14,4 +15,5 @@ set(avx2_options ${kernel_options} -mavx2 -mfma -mf16c)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mprefer-vector-width=512)
 set_source_files_properties(routines.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options}")
+set_source_files_properties(kernels/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options};-mavxvnni")
 set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512_options}")

@@ -9,9 +9,9 @@
 
 namespace moraine::compute {
 
-enum class Isa { kScalar, kAvx2, kAvx512 };
+enum class Isa { kScalar, kAvx2, kAvxVnni, kAvx512 };
 
-/// "scalar", "avx2" or "avx512".
+/// "scalar", "avx2", "avx-vnni" or "avx512".
 std::string_view isa_name(Isa isa);
 /// Ignores letter case. Throws `UsageError` for an unknown name.
 Isa parse_isa(std::string_view name);

@@ -8,7 +8,7 @@
 namespace moraine::compute {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNames = {"scalar", "avx2", "avx512"};
+constexpr std::array<std::string_view, 4> kNames = {"scalar", "avx2", "avx-vnni", "avx512"};
 
 }  // namespace
 
@@ -18,7 +18,7 @@ Isa parse_isa(std::string_view name) {
   for (size_t index = 0; index < kNames.size(); ++index) {
     if (lower_case(name) == kNames[index]) return static_cast<Isa>(index);
   }
-  fail<UsageError>("\"{}\" is not an instruction set. Choose scalar, avx2 or avx512.", printable(name));
+  fail<UsageError>("\"{}\" is not an instruction set. Choose scalar, avx2, avx-vnni or avx512.", printable(name));
 }
 
 std::vector<Isa> supported_isas() {
@@ -29,8 +29,10 @@ std::vector<Isa> supported_isas() {
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512vnni");
   if (!has_avx2) return {Isa::kScalar};
-  if (!has_avx512) return {Isa::kScalar, Isa::kAvx2};
-  return {Isa::kScalar, Isa::kAvx2, Isa::kAvx512};
+  std::vector<Isa> supported = {Isa::kScalar, Isa::kAvx2};
+  if (__builtin_cpu_supports("avxvnni")) supported.push_back(Isa::kAvxVnni);
+  if (has_avx512) supported.push_back(Isa::kAvx512);
+  return supported;
 }
 
 }  // namespace moraine::compute

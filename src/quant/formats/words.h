@@ -71,6 +71,8 @@ struct Block {
 #endif
   }
   MORAINE_SHARED uint32_t u8(unsigned offset) const { return static_cast<uint32_t>(data[offset]); }
+  /// No index may depend on another entry.
+  MORAINE_SHARED static uint32_t look_up(const uint32_t* codebook, uint32_t index) { return codebook[index]; }
 };
 
 /// Of a word that holds a signed integer.
@@ -112,8 +114,6 @@ MORAINE_SHARED void spread_pairs(uint32_t pairs, uint32_t* codes) {
   }
 #endif
 }
-
-MORAINE_SHARED uint32_t look_up(const uint32_t* table, uint32_t index) { return table[index]; }
 
 /// The 8 or 16 codes that a nibble can stand for.
 template <int... kCodes>

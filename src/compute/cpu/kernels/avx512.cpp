@@ -1,4 +1,4 @@
-// Compiled with AVX-512 F, BW, DQ, VL and VNNI. avx2.cpp says what the operations mean.
+// Compiled with AVX-512 F, BW, DQ, VL and VNNI. vectors256.h says what the operations mean.
 
 // GCC 12 warns about the deliberately undefined values in its own intrinsics.
 #pragma GCC diagnostic push
@@ -18,6 +18,7 @@ namespace {
 struct Avx512 {
   static constexpr int kLanes = 16;
   static constexpr int kAccumulators = 16;
+  static constexpr bool kGathers = true;
 
   using Floats = float __attribute__((vector_size(64)));
   using Words = uint32_t __attribute__((vector_size(64)));
@@ -57,26 +58,19 @@ struct Avx512 {
     return Words(_mm512_shuffle_epi8(__m512i(from), __m512i(indices)));
   }
 
-  static Words gather(const uint32_t* table, Words indices) {
-    return Words(_mm512_i32gather_epi32(__m512i(indices), table, 4));
+  static Words look_up(const uint32_t* table, const Words* indices) {
+    return Words(_mm512_i32gather_epi32(__m512i(*indices), table, 4));
   }
   static Floats to_floats(Words integers) { return _mm512_cvtepi32_ps(__m512i(integers)); }
   static Floats low_halves(Words words) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(words))); }
   static Words dot_pairs(Words a, Words b) { return Words(_mm512_madd_epi16(__m512i(a), __m512i(b))); }
-
-  struct VnniDot {
-    static constexpr bool kTakesSignedCodes = false;
-
-    Words sum{};
-
-    void add(Words codes, Words activations) {
-      sum = Words(_mm512_dpbusd_epi32(__m512i(sum), __m512i(codes), __m512i(activations)));
-    }
-    Words total() const { return sum; }
-  };
+  static Words pair_of(Words low, Words high) { return (low & 0xffffU) | high << 16; }
+  static Words add_byte_products(Words sums, Words codes, Words activations) {
+    return Words(_mm512_dpbusd_epi32(__m512i(sums), __m512i(codes), __m512i(activations)));
+  }
 
   template <int kCodeSpan>
-  using Dot = VnniDot;
+  using Dot = WideDot<Avx512>;
 };
 
 }  // namespace

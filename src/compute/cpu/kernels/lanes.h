@@ -47,7 +47,6 @@ struct LaneWord {
   friend LaneWord multiply_pairs(LaneWord pairs, int16_t factor) {
     return {Words(typename Simd::Shorts(pairs.bits) * factor)};
   }
-  friend LaneWord look_up(const uint32_t* table, LaneWord index) { return {Simd::gather(table, index.bits)}; }
 
   friend void spread_pairs(LaneWord pairs, LaneWord* codes) {
     // Two rounds of zips make four bytes of each, and regroup them by lanes as this does beforehand.
@@ -68,12 +67,48 @@ struct LaneWord {
     constexpr int kLeast = std::min({kCodes...});
     constexpr int kBias = Simd::template Dot<std::max({kCodes...}) - kLeast>::kTakesSignedCodes ? 0 : -kLeast;
     static constexpr int8_t kTable[16] = {static_cast<int8_t>(kCodes + kBias)...};
+    // The shuffle ignores a byte's high nibble, but for its top bit, which 8 codes leave clear.
+    constexpr uint32_t kMask = sizeof...(kCodes) > 8 ? 0x0f0f0f0fU : ~0U;
     const auto codes_of = [](Words indices) {
-      return subtract_bytes(LaneWord{Simd::shuffle_bytes(Simd::in_each_piece(kTable), indices & 0x0f0f0f0fU)}, kBias);
+      return subtract_bytes(LaneWord{Simd::shuffle_bytes(Simd::in_each_piece(kTable), indices & kMask)}, kBias);
     };
     low = codes_of(nibbles.bits);
     high = codes_of(nibbles.bits >> 4);
   }
+};
+
+/// A segment's entries of a codebook. Without an instruction that gathers them, they come fastest from a loop of their
+/// own. The segment is then read twice: for the indices, of which the compiler keeps nothing else, and with the
+/// entries.
+template <class Simd>
+class Entries {
+ public:
+  using Word = LaneWord<Simd>;
+  static constexpr int kMost = quant::kSegmentGroups * quant::kGroupWords;
+
+  explicit Entries(Word* room) : first_(room), next_(room) {}
+
+  Word look_up(const uint32_t* codebook, Word index) {
+    if (Simd::kGathers) return {Simd::look_up(codebook, &index.bits)};
+    codebook_ = codebook;
+    if (!are_fetched_) *next_ = index;
+    return *next_++;
+  }
+  void fetch() {
+    fetch(codebook_, first_, next_);
+    are_fetched_ = true;
+    next_ = first_;
+  }
+
+ private:
+  [[gnu::noinline]] static void fetch(const uint32_t* codebook, Word* first, Word* end) {
+    for (Word* word = first; word != end; ++word) word->bits = Simd::look_up(codebook, &word->bits);
+  }
+
+  const uint32_t* codebook_ = nullptr;
+  Word* first_;
+  Word* next_;
+  bool are_fetched_ = false;
 };
 
 /// A `quant::Block` of each row.
@@ -83,6 +118,7 @@ struct LaneBlock {
 
   const Word* segment;
   unsigned start;
+  Entries<Simd>* entries = nullptr;
 
   /// Reads each word only when it is used, since there are too few registers for all.
   struct Words {
@@ -109,6 +145,7 @@ struct LaneBlock {
   }
   Word u16(unsigned offset) const { return from_byte(offset) & 0xffffU; }
   Word u8(unsigned offset) const { return from_byte(offset) & 0xffU; }
+  Word look_up(const uint32_t* codebook, Word index) const { return entries->look_up(codebook, index); }
   Word from_byte(unsigned offset) const { return segment[(start + offset) / 4] >> 8 * ((start + offset) % 4); }
 };
 
@@ -166,6 +203,17 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
   transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words);
 
+  LaneWord<Simd> room[Entries<Simd>::kMost];
+  Entries<Simd> entries(room);
+  if constexpr (Format::kHasCodebook && !Simd::kGathers) {
+    MORAINE_UNROLL_FULLY
+    for (int index = 0; index < Format::kBlockGroups; ++index) {
+      LaneGroup<Simd> unused;
+      Format::read(LaneBlock<Simd>{words, 0, &entries}, index, unused);
+    }
+    entries.fetch();
+  }
+
   // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
   MORAINE_UNROLL_FULLY
   for (int index = 0; index < quant::kSegmentGroups; ++index) {
@@ -175,7 +223,7 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
       __builtin_prefetch(segment.ahead + index * kGroupBytes + line, 0, 2);
     LaneGroup<Simd> group;
     const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
-    Format::read(LaneBlock<Simd>{words, start}, index % Format::kBlockGroups, group);
+    Format::read(LaneBlock<Simd>{words, start, &entries}, index % Format::kBlockGroups, group);
     visit(index, group);
   }
 }

@@ -46,6 +46,22 @@ struct OneLane {
   }
 };
 
+/// In each lane, the dot product of unsigned codes with signed activations, for instruction sets that add four byte
+/// products to 32 bits at once. avx2.cpp has the other kind.
+template <class Simd>
+struct WideDot {
+  static constexpr bool kTakesSignedCodes = false;
+  static constexpr int kRunWords = 8;
+  static constexpr bool kWeighsRuns = false;
+
+  typename Simd::Words total{};
+
+  void add(typename Simd::Words codes, typename Simd::Words activations) {
+    total = Simd::add_byte_products(total, codes, activations);
+  }
+  void end_run(typename Simd::Words /*factors*/) {}
+};
+
 /// Covers `columns` with calls of `visit<Lanes, kVectors>(first_column)`: wide strips, then vectors, then values.
 template <class Simd, int kVectors, class Visitor>
 void for_each_strip(int columns, const Visitor& visit) {

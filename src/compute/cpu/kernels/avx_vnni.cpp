@@ -1,0 +1,28 @@
+// Compiled with AVX2, FMA, F16C and AVX-VNNI.
+
+#include "compute/cpu/kernels/table.h"
+#include "compute/cpu/kernels/vector_product.h"
+#include "compute/cpu/kernels/vectors256.h"
+
+namespace moraine::compute::cpu {
+namespace {
+
+struct AvxVnni : Vectors256<AvxVnni> {
+  static constexpr bool kGathers = true;
+
+  static Words look_up(const uint32_t* table, const Words* indices) {
+    return Words(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(*indices), 4));
+  }
+  static Words add_byte_products(Words sums, Words codes, Words activations) {
+    return Words(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(codes), __m256i(activations)));
+  }
+
+  template <int kCodeSpan>
+  using Dot = WideDot<AvxVnni>;
+};
+
+}  // namespace
+
+constexpr Kernels kAvxVnniKernels = kernel_table<AvxVnni>(vector_product<AvxVnni>);
+
+}  // namespace moraine::compute::cpu
