@@ -137,6 +137,8 @@ struct FormatKernels {
       ReadyGroup<Simd> ready;
       make_ready(group, ready);
       Sums::add_group(&ready, kBias, &input, index, sum);
+      // Or the compiler puts all prefetches first. That slows the formats which can keep up with RAM.
+      if constexpr (!Format::kHasCodebook) asm volatile("" : "+v"(sum[0][0]));
     });
     return sum[0][0];
   }
