@@ -13,7 +13,7 @@ namespace moraine::compute::cpu {
 
 /// `Owner` only keeps each file's instance its own.
 template <class Owner>
-struct Vectors256 {
+struct Vectors256 {  // NOLINT(bugprone-crtp-constructor-accessibility): it is never constructed.
   static constexpr int kLanes = 8;
   static constexpr int kAccumulators = 8;  ///< The registers that a kernel may fill with sums.
 
