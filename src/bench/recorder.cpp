@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "bench/cells/provenance.h"
-#include "platform/library.h"
 #include "platform/usage.h"
 
 namespace moraine::bench {
@@ -15,19 +14,15 @@ namespace moraine::bench {
 Recorder::Recorder(const std::filesystem::path& folder, Labels flags)
     : bundle_(folder),
       redactor_(platform::own_command_line()),
-      programs_(identify_programs({platform::program_path()})),
-      flags_(std::move(flags)) {}
+      flags_(std::move(flags)),
+      own_run_(identify_own_run(redactor_.command(), watch_.cards())) {}
 
 void Recorder::announce(const gguf::Reader& file, const std::string& arm, const Labels& axes,
                         const std::vector<Test>& tests, int repetitions) {
-  Provenance provenance{.date = current_date(),
-                        .client = own_build(),
-                        .command = redactor_.command(),
-                        .build = own_build(),
-                        .programs = programs_,
-                        .settings = {{"prompts", "ids"}},
-                        .model = identify_model(file),
-                        .machine = identify_machine(watch_.cards())};
+  Provenance provenance = own_run_;
+  provenance.date = current_date();
+  provenance.settings["prompts"] = "ids";
+  provenance.model = identify_model(file);
   for (const auto& [flag, value] : flags_)
     provenance.settings[flag] = axes.contains(flag) ? axes.at(flag) : redactor_.text(value);
   for (const Test& test : tests) {

@@ -31,9 +31,9 @@ class Recorder {
  private:
   Bundle bundle_;
   Redactor redactor_;
-  Labels programs_;
   Labels flags_;
   Watch watch_;
+  Provenance own_run_;
   std::set<std::string> names_;
   std::deque<Cell> pending_;
 };

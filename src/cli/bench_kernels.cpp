@@ -13,7 +13,6 @@
 #include "compute/gpu_discovery.h"
 #include "document/suggestion.h"
 #include "platform/file.h"
-#include "platform/library.h"
 #include "platform/memory.h"
 #include "platform/usage.h"
 
@@ -84,14 +83,13 @@ void time_all(const KernelOptions& options) {
   study.formats = formats_named(options.formats);
   const std::vector<std::string> processors = processors_named(options.processors);
   std::optional<platform::PendingFile> file;
-  if (options.file) file.emplace(*options.file);
+  bench::KernelRecord record;
+  if (options.file) {
+    file.emplace(*options.file);
+    record.provenance =
+        bench::identify_own_run(bench::Redactor(platform::own_command_line()).command(), platform::read_cards());
+  }
 
-  bench::KernelRecord record = {{.date = bench::current_date(),
-                                 .client = bench::own_build(),
-                                 .command = bench::Redactor(platform::own_command_line()).command(),
-                                 .build = bench::own_build(),
-                                 .programs = bench::identify_programs({platform::program_path()}),
-                                 .machine = bench::identify_machine(platform::read_cards())}};
   for (const std::string& name : processors) {
     const Progress progress = progress_bar(name, Unit::kItems);
     record.processors.push_back(

@@ -20,7 +20,7 @@ Planned plan_here(compute::Cpu& cpu, const SiteSettings& settings, const Cargo& 
   const plan::Plan draft = make_plan();
   const bool is_thorough = rigour == Rigour::kForForecast;
   const bool needs_disk = std::ranges::any_of(draft.stages, &plan::Stage::reads_disk);
-  if (!is_thorough && !needs_disk && !prober.has_gpu()) return {prober.machine(), draft};
+  if (!is_thorough && !settings.is_profiled && !needs_disk && !prober.has_gpu()) return {prober.machine(), draft};
 
   const plan::LayerSizes total = cargo.total();
   probe::Subject subject = {.bytes = total.dense_bytes + total.expert_bytes};

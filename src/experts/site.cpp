@@ -32,8 +32,7 @@ bool caches_experts(const plan::Stage& stage) { return stage.mode == plan::Mode:
 
 Site::Site(const SiteSettings& settings, const Cargo& cargo, std::optional<int> context)
     : cpu_(compute::open_cpu(settings.cpu)),
-      planned_(plan_here(*cpu_, settings, cargo, context,
-                         settings.is_profiled ? Rigour::kForForecast : Rigour::kForLoading)),
+      planned_(plan_here(*cpu_, settings, cargo, context, Rigour::kForLoading)),
       history_(
           settings.keeps_history && std::ranges::any_of(plan().stages, caches_experts) ? settings.probes.folder : "",
           cargo.expert_layers),

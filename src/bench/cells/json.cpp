@@ -15,8 +15,14 @@ namespace {
 
 using hub::Json;
 
-constexpr int kVersion = 1;
-constexpr std::string_view kCellFormat = "moraine-cell", kKernelsFormat = "moraine-kernels";
+struct FileFormat {
+  std::string_view name;
+  int version;
+  std::string_view noun;
+};
+
+constexpr FileFormat kCellFormat = {"moraine-cell", 1, "cell"};
+constexpr FileFormat kKernelsFormat = {"moraine-kernels", 1, "record of kernels"};
 
 template <class T, class Plain>
 concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
@@ -230,13 +236,15 @@ void read(const Json& json, T& value) {
 }
 
 template <class T>
-T parse(std::string_view text, const std::string& origin, std::string_view format, const char* noun) {
+T parse(std::string_view text, const std::string& origin, const FileFormat& format) {
+  const std::string_view noun = format.noun;
   const Json json = hub::parse_json(text, origin);
   const Json& version = hub::member(json, "version");
-  if (hub::member(json, "format") != format || !version.is_number_unsigned()) fail("{} is not a {}.", origin, noun);
-  if (version != kVersion) {
+  if (hub::member(json, "format") != format.name || !version.is_number_unsigned())
+    fail("{} is not a {}.", origin, noun);
+  if (version != format.version) {
     fail("{} is a {} of version {}, but this build reads version {}. Update Moraine.", origin, noun, version.dump(),
-         kVersion);
+         format.version);
   }
   T value;
   try {
@@ -250,21 +258,19 @@ T parse(std::string_view text, const std::string& origin, std::string_view forma
 }  // namespace
 
 std::string to_text(const Cell& cell) {
-  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n \"summary\": {},\n {}\n", kCellFormat, kVersion,
-                     write(Summary(cell), ",\n  "), write(cell, ",\n ").substr(1));
+  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n \"summary\": {},\n {}\n", kCellFormat.name,
+                     kCellFormat.version, write(Summary(cell), ",\n  "), write(cell, ",\n ").substr(1));
 }
 
-Cell parse_cell(std::string_view text, const std::string& origin) {
-  return parse<Cell>(text, origin, kCellFormat, "cell");
-}
+Cell parse_cell(std::string_view text, const std::string& origin) { return parse<Cell>(text, origin, kCellFormat); }
 
 std::string to_text(const KernelRecord& record) {
-  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n {}\n", kKernelsFormat, kVersion,
+  return fmt::format("{{\"format\": \"{}\", \"version\": {},\n {}\n", kKernelsFormat.name, kKernelsFormat.version,
                      write(record, ",\n ").substr(1));
 }
 
 KernelRecord parse_kernel_record(std::string_view text, const std::string& origin) {
-  return parse<KernelRecord>(text, origin, kKernelsFormat, "record of kernels");
+  return parse<KernelRecord>(text, origin, kKernelsFormat);
 }
 
 }  // namespace moraine::bench

@@ -94,4 +94,13 @@ Machine identify_machine(const std::vector<platform::Card>& cards) {
   return machine;
 }
 
+Provenance identify_own_run(const std::string& command, const std::vector<platform::Card>& cards) {
+  return {.date = current_date(),
+          .client = own_build(),
+          .command = command,
+          .build = own_build(),
+          .programs = identify_programs({platform::program_path()}),
+          .machine = identify_machine(cards)};
+}
+
 }  // namespace moraine::bench

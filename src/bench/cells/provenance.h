@@ -24,5 +24,7 @@ ModelIdentity identify_model(const gguf::Reader& file);
 /// The hashes of the programs among a command's words, and of the GPU modules beside them.
 Labels identify_programs(const std::vector<std::string>& command);
 Machine identify_machine(const std::vector<platform::Card>& cards);
+/// For what this process measures itself, as of now and without a model. `command` must be fit to publish.
+Provenance identify_own_run(const std::string& command, const std::vector<platform::Card>& cards);
 
 }  // namespace moraine::bench

@@ -16,11 +16,10 @@ Timeline::Timeline(int device, Queue queue)
 void Timeline::enter(const compute::Stint& stint) {
   const bool has_load = stint.batch.count > 0 || stint.expert_bytes > 0;
   if (std::exchange(part_, stint.part) != stint.part || has_load) {
-    compute::Stint rest = stint;
-    rest.bytes = 0;
-    turn_tally(queue_, tally(), std::exchange(dense_bytes_, 0), rest);
+    turn_tally(queue_, tally(), std::exchange(dense_bytes_, 0), stint);
+  } else {
+    dense_bytes_ += stint.bytes;
   }
-  dense_bytes_ += stint.bytes;
 }
 
 compute::Profile Timeline::take() {
