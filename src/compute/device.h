@@ -69,6 +69,13 @@ class Device {
   virtual void run_once(const Program& program) = 0;
   virtual Scratch& scratch() = 0;
 
+  /// Calls `branch`, whose operations a device may run beside those that follow, up to `join`. Neither side may touch
+  /// what the other writes, nor wait for the host, and the branch holds its scratch memory until the caller's scope
+  /// ends. Branches do not nest.
+  virtual void fork(const Program& branch) { branch(); }
+  /// Does nothing without a branch.
+  virtual void join() {}
+
   // Profiles. Not during a pass.
 
   /// While it is on, steps are a little slower. Their results are the same.

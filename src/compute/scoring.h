@@ -15,8 +15,8 @@ MORAINE_SHARED float score_of(const Scoring& scoring, float output) {
 }
 
 /// What the experts are chosen by.
-MORAINE_SHARED float merit_of(const Scoring& scoring, const float* outputs, int expert) {
-  const float score = score_of(scoring, outputs[expert]);
+MORAINE_SHARED float merit_of(const Scoring& scoring, float output, int expert) {
+  const float score = score_of(scoring, output);
   return scoring.biases != nullptr ? score + scoring.biases[expert] : score;
 }
 

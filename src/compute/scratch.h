@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "compute/tensors.h"
 
@@ -34,6 +36,15 @@ class Scratch {
   }
   Rows rows(int count, int width);
   Operand operand(int count, int width);
+
+  /// Calls `user`, and then does not give back what it took.
+  template <class User>
+  void keep_after(const User& user) {
+    const size_t earlier_peak = std::exchange(peak_, used_);
+    user();
+    used_ = peak_;
+    peak_ = std::max(peak_, earlier_peak);
+  }
 
   /// The most bytes that were in use at once.
   size_t peak() const { return peak_; }

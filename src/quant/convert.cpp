@@ -22,12 +22,15 @@ void decode_blocks(const std::byte* from, std::span<float> to) {
   for (size_t index = 0; index < to.size() / kGroupValues; ++index) {
     const Group group =
         Format::unpack(from + index / Format::kBlockGroups * Format::kBlockBytes, index % Format::kBlockGroups);
-    for (int i = 0; i < kGroupValues; ++i) {
-      const int half = i / (kGroupValues / 2);
-      const auto code = static_cast<int8_t>(group.codes[i / 4] >> 8 * (i % 4));
-      const float scale = Format::kHasTwoScales && half == 1 ? group.high_scale : group.scale;
-      const float scaled = scale * group.factors[half] * code;
-      to[index * kGroupValues + i] = Format::kHasOffset ? scaled + group.offset * group.offset_factors[half] : scaled;
+    constexpr int kHalf = kGroupValues / 2;
+    int8_t codes[2][kHalf];
+    std::memcpy(codes, group.codes, sizeof(codes));
+    for (int half = 0; half < 2; ++half) {
+      const float scale = (Format::kHasTwoScales && half == 1 ? group.high_scale : group.scale) * group.factors[half];
+      const float offset = group.offset * group.offset_factors[half];
+      float* const values = &to[index * kGroupValues + half * kHalf];
+      for (int i = 0; i < kHalf; ++i)
+        values[i] = Format::kHasOffset ? scale * codes[half][i] + offset : scale * codes[half][i];
     }
   }
 }

@@ -31,6 +31,7 @@ struct StreamObject {
   Traits traits = Traits::current();
   Worker worker;
   Graph recording;
+  bool is_branch = false;
 
   void add(Worker::Job job) {
     if (recording) return recording->jobs.push_back(std::move(job));
@@ -99,7 +100,7 @@ Memory memory(int /*device*/) { return {kMemoryBytes - machine().allocated, kMem
 
 Pace pace(int /*device*/) {
   const Traits traits = Traits::current();
-  return {1, traits.slow ? Traits::kSlowPace : Pace{}.multiply_adds, traits.shared_bytes()};
+  return {1, traits.slow ? Traits::kSlowPace : Pace{}.multiply_adds, traits.shared_bytes(), true};
 }
 
 compute::Buffer allocate(int device, size_t bytes) {
@@ -153,7 +154,17 @@ void zero(const Stream& stream, void* memory, size_t bytes) {
 }
 
 void order_after(const Stream& stream, const Stream& other) {
-  for (const Stream& either : {stream, other}) refuse_while_recording(either, "order its streams");
+  if (other->recording && (!stream->recording || stream->is_branch)) {
+    if (!std::exchange(stream->is_branch, true)) begin_graph(stream);
+    return;
+  }
+  // A branch runs as late as it may, which is where a missing wait shows.
+  if (std::exchange(other->is_branch, false)) {
+    const Graph branch = end_graph(other);
+    for (Worker::Job& job : branch->jobs) stream->add(std::move(job));
+    return;
+  }
+  refuse_while_recording(stream, "order its streams");
   stream->add([other, count = other->worker.added()](Multiprocessor&) { other->worker.wait(count); });
 }
 

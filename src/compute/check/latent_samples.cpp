@@ -82,18 +82,19 @@ std::vector<float> attend_latent(Workbench& bench, const LatentSizes& sizes, con
 std::vector<float> mix_streams(Workbench& bench, int rows, int width) {
   const Rows streams = bench.random_rows(rows, (kMixedStreams + 1) * width);
   const Matrix slices = bench.random_matrix(quant::Type::F32, width, (kMixedStreams + 1) * kStreamWeights);
-  const ReadStreams read = {
+  const ReadStreams read = {streams, bench.put(bench.noise(width, 1, 0.2F)), 1e-20F, bench.blank_operand(rows, width)};
+  const WeighStreams weigh = {
       .streams = streams,
-      .norm = bench.put(bench.noise(width, 1, 0.2F)),
-      .epsilon = 1e-20F,
-      .out = bench.blank_operand(rows, width),
+      .width = width,
+      .epsilon = read.epsilon,
       .weigher = {bench.put(bench.noise(kStreamWeights, 1, 0.2F)), bench.put(bench.noise(kStreamWeights)), 20, 1e-6F},
       .products = bench.blank_rows(rows, slices.out),
       .weights = bench.put(std::vector<StreamWeights>(rows))};
   bench.device.run_once([&] {
-    bench.device.project_groups({streams}, slices, read.products);
+    bench.device.project_groups({streams}, slices, weigh.products);
+    bench.device.run(weigh);
     bench.device.run(read);
-    bench.device.run(MixStreams{read.out.values, read.weights, streams});
+    bench.device.run(MixStreams{read.out.values, weigh.weights, streams});
   });
   std::vector<float> results = bench.values_of(read.out);
   append(results, bench.get(streams));

@@ -14,7 +14,7 @@ bool is_better(float score, float other) { return !(score <= other) && !std::isn
 /// Keeps the best scores so far in order, by insertion.
 void choose(const Scoring& scoring, const float* outputs, int count, int used, int* experts, float* best) {
   for (int expert = 0; expert < count; ++expert) {
-    const float score = merit_of(scoring, outputs, expert);
+    const float score = merit_of(scoring, outputs[expert], expert);
     if (expert >= used && !is_better(score, best[used - 1])) continue;
     int place = std::min(expert, used - 1);
     for (; place > 0 && is_better(score, best[place - 1]); --place) {

@@ -39,6 +39,7 @@ class GpuDevice final : public Gpu {
     // The twins round attention differently, and cached results go by the device's name.
     if (info.has_matrix_units && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
+    branch_ = runtime::create_stream(index);
     transfers_ = runtime::create_stream(index);
     flags_ = allocate_host(sizeof(Flags));
     closed_ = runtime::allocate(index, sizeof(uint32_t));
@@ -101,6 +102,17 @@ class GpuDevice final : public Gpu {
   }
 
   Scratch& scratch() override { return scratch_; }
+  void fork(const Program& branch) override {
+    if (!forks_) return branch();
+    if (is_rehearsing()) return scratch_.keep_after(branch);
+    runtime::order_after(branch_, queue_.stream);
+    has_branch_ = true;
+    const Temporarily aside(queue_.stream, branch_);
+    scratch_.keep_after(branch);
+  }
+  void join() override {
+    if (std::exchange(has_branch_, false)) runtime::order_after(queue_.stream, branch_);
+  }
   bool is_rehearsing() const override { return !queue_.stream; }
   uint64_t failed_steps() const override { return failed_steps_; }
 
@@ -221,6 +233,8 @@ class GpuDevice final : public Gpu {
   }
 
   Recording record(const Program& program) {
+    // A prompt's kernels fill the GPU by themselves, and a profile needs one thing after another.
+    const Temporarily forking(forks_, queue_.pace.runs_branches && !timeline_);
     const size_t bytes = rehearse(program);
     if (bytes > step_scratch_bytes_) {  // All steps share one scratch stack, and their graphs hold its addresses.
       finish();
@@ -234,7 +248,12 @@ class GpuDevice final : public Gpu {
     const Temporarily target(recording_, &recording);
     const Temporarily stack(scratch_, Scratch(step_scratch_.get(), bytes));
     recording.record([&] {
-      program();
+      try {
+        program();
+      } catch (...) {
+        join();  // Or the recording could not end.
+        throw;
+      }
       enter({Part::kOther});
     });
     return recording;
@@ -252,6 +271,9 @@ class GpuDevice final : public Gpu {
   Buffer step_scratch_;
   size_t step_scratch_bytes_ = 0;
   Queue queue_;
+  runtime::Stream branch_;
+  bool forks_ = false;
+  bool has_branch_ = false;
   runtime::Stream transfers_;
   std::optional<Timeline> timeline_;
   std::map<uint64_t, Recording> steps_;

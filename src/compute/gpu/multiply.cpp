@@ -62,7 +62,7 @@ Kernel kernel_for(const Queue& queue, int rows, const Matrix& matrix) {
   // The tiles cost the same for any number of rows. They need enough blocks, and unpack some formats four times over.
   bool is_planar = false;
   quant::dispatch(matrix.type, [&]<class Format>(Format) { is_planar = Format::kIsPlanar; });
-  const bool pays = rows >= (is_planar ? 2 : 4) && rows * matrix.out > 64 * queue.pace.multiprocessors;
+  const bool pays = rows > (is_planar ? 4 : 8) && rows * matrix.out > 64 * queue.pace.multiprocessors;
   return pays && queue.matrix_tiles ? Kernel::kStepTiles : Kernel::kRows;
 }
 
@@ -87,11 +87,9 @@ void multiply(const Queue& queue, Products products, Kernel kernel) {
   }
 }
 
-bool is_routed(const Products& products) { return products.expert_bytes != 0 || products.jobs.jobs != nullptr; }
-
 Kernel kernel_for(const Queue& queue, const Products& products, const Matrix& matrix) {
-  return is_routed(products) && is_few(products.input) ? Kernel::kRows
-                                                       : kernel_for(queue, products.input.count(), matrix);
+  return products.is_routed() && is_few(products.input) ? Kernel::kRows
+                                                        : kernel_for(queue, products.input.count(), matrix);
 }
 
 /// Leaves swiglu(gate(x), up(x)) in `hidden`.
@@ -103,24 +101,18 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
   const auto with_up = [&](const Products& to, const Target& target = {}) {
     return with(to, weights.up, target, &ExpertScales::up);
   };
+  const Kernel for_gate = kernel_for(queue, products, weights.gate);
+  const Kernel for_up = kernel_for(queue, products, weights.up);
+  if (is_few(products.input)) {
+    const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
+    multiply(queue, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
+    return gate_rows(queue, ups, weights.limit, hidden);
+  }
   Products gated = products;
   gated.hidden = hidden;
   gated.limit = weights.limit;
-  const Kernel for_gate = kernel_for(queue, products, weights.gate);
-  const Kernel for_up = kernel_for(queue, products, weights.up);
-  if (!is_few(products.input)) {
-    multiply(queue, with_gate(products), for_gate);
-    return multiply(queue, with_up(gated), for_up);
-  }
-
-  // A block that rounds its own results takes a whole group of both matrices. Few of those leave the GPU idle.
-  const Kernel kernel = for_gate == for_up ? for_gate : Kernel::kRows;
-  const bool is_small =
-      !is_routed(products) && products.target_rows * hidden.width() < quant::kGroupValues * queue.pace.multiprocessors;
-  if (kernel == Kernel::kRows && !is_small) return multiply(queue, with_up(with_gate(gated)), kernel);
-  const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
-  multiply(queue, with_up(with_gate(products), {ups}), kernel);
-  gate_rows(queue, ups, weights.limit, hidden);
+  multiply(queue, with_gate(products), for_gate);
+  multiply(queue, with_up(gated), for_up);
 }
 
 /// Takes the tasks of `products` through a feed-forward network.

@@ -51,19 +51,33 @@ struct BlendStreams {
     const Strip strip(part, width);
     const float* values = streams.row(row) + strip.first;
     const float* gate = gates.row(row) + strip.first;
-    const auto blend = [&](int count) {
-      team.write(out, row, strip.first, strip.count, [&](int i) {
-        float sum = 0;
-        MORAINE_UNROLL_BY(4)
-        for (int stream = 0; stream < count; ++stream)
-          sum = fmaf(quant::sigmoid(gate[stream * width + i]), values[stream * width + i], sum);
-        return sum / static_cast<float>(count);
-      });
-    };
-    // With the usual count as a constant, a CPU's compiler can use vectors.
+    // With the usual count as a constant, a CPU's compiler can use vectors, and a GPU's load all at once.
     constexpr int kUsual = 4;
-    if (!MORAINE_ON_GPU && streams.width == kUsual * width) return blend(kUsual);
-    blend(streams.width / width);
+    if (streams.width == kUsual * width) {
+      return team.write(out, row, strip.first, strip.count,
+                        [&](int i) { return add_gated<kUsual>(gate + i, values + i, 0) / kUsual; });
+    }
+    const int count = streams.width / width;
+    team.write(out, row, strip.first, strip.count, [&](int i) {
+      float sum = 0;
+      for (int stream = 0; stream < count; ++stream)
+        sum = add_gated<1>(gate + stream * width + i, values + stream * width + i, sum);
+      return sum / static_cast<float>(count);
+    });
+  }
+
+ private:
+  template <int kStreams>
+  MORAINE_ROUTINE float add_gated(const float* gate, const float* value, float sum) const {
+    float own_gates[kStreams], own_values[kStreams];
+    MORAINE_UNROLL
+    for (int i = 0; i < kStreams; ++i) {
+      own_gates[i] = gate[i * out.width()];
+      own_values[i] = value[i * out.width()];
+    }
+    MORAINE_UNROLL
+    for (int i = 0; i < kStreams; ++i) sum = fmaf(quant::sigmoid(own_gates[i]), own_values[i], sum);
+    return sum;
   }
 };
 

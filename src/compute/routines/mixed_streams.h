@@ -64,27 +64,16 @@ struct StreamWeigher {
   }
 };
 
-/// Gives a block the RMS norm of the streams' weighted sum. A second team meanwhile works out the block's own weights,
-/// if there is room for them.
+/// Gives a block the RMS norm of the streams' weighted sum.
 struct ReadStreams {
   Rows streams;
   const float* norm;
   float epsilon;
   Operand out;
 
-  StreamWeigher weigher = {};
-  Rows products = {};  ///< `kStreamWeights` for each of the slices of a row. The last slice holds no stream.
-  StreamWeights* weights = nullptr;
-
-  Items items() const { return {streams.count, weights != nullptr ? 2 : 1, out.width()}; }
+  Items items() const { return {streams.count, 1, out.width(), std::span(norm, out.width())}; }
   template <class Team>
-  MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
-    part == 0 ? read(team, row) : weigh(team, row);
-  }
-
- private:
-  template <class Team>
-  MORAINE_ROUTINE void read(Team& team, int row) const {
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const int width = out.width();
     const float* values = streams.row(row);
     const float* shares = values + kMixedStreams * width;
@@ -97,10 +86,21 @@ struct ReadStreams {
     const float inverse = inverse_rms(team, width, epsilon, blended);
     team.write(out, row, 0, width, [&](int i) { return blended(i) * inverse * norm[i]; });
   }
+};
 
+/// Works out a block's own weights.
+struct WeighStreams {
+  Rows streams;
+  int width;  ///< Of one.
+  float epsilon;
+  StreamWeigher weigher;
+  Rows products;  ///< `kStreamWeights` for each of the slices of a row. The last slice holds no stream.
+  StreamWeights* weights;
+
+  Items items() const { return {streams.count, 1, width}; }
   template <class Team>
-  MORAINE_ROUTINE void weigh(Team& team, int row) const {
-    const float inverse = inverse_rms_of(team, streams.row(row), kMixedStreams * out.width(), epsilon);
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
+    const float inverse = inverse_rms_of(team, streams.row(row), kMixedStreams * width, epsilon);
     float* logits = products.row(row);
     team.each(kStreamWeights, [&](int i) {
       float sum = 0;

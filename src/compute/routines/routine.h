@@ -22,7 +22,8 @@ struct Routine {
   std::variant<Round, AddNormalised, Cap, Remember,                      // plain.h, trail.h
                NormaliseStreams, Silu, BlendStreams, WriteStreams,       // gated_streams.h
                AdmitValue, AddConvolved,                                 // ngram_memory.h
-               ReadStreams, MixStreams, AverageStreams, AdmitEngram,     // mixed_streams.h
+               ReadStreams, WeighStreams, MixStreams,                    // mixed_streams.h
+               AverageStreams, AdmitEngram,                              // the same
                PrepareLatents, TurnHeads, PoolLatents, StoreCompressed,  // latents.h
                PairWithPast, Tap, FindPeaks, LookUpBest,                 // drafting.h, bigrams.h
                PlaceQueries, PoolKeys                                    // block_index.h

@@ -90,6 +90,7 @@ void AttentionBlock::add(const Pass& pass, compute::Operand in, const compute::S
                                              {value_, {heads.values}},
                                              {gate_.value_or(compute::Matrix{}), {heads.gates}}};
   pass.device.project(in, std::span(projections, gate_ ? 4 : 3));
+  pass.device.join();  // The selection may come from a branch.
 
   const int at_once = attention_.window > 0 ? attention_.window_rows() : pass.batch.count;
   for (int first = 0; first < pass.batch.count; first += at_once) {

@@ -143,6 +143,7 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   const compute::Rows shared_gates = shared_ && shared_->gate ? pass.rows(1) : compute::Rows{};
   const compute::Rows shared = shared_ ? pass.rows(shape_.width) : compute::Rows{};
 
+  if (shared_) pass.device.fork([&] { pass.device.feed_forward(in, shared_->weights, {shared}); });
   if (shared_ && shared_->gate) {
     pass.project(in, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
   } else {
@@ -150,8 +151,7 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   }
   pass.device.route(scores, picks);
   pass.store.request(store_layer_, pass.batch, work);
-  // The device would otherwise idle while missing experts are computed elsewhere.
-  if (shared_) pass.device.feed_forward(in, shared_->weights, {shared});
+  pass.device.join();
 
   compute::Mixture mixture = pass.store.collect(store_layer_, pass.batch, work);
   mixture.shared = shared;

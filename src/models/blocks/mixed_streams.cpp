@@ -83,15 +83,17 @@ StreamMixer::StreamMixer(Loader& loader, int layer, const std::string& part)
 }
 
 compute::Operand StreamMixer::read(const Pass& pass, compute::StreamWeights* weights) const {
-  const auto scope = pass.scope();
-  const compute::Rows products = pass.rows(slices_.out);
-  pass.device.project_groups({pass.residual}, slices_, products);
-  pass.device.run(
-      compute::ReadStreams{pass.residual, norm_.weight, norm_.epsilon, pass.normalised, weigher_, products, weights});
-  return pass.normalised;
+  pass.device.fork([&] {
+    const auto scope = pass.scope();
+    const compute::Rows products = pass.rows(slices_.out);
+    pass.device.project_groups({pass.residual}, slices_, products);
+    pass.device.run(compute::WeighStreams{pass.residual, pass.width, norm_.epsilon, weigher_, products, weights});
+  });
+  return read_streams(pass, norm_);
 }
 
 void StreamMixer::mix(const Pass& pass, compute::Rows result, const compute::StreamWeights* weights) {
+  pass.device.join();
   pass.device.run(compute::MixStreams{result, weights, pass.residual});
 }
 

@@ -38,7 +38,7 @@ void SparseAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
   compute::Selection chosen = {nullptr, indexer_.budget + 1, indexer_.keys.ratio};
   chosen.lists = pass.device.scratch().take<int>(static_cast<size_t>(pass.batch.count) * chosen.stride);
-  select(pass, in, chosen);
+  pass.device.fork([&] { select(pass, in, chosen); });
   // A short prompt sees everything, and is faster without the list. The bits are the same.
   const bool sees_all = pass.batch.is_prompt && indexer_.most_choices(pass.batch) <= indexer_.budget;
   attention_.add(pass, in, sees_all ? compute::Selection{} : chosen);

@@ -28,6 +28,7 @@ struct Format {  // NOLINT(bugprone-crtp-constructor-accessibility): description
   static constexpr bool kHasTwoScales = false;
   static constexpr bool kHasCodebook = false;  ///< Whether it calls `Block::look_up`. Its blocks are then segments.
   static constexpr bool kIsPlanar = false;     ///< Whether the codes come from `Block::plane` alone.
+  static constexpr int kExcess = 0;            ///< What `read` finally takes from each code by `subtract_bytes`.
   static constexpr int kAlignment = kBytes % 16 == 0 ? 16 : kBytes % 4 == 0 ? 4 : 2 - kBytes % 2;
 
   /// On a GPU, `block` must be aligned to `kAlignment` bytes.

@@ -33,7 +33,7 @@ struct Q2_K : Format<Q2_K, Type::Q2_K, 256, 84> {
 
 /// Plane of third bits (32), 2-bit planes (64), the factors' low nibbles (8) and high bits (4), scale (2).
 struct Q3_K : Format<Q3_K, Type::Q3_K, 256, 110> {
-  static constexpr int kLeastCode = -4, kMostCode = 3;
+  static constexpr int kLeastCode = -4, kMostCode = 3, kExcess = 4;
   static constexpr bool kHasFactors = true;
   static constexpr bool kIsPlanar = true;
 
@@ -44,7 +44,7 @@ struct Q3_K : Format<Q3_K, Type::Q3_K, 256, 110> {
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       const auto codes = (low.at[i] >> 2 * (group % 4) & 0x03030303U) | move_bits(high.at[i], group, 0x01010101U, 2);
-      out.codes[i] = subtract_bytes(codes, 4);
+      out.codes[i] = subtract_bytes(codes, kExcess);
     }
     const auto factors = (block.u16(96 + 2 * (group % 4)) >> 4 * (group / 4) & 0x0f0fU) |
                          (block.u16(104 + 2 * (group % 2)) >> 2 * (group / 2) & 0x0303U) << 4;
@@ -102,7 +102,7 @@ struct Q5_K : Format<Q5_K, Type::Q5_K, 256, 176> {
 
 /// 4-bit planes (128), 2-bit planes (64), signed factors of each 16 values (16), scale (2).
 struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
-  static constexpr int kLeastCode = -32, kMostCode = 31;
+  static constexpr int kLeastCode = -32, kMostCode = 31, kExcess = 32;
   static constexpr bool kHasFactors = true;
   static constexpr bool kIsPlanar = true;
 
@@ -113,7 +113,7 @@ struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
       const auto low_bits = low.at[i] >> 4 * (group / 2 % 2) & 0x0f0f0f0fU;
-      out.codes[i] = subtract_bytes(low_bits | move_bits(high.at[i], 2 * (group % 4), 0x03030303U, 4), 32);
+      out.codes[i] = subtract_bytes(low_bits | move_bits(high.at[i], 2 * (group % 4), 0x03030303U, 4), kExcess);
     }
     const auto factors = block.u16(192 + 2 * group) ^ 0x8080U;
     out.factors[0] = (factors & 0xffU) - 128U;

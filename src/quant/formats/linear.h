@@ -20,14 +20,14 @@ MORAINE_SHARED Word fifth_bits(Word bits, int index) {
 
 /// Scale (2 bytes), nibbles (16).
 struct Q4_0 : Format<Q4_0, Type::Q4_0, 32, 18> {
-  static constexpr int kLeastCode = -8, kMostCode = 7;
+  static constexpr int kLeastCode = -8, kMostCode = 7, kExcess = 8;
   static constexpr bool kIsPlanar = true;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
     const auto nibbles = block.template plane<4>(2);
     MORAINE_UNROLL
-    for (int i = 0; i < kGroupWords; ++i) out.codes[i] = subtract_bytes(split_nibbles(nibbles, i), 8);
+    for (int i = 0; i < kGroupWords; ++i) out.codes[i] = subtract_bytes(split_nibbles(nibbles, i), kExcess);
     out.scale = low_half(block.u16(0));
   }
 };
@@ -50,7 +50,7 @@ struct Q4_1 : Format<Q4_1, Type::Q4_1, 32, 20> {
 
 /// Scale (2), fifth bits (4), nibbles (16).
 struct Q5_0 : Format<Q5_0, Type::Q5_0, 32, 22> {
-  static constexpr int kLeastCode = -16, kMostCode = 15;
+  static constexpr int kLeastCode = -16, kMostCode = 15, kExcess = 16;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned /*group*/, Out& out) {
@@ -58,7 +58,7 @@ struct Q5_0 : Format<Q5_0, Type::Q5_0, 32, 22> {
     const auto nibbles = block.template words<4>(6);
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i) {
-      out.codes[i] = subtract_bytes(split_nibbles(nibbles, i) | fifth_bits(bits, i), 16);
+      out.codes[i] = subtract_bytes(split_nibbles(nibbles, i) | fifth_bits(bits, i), kExcess);
     }
     out.scale = low_half(block.u16(0));
   }

@@ -21,14 +21,14 @@ struct Q2_0 : Format<Q2_0, Type::Q2_0, 64, 18> {
 
 /// Scale (2), signs (16), where a set bit is positive.
 struct Q1_0 : Format<Q1_0, Type::Q1_0, 128, 18> {
-  static constexpr int kLeastCode = -1, kMostCode = 1;
+  static constexpr int kLeastCode = -1, kMostCode = 1, kExcess = 1;
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
     const auto signs = block.u32(2 + 4 * group);
     MORAINE_UNROLL
     for (int i = 0; i < kGroupWords; ++i)
-      out.codes[i] = subtract_bytes((signs >> 4 * i & 15U) * 0x00408102U & 0x02020202U, 1);
+      out.codes[i] = subtract_bytes((signs >> 4 * i & 15U) * 0x00408102U & 0x02020202U, kExcess);
     out.scale = low_half(block.u16(0));
   }
 };

@@ -94,6 +94,11 @@ MORAINE_SHARED uint32_t subtract_bytes(uint32_t word, uint32_t amount) {
   return (word + (128 - amount) * 0x01010101U) ^ 0x80808080U;
 }
 
+/// Undoes that, in a way that lets a compiler drop both.
+MORAINE_SHARED uint32_t add_bytes(uint32_t word, uint32_t amount) {
+  return amount == 0 ? word : (word ^ 0x80808080U) - (128 - amount) * 0x01010101U;
+}
+
 /// Turns a word's 16 pairs of bits into four words of codes, each its pair less 1.
 MORAINE_SHARED void spread_pairs(uint32_t pairs, uint32_t* codes) {
 #if defined(__CUDA_ARCH__)

@@ -1,6 +1,7 @@
 #include "compute/gpu/kernels/attention.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "base/error.h"
 #include "compute/gpu/kernels/kernels.h"
@@ -20,58 +21,63 @@ struct Arguments {
   compute::Operand out;
 };
 
-/// Normalises, rotates and scales one head.
-MORAINE_DEVICE void place_head(const compute::Attention& attention, const float* in, const float* norm, int position,
-                               float scale, float* out) {
-  float inverse = 1;
-  if (norm != nullptr) {
-    float squares = 0;
-    MORAINE_UNROLL_BY(4)
-    for (int i = lane(); i < attention.head_size; i += kLanes) squares = fmaf(in[i], in[i], squares);
-    inverse = 1.0F / sqrtf(sum_lanes(squares) / static_cast<float>(attention.head_size) + attention.epsilon);
-  }
-  const auto normalised = [&](int i) { return norm != nullptr ? in[i] * inverse * norm[i] : in[i]; };
+/// How one value of a head is rotated: it becomes value * cosine + partner * sine.
+struct Turn {
+  int partner;
+  float cosine = 1;
+  float sine = 0;
 
-  const int pairs = attention.rotary_size / 2;
-  for (int pair = lane(); pair < pairs; pair += kLanes) {
-    const int first = attention.adjacent_pairs ? 2 * pair : pair;
-    const int second = attention.adjacent_pairs ? first + 1 : first + pairs;
-    const float x = normalised(first);
-    const float y = normalised(second);
-    float sine = 0;
-    float cosine = 0;
+  MORAINE_DEVICE Turn(const compute::Attention& attention, int index, int position) : partner(index) {
+    if (index >= attention.rotary_size) return;
+    const int pairs = attention.rotary_size / 2;
+    const bool leads = attention.adjacent_pairs ? index % 2 == 0 : index < pairs;
+    const int pair = attention.adjacent_pairs ? index / 2 : leads ? index : index - pairs;
+    partner = attention.adjacent_pairs ? index ^ 1 : leads ? index + pairs : pair;
     sincosf(static_cast<float>(position) * attention.frequencies[pair], &sine, &cosine);
-    out[first] = (x * cosine - y * sine) * scale;
-    out[second] = (y * cosine + x * sine) * scale;
+    if (leads) sine = -sine;
   }
-  for (int i = attention.rotary_size + lane(); i < attention.head_size; i += kLanes) out[i] = normalised(i) * scale;
-}
+};
 
-/// A warp for each row and each query head, key head and value head.
+/// A block for each row and each query head and KV head, and a thread for each of its values.
 template <class Cell>
-MORAINE_KERNEL(kLanes, 1)
+MORAINE_KERNEL(kMaxHeadSize, 2)
 prepare(Arguments arguments) {
-  __shared__ float rotated[kMaxHeadSize];
-  await_turn();
+  __shared__ float warp_squares[kMaxHeadSize / kLanes];
+  __shared__ float weighted[kMaxHeadSize];
   const AttentionPass& pass = arguments.pass;
   const compute::Attention& attention = pass.attention;
   const int row = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y);
+  const int kv_head = head - attention.heads;
+  const bool is_query = kv_head < 0;
+  if (is_query && arguments.in.queries.data == nullptr) return await_turn();
+  const int own = thread();
+  const bool inside = own < attention.head_size;
   const Place place = pass.batch.places[row];
-  if (head < attention.heads) {
-    if (arguments.in.queries.data == nullptr) return;
-    return place_head(attention, arguments.in.query(attention, row, head), attention.query_norm, place.position,
-                      attention.score_scale, pass.query(row, head));
-  }
-  const int kv_head = (head - attention.heads) / 2;
-  const int column = kv_head * attention.head_size;
-  Cell* const key = pass.key<Cell>(place, kv_head, place.position);
-  const bool is_key = (head - attention.heads) % 2 == 0;
-  if (is_key)
-    place_head(attention, arguments.in.keys.row(row) + column, attention.key_norm, place.position, 1.0F, rotated);
+  const float* norm = is_query ? attention.query_norm : attention.key_norm;
+  const float weight = norm != nullptr && inside ? norm[own] : 1;
+  Cell* const key = is_query ? nullptr : pass.key<Cell>(place, kv_head, place.position);
+  const float* from =
+      is_query ? arguments.in.query(attention, row, head) : arguments.in.keys.row(row) + kv_head * attention.head_size;
+  const Turn turn(attention, own, place.position);
+  await_turn();
+
+  const float raw = inside ? from[own] : 0;
+  const float value = inside && !is_query ? arguments.in.values.row(row)[kv_head * attention.head_size + own] : 0;
+  const float squares = sum_lanes(raw * raw);
+  if (lane() == 0) warp_squares[warp()] = squares;
+  weighted[own] = raw * weight;
   __syncthreads();
-  const float* from = is_key ? rotated : arguments.in.values.row(row) + column;
-  for (int i = lane(); i < attention.head_size; i += kLanes) store(is_key ? key : pass.value_of(key), i, from[i]);
+  float scale = is_query ? attention.score_scale : 1;
+  if (norm != nullptr) {
+    const float total = sum_lanes(lane() * kLanes < attention.head_size ? warp_squares[lane()] : 0.0F);
+    scale /= sqrtf(total / static_cast<float>(attention.head_size) + attention.epsilon);
+  }
+  if (!inside) return;
+  const float placed = (raw * weight * turn.cosine + weighted[turn.partner] * turn.sine) * scale;
+  if (is_query) return store(pass.query(row, head), own, placed);
+  store(key, own, placed);
+  store(pass.value_of(key), own, value);
 }
 
 /// The plain twin of `weigh_by_tiles`, for any head size and for 32-bit keys. A warp takes one strand of one head.
@@ -119,33 +125,48 @@ weigh_by_lanes(AttentionPass pass) {
 
 constexpr int kFinishThreads = 128;
 
-/// Joins the strands and applies the gate. A thread for each output.
-MORAINE_KERNEL(kFinishThreads, 1) finish(Arguments arguments) {
-  await_turn();
+/// Joins the strands, `kAtOnce` at a time, and applies the gate. A thread for each output.
+template <int kAtOnce>
+MORAINE_KERNEL(kFinishThreads, 1)
+finish(Arguments arguments) {
   const AttentionPass& pass = arguments.pass;
   const int size = pass.attention.head_size;
   const int row = static_cast<int>(blockIdx.x);
   const int column = static_cast<int>(blockIdx.y) * kFinishThreads + thread();
+  const bool inside = column < arguments.out.width();
+  const int head = inside ? column / size : 0;
+  const int own = inside ? column - head * size : 0;
+  const int strands = pass.strands_for(pass.reach(row));
+  const Softmax* softmaxes = pass.softmaxes + pass.strand_index(row, head, 0);
+  const float* weighted = pass.weighted + pass.strand_index(row, head, 0) * size + own;
+  const float* gate = arguments.in.gate(pass.attention, row, head);
+  const float opening = gate != nullptr ? quant::sigmoid(gate[own]) : 1;
+  await_turn();
+
+  Softmax joined = {-FLT_MAX, 0};
   float result = 0;
-  if (column < arguments.out.width()) {
-    const int head = column / size;
-    const int strands = pass.strands_for(pass.reach(row));
-    const size_t first = pass.strand_index(row, head, 0);
-    float largest = -INFINITY;
-    MORAINE_UNROLL_BY(8)
-    for (int strand = 0; strand < strands; ++strand) largest = fmaxf(largest, pass.softmaxes[first + strand].largest);
-    float total = 0;
-    MORAINE_UNROLL_BY(8)
-    for (int strand = 0; strand < strands; ++strand) {
-      const Softmax softmax = pass.softmaxes[first + strand];
-      const float weight = fast_exp(softmax.largest - largest);
-      total = fmaf(weight, softmax.total, total);
-      result = fmaf(weight, pass.weighted[(first + strand) * size + column % size], result);
+  MORAINE_UNROLL_BY(1)
+  for (int first = 0; first < strands; first += kAtOnce) {
+    Softmax some[kAtOnce];
+    float sums[kAtOnce];
+    float largest = joined.largest;
+    MORAINE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      some[i] = first + i < strands ? softmaxes[first + i] : Softmax{-INFINITY, 0};
+      sums[i] = first + i < strands ? weighted[(first + i) * size] : 0;
+      largest = fmaxf(largest, some[i].largest);
     }
-    result /= total;
-    if (const float* gate = arguments.in.gate(pass.attention, row, head)) result *= quant::sigmoid(gate[column % size]);
+    const float shrink = first == 0 ? 0 : fast_exp(joined.largest - largest);
+    joined = {largest, joined.total * shrink};
+    result *= shrink;
+    MORAINE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const float weight = fast_exp(some[i].largest - largest);
+      joined.total = fmaf(weight, some[i].total, joined.total);
+      result = fmaf(weight, sums[i], result);
+    }
   }
-  store_operand<1>(arguments.out, row, column, {result});
+  store_operand<1>(arguments.out, row, column, {inside ? result / joined.total * opening : 0});
 }
 
 void weigh(const Queue& queue, const AttentionPass& pass) {
@@ -192,7 +213,9 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
 
   with_cell(attention.kv_type, [&](auto cell) {
     launch(queue, prepare<decltype(cell)>,
-           starting_early(queue, {{batch.count, attention.heads + 2 * attention.kv_heads}, kLanes}), arguments);
+           starting_early(queue,
+                          {{batch.count, attention.heads + attention.kv_heads}, round_up(attention.head_size, kLanes)}),
+           arguments);
   });
   if (in.queries.data == nullptr) return;
   if (batch.is_prompt && batch.count > 0) {
@@ -205,8 +228,8 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   } else {
     weigh(queue, pass);
   }
-  launch(queue, finish, starting_early(queue, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}),
-         arguments);
+  launch(queue, batch.is_prompt ? finish<1> : finish<16>,
+         starting_early(queue, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}), arguments);
 }
 
 }  // namespace moraine::gpu

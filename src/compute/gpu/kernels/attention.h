@@ -19,7 +19,7 @@ static_assert(compute::kPageTokens % kBlockKeys == 0);
 /// A slot is one head of one row. A block of the tile kernel takes so many.
 inline constexpr int kSlots = 64;
 
-struct Softmax {
+struct alignas(8) Softmax {
   float largest;
   float total;  ///< Of exp(score - largest).
 };
@@ -80,8 +80,12 @@ struct AttentionPass {
     return reinterpret_cast<Cell*>(page) + index * head_cells<Cell>();
   }
   template <class Cell>
+  MORAINE_DEVICE int cells_to_value() const {
+    return attention.kv_heads * compute::kPageTokens * head_cells<Cell>();
+  }
+  template <class Cell>
   MORAINE_DEVICE Cell* value_of(Cell* key) const {
-    return key + attention.kv_heads * compute::kPageTokens * head_cells<std::remove_const_t<Cell>>();
+    return key + cells_to_value<std::remove_const_t<Cell>>();
   }
 };
 

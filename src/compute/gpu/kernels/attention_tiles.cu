@@ -15,11 +15,9 @@ static_assert(kSlots == kThreads / kLanes * kTile);
 constexpr int kKeyTiles = kBlockKeys / kTile;
 using Scores = Sums<float>[kKeyTiles];
 
-/// The values from 8 * `piece` on, as halves.
-MORAINE_DEVICE Bytes16 load_halves(const uint16_t* cells, int piece) {
-  return reinterpret_cast<const Bytes16*>(cells)[piece];
-}
-MORAINE_DEVICE Bytes16 load_halves(const Q8Cell* cells, int piece) {
+/// Starts to stage the values from 8 * `piece` on, as halves.
+MORAINE_DEVICE void start_halves(uint32_t* to, const uint16_t* cells, int piece) { start_copy(to, cells + 8 * piece); }
+MORAINE_DEVICE void start_halves(uint32_t* to, const Q8Cell* cells, int piece) {
   const Q8Cell& cell = cells[piece / 4];
   const float scale = quant::half_to_float(cell.scale);
   Bytes16 halves;
@@ -28,7 +26,7 @@ MORAINE_DEVICE Bytes16 load_halves(const Q8Cell* cells, int piece) {
     const Pack<int8_t, 2> codes = pack_at<2>(cell.codes + piece % 4 * 8 + 2 * pair);
     halves[pair] = pack_halves(scale * static_cast<float>(codes[0]), scale * static_cast<float>(codes[1]));
   }
-  return halves;
+  pack_at<4>(to) = halves;
 }
 
 template <int kSize>
@@ -37,21 +35,20 @@ struct Stage {
   alignas(16) uint32_t keys[kBlockKeys][kStride];
   alignas(16) uint32_t values[kBlockKeys][kStride];
 
-  /// Where the block's keys lie, since a selection scatters them.
-  const void* sources[kBlockKeys];
+  /// Where the block's keys lie, since a selection scatters them. The next block's are found meanwhile.
+  const void* sources[2][kBlockKeys];
 
+  /// `shift` cells lie between a key and what is wanted.
   template <class Cell>
-  MORAINE_DEVICE void fill(const AttentionPass& pass) {
+  MORAINE_DEVICE void start(uint32_t (&to)[kBlockKeys][kStride], int turn, ptrdiff_t shift) {
     constexpr int kRowPieces = kSize / 8;
     const int own = afresh(thread()) & (kThreads - 1);
     MORAINE_UNROLL
     for (int round = 0; round < kBlockKeys * kRowPieces / kThreads; ++round) {
       const int row = (round * kThreads + own) / kRowPieces;
       const int piece = own % kRowPieces;
-      const Cell* key = in_vram(static_cast<const Cell*>(sources[row]));
-      pack_at<4>(&keys[row][piece * 4]) = load_halves(key, piece);
-      pack_at<4>(&values[row][piece * 4]) = load_halves(pass.value_of(key), piece);
-      if (round % 2 == 1) hold_back_loads();
+      start_halves(&to[row][piece * 4], in_vram(static_cast<const Cell*>(sources[turn][row])) + shift, piece);
+      if (round % 4 == 3) hold_back_loads();
     }
   }
 };
@@ -109,13 +106,38 @@ MORAINE_DEVICE float weigh(Scores& scores, int first_key, unsigned window, int w
   return shrink;
 }
 
+template <int kSize>
+MORAINE_DEVICE void score(const Stage<kSize>& stage, Queries<kSize / kTile>& queries, Scores& scores) {
+  const auto* const staged = stage.keys + afresh(0);
+  MORAINE_UNROLL
+  for (int tile = 0; tile < kSize / kTile; ++tile) {
+    MORAINE_UNROLL
+    for (int keys = 0; keys < kKeyTiles; ++keys) {
+      multiply_halves(scores[keys], queries[tile],
+                      load_right_tile(&staged[keys * kTile][tile * kTileWords], stage.kStride));
+    }
+  }
+}
+
+template <int kSize>
+MORAINE_DEVICE void add_values(const Stage<kSize>& stage, const Scores& weights, Sums<float> (&sums)[kSize / kTile]) {
+  const auto* const staged = stage.values + afresh(0);
+  MORAINE_UNROLL
+  for (int keys = 0; keys < kKeyTiles; ++keys) {
+    const Tile halves = to_halves(weights[keys]);
+    MORAINE_UNROLL
+    for (int tile = 0; tile < kSize / kTile; ++tile)
+      multiply_halves(sums[tile], halves, load_transposed(&staged[keys * kTile][tile * kTileWords], stage.kStride));
+  }
+}
+
 template <int kSize, class Cell>
 MORAINE_KERNEL(kThreads, 2)
 weigh_blocks(AttentionPass pass) {
   constexpr int kTiles = kSize / kTile;
   __shared__ Stage<kSize> stage;
   if (!has_tiles()) return;
-  await_turn();
+  if (pass.batch.is_prompt) await_turn();  // The kernel before may write its page table.
   const int kv_head = static_cast<int>(blockIdx.y);
   const int strand = static_cast<int>(blockIdx.z);
   const int group = pass.heads_per_kv();
@@ -125,7 +147,7 @@ weigh_blocks(AttentionPass pass) {
   const int end_slot = min(first_slot + span, pass.batch.count * group);
   const int last_row = (end_slot - 1) / group;
   const compute::Reach reach = {pass.reach(first_slot / group).first, pass.reach(last_row).last};
-  if (strand >= pass.strands_for(reach)) return;
+  if (strand >= pass.strands_for(reach)) return await_turn();
   const unsigned window = pass.attention.window > 0 ? pass.attention.window : 1U << 30;
 
   Slot slots[kLaneRows];
@@ -139,50 +161,56 @@ weigh_blocks(AttentionPass pass) {
     slots[which] = {wanted == slot, row, kv_head * group + slot % group, pass.reach(row).last, {-FLT_MAX, 0}};
     query_rows[which] = pass.query(row, slots[which].head);
   }
+  const auto key_at = [&](int index) {
+    const int position = pass.selection.entry(last_row, max(reach.first, min(index, reach.last)));
+    return pass.key<Cell>(pass.batch.places[last_row], kv_head, position);
+  };
+  // A step has few blocks, so each must have its next keys and values on the way.
+  const auto ask_for_keys = [&](int first) {
+    if (pass.batch.is_prompt || first > reach.last || warp() < 2) return;
+    const Cell* key = key_at(first + lane());
+    const auto* bytes = reinterpret_cast<const std::byte*>(warp() == 2 ? key : pass.value_of(key));
+    MORAINE_UNROLL
+    for (unsigned byte = 0; byte < sizeof(Cell) * kSize / kCellValues<Cell>; byte += kLineBytes) prefetch(bytes + byte);
+  };
+  const int start = (reach.first / kBlockKeys + strand) * kBlockKeys;
+  ask_for_keys(start);
+  if (thread() < kBlockKeys) stage.sources[0][thread()] = key_at(start + thread());
+  __syncthreads();
+  await_turn();
+  stage.template start<Cell>(stage.keys, 0, 0);
   Queries<kTiles> queries;
   MORAINE_UNROLL
   for (int tile = 0; tile < kTiles; ++tile) queries[tile] = gather_halves(query_rows, tile * kTile);
 
   Sums<float> sums[kTiles];
-  for (int first = (reach.first / kBlockKeys + strand) * kBlockKeys; first <= reach.last;
-       first += pass.strands * kBlockKeys) {
-    if (thread() < kBlockKeys) {
-      const int position = pass.selection.entry(last_row, max(reach.first, min(first + thread(), reach.last)));
-      stage.sources[thread()] = pass.key<Cell>(pass.batch.places[last_row], kv_head, position);
-    }
+  const bool is_idle = first_slot + warp() * kTile >= end_slot;
+  for (int first = start, turn = 0; first <= reach.last; first += pass.strands * kBlockKeys, turn ^= 1) {
+    const int next = first + pass.strands * kBlockKeys;
+    // The values arrive while the keys are multiplied, and the next keys while the values are.
+    await_copies();
     __syncthreads();
-    stage.template fill<Cell>(pass);
-    __syncthreads();
-    if (first_slot + warp() * kTile >= end_slot) continue;
+    stage.template start<Cell>(stage.values, turn, pass.cells_to_value<Cell>());
+    if (warp() == 1 && next <= reach.last) stage.sources[turn ^ 1][lane()] = key_at(next + lane());
+    ask_for_keys(next);
 
-    const auto* const staged_keys = stage.keys + afresh(0);
     Scores scores;
-    MORAINE_UNROLL
-    for (int tile = 0; tile < kTiles; ++tile) {
+    if (!is_idle) {
+      score(stage, queries, scores);
+      float shrink[kLaneRows];
       MORAINE_UNROLL
-      for (int keys = 0; keys < kKeyTiles; ++keys) {
-        multiply_halves(scores[keys], queries[tile],
-                        load_tile(&staged_keys[keys * kTile][tile * kTileWords], stage.kStride));
-      }
-    }
-    float shrink[kLaneRows];
-    MORAINE_UNROLL
-    for (int which = 0; which < kLaneRows; ++which) shrink[which] = weigh(scores, first, window, which, slots[which]);
-    MORAINE_UNROLL
-    for (int tile = 0; tile < kTiles; ++tile) {
-      MORAINE_UNROLL
-      for (int i = 0; i < Sums<float>::kItems; ++i) sums[tile][i] *= shrink[Sums<float>::row_slot(i)];
-    }
-    const auto* const staged_values = stage.values + afresh(0);
-    MORAINE_UNROLL
-    for (int keys = 0; keys < kKeyTiles; ++keys) {
-      const Tile weights = to_halves(scores[keys]);
+      for (int which = 0; which < kLaneRows; ++which) shrink[which] = weigh(scores, first, window, which, slots[which]);
       MORAINE_UNROLL
       for (int tile = 0; tile < kTiles; ++tile) {
-        multiply_halves(sums[tile], weights,
-                        load_transposed(&staged_values[keys * kTile][tile * kTileWords], stage.kStride));
+        MORAINE_UNROLL
+        for (int i = 0; i < Sums<float>::kItems; ++i) sums[tile][i] *= shrink[Sums<float>::row_slot(i)];
       }
     }
+
+    await_copies();
+    __syncthreads();
+    if (next <= reach.last) stage.template start<Cell>(stage.keys, turn ^ 1, 0);
+    if (!is_idle) add_values(stage, scores, sums);
   }
 
   MORAINE_UNROLL

@@ -4,6 +4,7 @@
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/vendor/overlap.h"
 #include "compute/gpu/vendor/registers.h"
+#include "quant/half.h"
 
 namespace moraine::gpu {
 namespace {
@@ -13,12 +14,10 @@ using compute::Place;
 
 constexpr int kConvolveWarps = 4;
 
-MORAINE_DEVICE Rates rates_from_input(const DeltaPass& pass, int row, int head) {
-  const int ratio = pass.values_per_key();
-  const float* raw = pass.in.rates.row(row) + head / ratio * 2 * ratio + head % ratio;
-  const float step = raw[ratio] + pass.net.decay_bias[head];
+/// From a row's two inputs to a head, and the head's own numbers.
+MORAINE_DEVICE Rates rates_from(float strength, float step, float decay) {
   const float softplus = step > 20.0F ? step : log1pf(quant::exp(step));
-  return {quant::sigmoid(raw[0]), pass.net.decay[head] * softplus};
+  return {quant::sigmoid(strength), decay * softplus};
 }
 
 /// A warp for each row and each head of the queries, keys and values.
@@ -36,12 +35,23 @@ convolve(DeltaPass pass) {
   MORAINE_UNROLL
   for (int i = 0; i < kPerLane; ++i)
     taps[i] = pack_at<DeltaNet::kTaps>(net.convolution + (channel + i) * DeltaNet::kTaps);
-  await_turn();
+  const int own_head = max(value_head, 0);
+  const float decay = net.decay[own_head];
+  const float decay_bias = net.decay_bias[own_head];
+  const int ratio = pass.values_per_key();
+  const float* raw_rates = pass.in.rates.row(row) + own_head / ratio * 2 * ratio + own_head % ratio;
 
   int earlier_rows = 0;
   while (earlier_rows < DeltaPass::kHistory && pass.batch.places[row - earlier_rows].run_rows == 0) ++earlier_rows;
   const float* history = pass.history(pass.batch.places[row]);
+  MORAINE_UNROLL
+  for (int back = 0; back < DeltaPass::kHistory; ++back) {
+    if (back >= earlier_rows) prefetch(history + back * net.channels() + channel);
+  }
+  await_turn();
 
+  const float strength = raw_rates[0];
+  const float step = raw_rates[ratio];
   Values values{};
   MORAINE_UNROLL
   for (int tap = 0; tap < DeltaNet::kTaps; ++tap) {
@@ -64,8 +74,15 @@ convolve(DeltaPass pass) {
     if (head < net.key_heads) scale /= sqrtf(kPerLane * kLanes);
     MORAINE_UNROLL
     for (int i = 0; i < kPerLane; ++i) values[i] *= scale;
+    if (pass.has_chunk_form()) {
+      Pack<uint16_t, kPerLane> halves;
+      MORAINE_UNROLL
+      for (int i = 0; i < kPerLane; ++i) halves[i] = quant::float_to_half(values[i]);
+      reinterpret_cast<decltype(halves)*>(pass.heads.row(row) + head * net.head_size)[lane()] = halves;
+      return;
+    }
   } else if (lane() == 0) {
-    pass.rates_of(row, value_head) = rates_from_input(pass, row, value_head);
+    pass.rates_of(row, value_head) = rates_from(strength, step + decay_bias, decay);
   }
   pack_at<kPerLane>(pass.heads.row(row) + channel) = values;
 }
@@ -134,15 +151,27 @@ recur(DeltaPass pass) {
   float state[kOwn];
   MORAINE_UNROLL
   for (int i = 0; i < kOwn; ++i) state[i] = stored[i * kSize];
+  prefetch_range(pass.net.norm, kSize * sizeof(float));
+  const int key_head = pass.net.key_head_of(head);
   await_turn();
+
+  // The last threads have the least else to do.
+  if (part >= kParts / 2)
+    pass.advance_history(first_row, place, (head * 2 + part % 2) * kSize + column, pass.net.value_heads * 2 * kSize);
 
   for (int first = first_row; first < end_row; first += kParts) {
     const int count = min(end_row - first, int{kParts});
+    const bool finishes = has_output && warp() < count;
+    const auto gates = finishes ? pass.gates<kPerLane>(first + warp(), head) : Pack<float, kPerLane>{};
     if (part < count) {
-      staged[part].query[column] = pass.query(first + part, head)[column];
-      staged[part].key[column] = pass.key(first + part, head)[column];
-      staged[part].value[column] = pass.value(first + part, head)[column];
+      const float* heads = pass.heads.row(first + part) + column;
+      const float query = heads[key_head * kSize];
+      const float key = heads[(pass.net.key_heads + key_head) * kSize];
+      const float value = heads[(2 * pass.net.key_heads + head) * kSize];
       if (column == 0) staged[part].rates = pass.rates_of(first + part, head);
+      staged[part].query[column] = query;
+      staged[part].key[column] = key;
+      staged[part].value[column] = value;
     }
     __syncthreads();
     for (int index = 0; index < count; ++index) {
@@ -154,15 +183,14 @@ recur(DeltaPass pass) {
     }
     __syncthreads();
 
-    if (has_output && warp() < count) {
+    if (finishes) {
       Pack<float, kPerLane> output{};
       MORAINE_UNROLL
       for (int i = 0; i < kParts * kPerLane; ++i)
         output[i % kPerLane] += staged[warp()].outputs[i / kPerLane][lane() * kPerLane + i % kPerLane];
-      pass.finish_head(first + warp(), head, output);
+      pass.finish_head(first + warp(), head, output, gates);
     }
   }
-  pass.advance_history(first_row, place, head * kParts * kSize + thread(), pass.net.value_heads * kParts * kSize);
 }
 
 template <int kPerLane>
@@ -171,7 +199,7 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
   const int head_blocks = ceil_div(2 * net.key_heads + net.value_heads, kConvolveWarps);
   launch(queue, convolve<kPerLane>, starting_early(queue, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}),
          pass);
-  if (pass.batch.is_prompt && !net.full_precision && net.head_size == kChunkFormHeadSize) {
+  if (pass.has_chunk_form()) {
     with_tiles(queue, [&](auto tiles) { recur_by_chunks(tiles, queue, scratch, pass); });
   } else {
     const int run_starts = pass.batch.is_prompt ? 1 : pass.batch.count;

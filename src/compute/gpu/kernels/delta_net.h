@@ -16,16 +16,22 @@ struct alignas(8) Rates {
   float log_decay;
 };
 
+inline constexpr int kChunkFormHeadSize = 128;
+
 struct DeltaPass {
   static constexpr int kHistory = compute::DeltaNet::kTaps - 1;
 
   compute::Batch batch;
   compute::DeltaNet net;
   compute::DeltaNetInput in;
-  compute::Rows heads;  ///< `in.mixed` after the convolution, with queries and keys scaled.
+  compute::Rows heads;  ///< `in.mixed` after the convolution, with queries and keys scaled. For the chunk form each
+                        ///< of those heads holds halves, from where its floats would begin.
   Rates* rates;         ///< [rows][value_heads]
   compute::Operand out;
 
+  MORAINE_SHARED bool has_chunk_form() const {
+    return batch.is_prompt && !net.full_precision && net.head_size == kChunkFormHeadSize;
+  }
   MORAINE_DEVICE int values_per_key() const { return net.value_heads / net.key_heads; }
   MORAINE_DEVICE const float* query(int row, int head) const {
     return heads.row(row) + net.key_head_of(head) * net.head_size;
@@ -62,11 +68,15 @@ struct DeltaPass {
     }
   }
 
+  template <int kPerLane>
+  MORAINE_DEVICE Pack<float, kPerLane> gates(int row, int head) const {
+    return pack_at<kPerLane>(in.gate.row(row) + head * net.head_size + lane() * kPerLane);
+  }
+
   /// A warp normalises, gates and stores one head's output.
   template <int kPerLane>
-  MORAINE_DEVICE void finish_head(int row, int head, Pack<float, kPerLane> values) const {
+  MORAINE_DEVICE void finish_head(int row, int head, Pack<float, kPerLane> values, Pack<float, kPerLane> gates) const {
     const int column = head * net.head_size + lane() * kPerLane;
-    const auto gates = pack_at<kPerLane>(in.gate.row(row) + column);
     const auto weights = pack_at<kPerLane>(net.norm + lane() * kPerLane);
     float squares = 0;
     MORAINE_UNROLL
@@ -79,8 +89,6 @@ struct DeltaPass {
     store_operand(out, row, column, values);
   }
 };
-
-inline constexpr int kChunkFormHeadSize = 128;
 
 /// The recurrence over a prompt chunk, on the matrix units.
 void recur_by_chunks(MatrixTiles, const runtime::Queue& queue, compute::Scratch& scratch, const DeltaPass& pass);

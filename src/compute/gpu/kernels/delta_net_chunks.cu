@@ -9,6 +9,7 @@
 // Chunks lie on the grid of absolute positions; tokens outside the batch count as zeros.
 
 #include "compute/gpu/kernels/delta_net.h"
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/gpu/vendor/tiles.h"
 
 namespace moraine::gpu {
@@ -43,21 +44,54 @@ struct Arguments {
   MORAINE_DEVICE bool has(int row) const { return row >= 0 && row < pass.batch.count; }
 };
 
+/// One chunk of one head's queries and keys, in shared memory.
+struct alignas(16) Heads {
+  static constexpr int kStride = kSize / 2 + 4;
+  uint32_t keys[kTokens][kStride];
+  uint32_t queries[kTokens][kStride];
+
+  MORAINE_DEVICE void start(const Arguments& arguments, int index, int head) {
+    constexpr int kSpan = kSize * sizeof(uint16_t) / kPieceBytes;
+    const int word = 4 * (thread() % kSpan);
+    const int first_row = arguments.row_of(index, 0);
+    const float* query = arguments.pass.query(0, head) + word;
+    const float* key = arguments.pass.key(0, head) + word;
+    MORAINE_UNROLL
+    for (int round = 0; round < kTokens * kSpan / kThreads; ++round) {
+      const int token = (round * kThreads + thread()) / kSpan;
+      if (arguments.has(first_row + token)) {
+        const size_t offset = static_cast<size_t>(first_row + token) * arguments.pass.heads.width;
+        start_copy(&keys[token][word], key + offset);
+        start_copy(&queries[token][word], query + offset);
+      } else {
+        pack_at<4>(&keys[token][word]) = pack_at<4>(&queries[token][word]) = {};
+      }
+    }
+  }
+
+  MORAINE_DEVICE const uint32_t* key_tile(int tokens, int part) const {
+    return &keys[tokens * kTile][part * kTileWords];
+  }
+  MORAINE_DEVICE const uint32_t* query_tile(int tokens, int part) const {
+    return &queries[tokens * kTile][part * kTileWords];
+  }
+};
+
 /// Solves (I + A) x = e_u by forward substitution, a thread for each u.
 MORAINE_DEVICE void solve(const float (&lower)[kTokens][kTokens + 4], float strength, Chunk& chunk) {
   float column[kTokens];
   MORAINE_UNROLL
   for (int i = 0; i < kTokens; ++i) {
-    float value = i == thread() ? strength : 0.0F;
+    float sums[2] = {i == thread() ? strength : 0.0F, 0};
     MORAINE_UNROLL
-    for (int u = 0; u < i; ++u) value = fmaf(-lower[i][u], column[u], value);
-    column[i] = value;
-    chunk.solved[i][thread()] = quant::float_to_half(value);
+    for (int u = 0; u < i; ++u) sums[u % 2] = fmaf(-lower[i][u], column[u], sums[u % 2]);
+    column[i] = sums[0] + sums[1];
+    chunk.solved[i][thread()] = quant::float_to_half(column[i]);
   }
 }
 
 /// A block for each chunk and head; a warp for 16 of its tokens.
-MORAINE_KERNEL(kThreads, 3) prepare_chunk(Arguments arguments) {
+MORAINE_KERNEL(kThreads, 4) prepare_chunk(Arguments arguments) {
   __shared__ Rates rates[kTokens];
   __shared__ float log_decays[kTokens];
   alignas(16) __shared__ float lower[kTokens][kTokens + 4];
@@ -66,6 +100,8 @@ MORAINE_KERNEL(kThreads, 3) prepare_chunk(Arguments arguments) {
   const int index = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y);
   Chunk& chunk = arguments.chunk(index, head);
+  Heads& heads = *dynamic_shared<Heads>();
+  heads.start(arguments, index, head);
 
   if (thread() < kTokens) {
     const int row = arguments.row_of(index, thread());
@@ -77,25 +113,17 @@ MORAINE_KERNEL(kThreads, 3) prepare_chunk(Arguments arguments) {
     for (int token = 0; token <= thread(); ++token) sum += rates[token].log_decay;
     chunk.log_decays[thread()] = log_decays[thread()] = sum;
   }
+  await_copies();
   __syncthreads();
 
-  const auto gather = [&](bool queries, int token_tile, int size_tile) {
-    const float* rows[kLaneRows];
-    MORAINE_UNROLL
-    for (int which = 0; which < kLaneRows; ++which) {
-      const int row = arguments.row_of(index, token_tile * kTile + Tile::row(which));
-      rows[which] = !arguments.has(row) ? nullptr : queries ? pass.query(row, head) : pass.key(row, head);
-    }
-    return gather_halves(rows, size_tile * kTile);
-  };
   for (int tile = 0; tile <= warp(); ++tile) {
     Sums<float> key_products;
     Sums<float> query_products;
     MORAINE_UNROLL
     for (int part = 0; part < kSizeTiles; ++part) {
-      const Tile earlier_keys = gather(false, tile, part);
-      multiply_halves(key_products, gather(false, warp(), part), earlier_keys);
-      multiply_halves(query_products, gather(true, warp(), part), earlier_keys);
+      const Tile earlier_keys = load_right_tile(heads.key_tile(tile, part), Heads::kStride);
+      multiply_halves(key_products, load_tile(heads.key_tile(warp(), part), Heads::kStride), earlier_keys);
+      multiply_halves(query_products, load_tile(heads.query_tile(warp(), part), Heads::kStride), earlier_keys);
     }
     MORAINE_UNROLL
     for (int item = 0; item < kItems; ++item) {
@@ -115,30 +143,22 @@ MORAINE_KERNEL(kThreads, 3) prepare_chunk(Arguments arguments) {
 }
 
 struct Stage {
-  static constexpr int kStride = kSize / 2 + 4;
   Chunk chunk;
-  uint32_t keys[kTokens][kStride];
-  uint32_t queries[kTokens][kStride];
-
-  MORAINE_DEVICE void fill(const Arguments& arguments, int index, int head) {
-    const auto* pieces = reinterpret_cast<const Bytes16*>(&arguments.chunk(index, head));
-    MORAINE_UNROLL_BY(5)
-    for (unsigned i = thread(); i < sizeof(Chunk) / sizeof(Bytes16); i += kThreads)
-      reinterpret_cast<Bytes16*>(&chunk)[i] = pieces[i];
-    MORAINE_UNROLL_BY(8)
-    for (int token = warp(); token < kTokens; token += kTokenTiles) {
-      const int row = arguments.row_of(index, token);
-      Pack<float, 4> key{};
-      Pack<float, 4> query{};
-      if (arguments.has(row)) {
-        key = pack_at<4>(arguments.pass.key(row, head) + lane() * 4);
-        query = pack_at<4>(arguments.pass.query(row, head) + lane() * 4);
-      }
-      pack_at<2>(&keys[token][lane() * 2]) = {pack_halves(key[0], key[1]), pack_halves(key[2], key[3])};
-      pack_at<2>(&queries[token][lane() * 2]) = {pack_halves(query[0], query[1]), pack_halves(query[2], query[3])};
-    }
-  }
+  Heads heads;
 };
+
+/// Brings to the second-level cache what a block of `walk_chunks` needs for a chunk.
+MORAINE_DEVICE void prefetch_chunk(const Arguments& arguments, int index, int head, int first_column) {
+  constexpr int kLineFloats = kLineBytes / sizeof(float);
+  static_assert(kThreads == 2 * kTokens && kTokenTiles * kTile == 2 * kLineFloats && kSize == 4 * kLineFloats);
+  prefetch_range(&arguments.chunk(index, head), sizeof(Chunk));
+  const int row = arguments.row_of(index, thread() / 2);
+  const int line = thread() % 2 * kLineFloats;
+  if (!arguments.has(row)) return;
+  prefetch(arguments.pass.query(row, head) + line);
+  prefetch(arguments.pass.key(row, head) + line);
+  prefetch(arguments.pass.value(row, head) + first_column + line);
+}
 
 /// Calls `visit(sum, row, column)` for each of a lane's items in a row of tiles.
 template <int kTiles, class Visit>
@@ -180,13 +200,18 @@ MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
   for_each_item(state, [&](float& item, int column, int key) { item = stored[key * kSize + column]; });
 
   for (int index = 0; index < arguments.chunk_count; ++index) {
+    __syncthreads();
+    start_copies<kThreads, sizeof(Chunk)>(&stage.chunk, &arguments.chunk(index, head), sizeof(Chunk));
+    stage.heads.start(arguments, index, head);
+    const int first_row = arguments.row_of(index, 0);
+    const float* const first_value = pass.value(0, head) + first_column;
     Sums<float> values[kTokenTiles];
     for_each_item(values, [&](float& item, int column, int token) {
-      const int row = arguments.row_of(index, token);
-      if (arguments.has(row)) item = pass.value(row, head)[first_column + column];
+      if (arguments.has(first_row + token))
+        item = first_value[static_cast<size_t>(first_row + token) * pass.heads.width + column];
     });
-    __syncthreads();
-    stage.fill(arguments, index, head);
+    if (index + 1 < arguments.chunk_count) prefetch_chunk(arguments, index + 1, head, first_column - warp() * kTile);
+    await_copies();
     __syncthreads();
 
     Sums<float> missing[kTokenTiles];
@@ -196,9 +221,8 @@ MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
       const Tile halves = to_halves(state[part]);
       MORAINE_UNROLL
       for (int tile = 0; tile < kTokenTiles; ++tile) {
-        multiply_halves(missing[tile], halves, load_tile(&stage.keys[tile * kTile][part * kTileWords], Stage::kStride));
-        multiply_halves(outputs[tile], halves,
-                        load_tile(&stage.queries[tile * kTile][part * kTileWords], Stage::kStride));
+        multiply_halves(missing[tile], halves, load_right_tile(stage.heads.key_tile(tile, part), Heads::kStride));
+        multiply_halves(outputs[tile], halves, load_right_tile(stage.heads.query_tile(tile, part), Heads::kStride));
       }
     }
     MORAINE_UNROLL
@@ -215,7 +239,7 @@ MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
     multiply_triangle(deltas, missing, reinterpret_cast<const uint32_t*>(stage.chunk.solved));
     multiply_triangle(outputs, deltas, stage.chunk.recall[0]);
     for_each_item(outputs, [&](float output, int column, int token) {
-      const int row = arguments.row_of(index, token);
+      const int row = first_row + token;
       if (arguments.has(row)) pass.out.values.row(row)[head * kSize + first_column + column] = output;
     });
 
@@ -229,8 +253,7 @@ MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
       const Tile halves = to_halves(deltas[tile]);
       MORAINE_UNROLL
       for (int part = 0; part < kSizeTiles; ++part) {
-        multiply_halves(state[part], halves,
-                        load_transposed(&stage.keys[tile * kTile][part * kTileWords], Stage::kStride));
+        multiply_halves(state[part], halves, load_transposed(stage.heads.key_tile(tile, part), Heads::kStride));
       }
     }
   }
@@ -244,7 +267,8 @@ MORAINE_KERNEL(kThreads, 1) finish_heads(DeltaPass pass) {
   const int row = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y) * kTokenTiles + warp();
   if (head < pass.net.value_heads)
-    pass.finish_head(row, head, pack_at<4>(pass.out.values.row(row) + head * kSize + lane() * 4));
+    pass.finish_head(row, head, pack_at<4>(pass.out.values.row(row) + head * kSize + lane() * 4),
+                     pass.gates<4>(row, head));
 }
 
 }  // namespace
@@ -253,7 +277,7 @@ void recur_by_chunks(Twin, const runtime::Queue& queue, compute::Scratch& scratc
   const int heads = pass.net.value_heads;
   const int chunks = ceil_div(pass.batch.first_position % kTokens + pass.batch.count, kTokens);
   const Arguments arguments = {pass, scratch.take<Chunk>(static_cast<size_t>(chunks) * heads), chunks};
-  launch(queue, prepare_chunk, {{chunks, heads}, kThreads}, arguments);
+  launch(queue, prepare_chunk, {{chunks, heads}, kThreads, sizeof(Heads)}, arguments);
   launch(queue, walk_chunks, {{heads, kSizeTiles / kTokenTiles}, kThreads, sizeof(Stage)}, arguments);
   launch(queue, finish_heads, {{pass.batch.count, ceil_div(heads, kTokenTiles)}, kThreads}, pass);
 }

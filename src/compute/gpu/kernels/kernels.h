@@ -11,16 +11,24 @@
 #include "compute/gpu/vendor/runtime.h"
 #include "compute/stint.h"
 
+namespace moraine::compute {
+struct AddNormalised;
+struct NormaliseStreams;
+}  // namespace moraine::compute
+
 namespace moraine::gpu {
 
 using runtime::Queue;
 
 void normalise(const Queue& queue, compute::Rows in, const float* weight, float epsilon, compute::Operand out);
+/// These routines are in every layer, and take half as long on that kernel.
+void normalise(const Queue& queue, const compute::NormaliseStreams& work);
+void normalise(const Queue& queue, const compute::AddNormalised& work);
 void run(const Queue& queue, const compute::Routine& routine);
 
-/// A few rows times weights of any types. With `products.hidden`, the two matrices are a gate and an up matrix.
+/// A few rows times weights of any types. It takes no `products.hidden`.
 void multiply_rows(const Queue& queue, Products products);
-/// The same for dense, quantised weights, on matrix instructions. It takes no `products.hidden`.
+/// The same for dense, quantised weights, on matrix instructions.
 void multiply_step_tiles(const Queue& queue, Products products);
 /// Turns the gate's products in `hidden` into their swiglu with `ups`.
 void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden);

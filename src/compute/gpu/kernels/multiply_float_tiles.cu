@@ -81,7 +81,7 @@ template <class Cut>
 MORAINE_DEVICE void store_sums(const Products& products, const Task& task, const Slab& slab, int first_row,
                                int first_input, float (&sums)[Cut::kSums]) {
   fold<Cut::kSums>(sums);
-  const Products::Part part = find_part(products);
+  const Products::Part& part = find_part(products);
   const float scale = find_scale(products, part, task);
   MORAINE_UNROLL
   for (int i = 0; i < ceil_div(Cut::kSums, int{kLanes}); ++i) {
@@ -105,27 +105,35 @@ MORAINE_DEVICE void multiply_slab(const Products& products, const Task& task, co
   const int own_row = warp() % Cut::kRowWarps * Cut::kRows;
   const int own_input = warp() / Cut::kRowWarps * Cut::kInputs;
   const auto* copied_row = reinterpret_cast<const Weight*>(slab.row(thread() / kRowSpan));
-  const float* copied_input = nullptr;
+  const auto input_from = [&](int first) {
+    const int row = task.target_row(min(first + thread() / kInputSpan, task.count - 1));
+    return products.input.values.row(row / products.targets_per_input);
+  };
+  const float* copied_input = input_from(0);
 
-  const auto start_stage = [&](Stage<Cut, Weight>& stage, int first_input, int column) {
-    if (column == 0) {
-      const int row = task.target_row(min(first_input + thread() / kInputSpan, task.count - 1));
-      copied_input = products.input.values.row(row / products.targets_per_input);
-    }
-    const int count = min(kColumns, width - column);
-    stage_row<kRowSpan>(stage.weights[thread() / kRowSpan], copied_row + column, count, width);
-    stage_row<kInputSpan>(stage.inputs[thread() / kInputSpan], copied_input + column, count, width);
+  const auto start_weights = [&](Stage<Cut, Weight>& stage, int column) {
+    stage_row<kRowSpan>(stage.weights[thread() / kRowSpan], copied_row + column, min(kColumns, width - column), width);
+  };
+  const auto start_inputs = [&](Stage<Cut, Weight>& stage, int column) {
+    stage_row<kInputSpan>(stage.inputs[thread() / kInputSpan], copied_input + column, min(kColumns, width - column),
+                          width);
   };
 
   float sums[Cut::kSums] = {};
-  start_stage(stages[0], 0, 0);
+  start_weights(stages[0], 0);
+  await_turn();
+  start_inputs(stages[0], 0);
   for (int first = 0, column = 0, turn = 0; first < task.count; turn ^= 1) {
     const bool ends_row = column + kColumns >= width;
     const int next_first = ends_row ? first + Cut::kBlockInputs : first;
     const int next_column = ends_row ? 0 : column + kColumns;
     await_copies();
     __syncthreads();
-    if (next_first < task.count) start_stage(stages[turn ^ 1], next_first, next_column);
+    if (next_first < task.count) {
+      if (ends_row) copied_input = input_from(next_first);
+      start_weights(stages[turn ^ 1], next_column);
+      start_inputs(stages[turn ^ 1], next_column);
+    }
     if (own_input < Cut::kBlockInputs && first + own_input < task.count) {
       accumulate(stages[turn], own_row, own_input, min(kColumns, width - column), sums);
       if (ends_row) store_sums<Cut>(products, task, slab, own_row, first + own_input, sums);
@@ -144,7 +152,6 @@ multiply(Arguments arguments) {
   if (task.count == 0) return await_turn();
   const Slab slab = find_slab(find_part(products), task);
   if (gridDim.y == 1) slab.prefetch_all();
-  await_turn();
   dispatch_float(slab.type, [&](auto weight) { multiply_slab<Cut, decltype(weight)>(products, task, slab); });
   round_hidden(products, task, slab);
 }

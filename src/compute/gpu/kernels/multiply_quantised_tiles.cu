@@ -2,8 +2,9 @@
 // groups at a time, and multiplies them by 64 rows of activations on the matrix units.
 
 #include "compute/gpu/kernels/kernels.h"
-#include "compute/gpu/kernels/task.h"
+#include "compute/gpu/kernels/raw_rows.h"
 #include "compute/gpu/kernels/tile_terms.h"
+#include "compute/gpu/vendor/registers.h"
 #include "quant/formats.h"
 
 namespace moraine::gpu {
@@ -21,6 +22,7 @@ constexpr int kSide = 2;
 constexpr int kWarpSpan = kSide * kTile;
 static_assert(kInputs * kStageGroups == kThreads && quant::kSegmentGroups % kStageGroups == 0);
 
+/// The rows that it is unpacked from follow it.
 struct Stage {
   alignas(16) uint32_t weights[kOutputs][kStride];
   alignas(16) uint32_t inputs[kInputs][kStride];
@@ -28,6 +30,9 @@ struct Stage {
   float scales[kStageGroups][kOutputs + 8];
   float offsets[kStageGroups][kOutputs + 8];  ///< Or second scales.
   Pack<int8_t, 4> factors[kStageGroups][kOutputs + 8];
+  int target_rows[kInputs];
+
+  MORAINE_DEVICE std::byte* raw_rows() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 
 using WarpSums = Sums<float>[kSide][kSide];
@@ -37,14 +42,16 @@ MORAINE_DEVICE int warp_input() { return warp() / (kOutputs / kWarpSpan) * kWarp
 
 /// Each thread unpacks one group of two rows.
 template <class Format>
-MORAINE_DEVICE void stage_weights(Stage& stage, const Slab& slab, int group, int groups) {
+MORAINE_DEVICE void stage_weights(Stage& stage, const Slab& slab, unsigned group) {
+  constexpr RawRows kRaw = RawRows::of<Format>(kStageGroups);
   constexpr int kRowsAtOnce = kThreads / kStageGroups;
   const int slot = thread() % kStageGroups;
   MORAINE_UNROLL
   for (int round = 0; round < kOutputs / kRowsAtOnce; ++round) {
     const int row = round * kRowsAtOnce + thread() / kStageGroups;
-    const quant::Group weights = unpack_group<Format>(slab.row(row), group);
-    prefetch(block_of_group<Format>(slab.row(row), min(group + 2 * kStageGroups, groups - 1)));
+    const std::byte* raw = stage.raw_rows() + kRaw.offset(slab, 0, group / kRaw.groups, row);
+    const quant::Group weights =
+        Format::unpack(raw + block_offset<Format>(group % kRaw.groups), group % Format::kBlockGroups);
     uint32_t* codes = &stage.weights[row][slot * kGroupWords];
     pack_at<4>(codes) = {weights.codes[0], weights.codes[1], weights.codes[2], weights.codes[3]};
     pack_at<4>(codes + 4) = {weights.codes[4], weights.codes[5], weights.codes[6], weights.codes[7]};
@@ -116,6 +123,19 @@ MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute:
   const int groups = input.groups();
   const int slot = thread() % kStageGroups;
   const int staged_row = thread() / kStageGroups;
+  constexpr RawRows kRaw = RawRows::of<Format>(kStageGroups);
+  const auto start_raw_rows = [&](int first_group) {
+    if (first_group % kRaw.groups != 0 || first_group >= groups) return;
+    constexpr int kSpan = 8;
+    MORAINE_UNROLL
+    for (int round = 0; round < kOutputs * kSpan / kThreads; ++round) {
+      const int row = (round * kThreads + afresh(thread())) / kSpan;
+      const RawRows::Source source = kRaw.source(slab, row, first_group / kRaw.groups);
+      start_copies<kSpan, kRaw.stride>(stage.raw_rows() + row * kRaw.stride, source.from, source.bytes);
+    }
+  };
+  start_raw_rows(0);
+
   WarpSums segment;
   for (int first = 0; first < groups; first += kStageGroups) {
     const int group = min(first + slot, groups - 1);
@@ -123,12 +143,15 @@ MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute:
     const Bytes16 low = codes[0];
     const Bytes16 high = codes[1];
     const quant::GroupScale scale = input.scales_of(input_row)[group];
-    stage_weights<Format>(stage, slab, group, groups);
+    await_copies();
+    __syncthreads();
+    stage_weights<Format>(stage, slab, group);
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords]) = low;
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords + 4]) = high;
     stage.input_scales[slot][staged_row] = TileScale::of(scale, kHasHalves<Format>);
     __syncthreads();
 
+    start_raw_rows(first + kStageGroups);
     const int end = min(first + kStageGroups, groups);
     if (warp_input() < input_count) {
       MORAINE_UNROLL_BY(1)
@@ -140,20 +163,60 @@ MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute:
         segment[m][n][i] = 0;
       });
     }
-    __syncthreads();
+  }
+}
+
+/// The totals go by way of shared memory, so that a warp stores a whole row.
+MORAINE_DEVICE void store_totals(Stage& stage, const Products& products, const compute::Target target, const Task& task,
+                                 const Slab& slab, float scale, const WarpSums& totals) {
+  auto& table = *reinterpret_cast<float(*)[kInputs][kOutputs + 4]>(&stage);
+  static_assert(sizeof(table) <= offsetof(Stage, target_rows));
+  __syncthreads();
+  for_each_sum([&](int m, int n, int i) {
+    table[warp_input() + n * kTile + Sums<float>::column(i)][warp_output() + m * kTile + Sums<float>::row(i)] =
+        scale * totals[m][n][i];
+  });
+  __syncthreads();
+
+  const compute::Operand& hidden = products.hidden;
+  if (hidden.codes == nullptr) {
+    MORAINE_UNROLL_BY(2)
+    for (int input = warp(); input < task.count; input += kThreads / kLanes) {
+      MORAINE_UNROLL
+      for (int first = 0; first < kOutputs; first += kLanes) {
+        if (first + lane() < slab.rows)
+          store_tile_product(products, target, stage.target_rows[input], slab.first + first + lane(),
+                             table[input][first + lane()]);
+      }
+    }
+    return;
+  }
+  const int column = slab.first + lane() * 4;
+  const auto gates_of = [&](int input) {
+    const bool exists = input < task.count && lane() * 4 < slab.rows;
+    return exists ? pack_at<4>(hidden.values.row(stage.target_rows[input]) + column) : Pack<float, 4>{};
+  };
+  Pack<float, 4> next_gates = gates_of(warp());
+  MORAINE_UNROLL_BY(1)
+  for (int input = warp(); input < task.count; input += kThreads / kLanes) {
+    Pack<float, 4> values = next_gates;
+    next_gates = gates_of(input + kThreads / kLanes);
+    const Pack<float, 4> ups = pack_at<4>(&table[input][lane() * 4]);
+    MORAINE_UNROLL
+    for (int i = 0; i < 4; ++i) values[i] = limited_swiglu(values[i], ups[i], products.limit);
+    store_operand(hidden, stage.target_rows[input], column, values);
   }
 }
 
 MORAINE_KERNEL(kThreads, 2) multiply(Products products) {
-  __shared__ Stage stage;
-  __shared__ int target_rows[kInputs];
   if (!has_tiles()) return;
+  Stage& stage = *dynamic_shared<Stage>();
   const Task task = find_task(products, kInputs);
   if (task.count == 0) return;
-  const Products::Part part = find_part(products);
+  const Products::Part& part = find_part(products);
   const Slab slab = find_slab(part, task);
   const int staged_target = task.target_row(min(thread() / kStageGroups, task.count - 1));
-  if (thread() % kStageGroups == 0) target_rows[thread() / kStageGroups] = staged_target;
+  if (thread() % kStageGroups == 0) stage.target_rows[thread() / kStageGroups] = staged_target;
 
   WarpSums totals;
   quant::dispatch(slab.type, [&](auto format) {
@@ -161,22 +224,15 @@ MORAINE_KERNEL(kThreads, 2) multiply(Products products) {
                                     totals);
   });
 
-  const float scale = find_scale(products, part, task);
-  for_each_sum([&](int m, int n, int i) {
-    const int output = warp_output() + m * kTile + Sums<float>::row(i);
-    const int input = warp_input() + n * kTile + Sums<float>::column(i);
-    if (output < slab.rows && input < task.count) {
-      store_tile_product(products, part.target, target_rows[input], slab.first + output, scale * totals[m][n][i]);
-    }
-  });
-  round_hidden(products, task, slab);
+  store_totals(stage, products, part.target, task, slab, find_scale(products, part, task), totals);
 }
 
 }  // namespace
 
 void multiply_quantised_tiles(Twin, const Queue& queue, Products products) {
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return kOutputs; });
-  launch(queue, multiply, {products.grid(tiles, kInputs), kThreads}, products);
+  const size_t shared_bytes = sizeof(Stage) + kOutputs * widest_raw_stride(products, kStageGroups);
+  launch(queue, multiply, {products.grid(tiles, kInputs), kThreads, shared_bytes}, products);
 }
 
 }  // namespace moraine::gpu

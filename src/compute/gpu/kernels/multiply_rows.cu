@@ -1,11 +1,13 @@
-// Matrix times vector, for steps. A block takes a slab of rows and has all of it in flight at once, since a step's
-// matrices are too small to hide one load behind another.
+// Matrix times vector, for steps. Most of a step's matrices take a few microseconds, so what counts is the time from
+// the inputs' arrival to the last store. A thread has unpacked its first weights by then.
 
 #include <algorithm>
 
+#include "compute/gpu/kernels/divisor.h"
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/task.h"
 #include "compute/gpu/vendor/registers.h"
+#include "compute/gpu/vendor/wide_block.h"
 #include "quant/formats.h"
 
 namespace moraine::gpu {
@@ -15,106 +17,195 @@ using quant::kGroupWords;
 using quant::kSegmentGroups;
 
 constexpr int kThreads = 256;
+constexpr int kBlocksAtOnce = 3;
 constexpr int kWarps = kThreads / kLanes;
-/// Eight lanes, an octet, take one segment of eight rows: a lane takes the same group of each row.
+/// An item is one segment of four rows. It takes eight lanes, an octet, each with the same group of every row.
+constexpr int kItemRows = 4;
 constexpr int kOctet = kSegmentGroups;
 constexpr int kOctets = kThreads / kOctet;
+/// So many inputs share one reading of the weights.
+constexpr int kRoundInputs = 4;
 
-MORAINE_SHARED int segments_of(const compute::Operand& input) { return ceil_div(input.groups(), kSegmentGroups); }
+struct Arguments {
+  Products products;
+  int task_rows;
+  Divisor segments;
+  Divisor targets_per_input;
+  int sums_stride;  ///< An odd number of fours, which spreads the rows over all banks.
+};
+
+/// A block's rows times some of its task's inputs.
+struct Round {
+  const Arguments& arguments;
+  const Task& task;
+  const Slab& slab;
+  int first;
+  int inputs;
+
+  MORAINE_DEVICE const compute::Operand& operand() const { return arguments.products.input; }
+  MORAINE_DEVICE int target_row(int input) const { return task.target_row(first + input); }
+  MORAINE_DEVICE int input_row(int input) const { return arguments.targets_per_input.divide(target_row(input)); }
+  MORAINE_DEVICE int segments() const { return quant::is_float(slab.type) ? 1 : arguments.segments.value; }
+  MORAINE_DEVICE int whole_rows() const { return (slab.rows + kItemRows - 1) & -kItemRows; }
+  /// Those of one input and row, by segment.
+  MORAINE_DEVICE float* sums(int input, int row) const {
+    return dynamic_shared<float>() + (input * whole_rows() + row) * arguments.sums_stride;
+  }
+};
 
 struct InputGroup {
   Bytes16 codes[2];
   quant::GroupScale scale;
+
+  MORAINE_DEVICE InputGroup(const compute::Operand& operand, unsigned index)
+      : codes{reinterpret_cast<const Bytes16*>(operand.codes)[2 * index],
+              reinterpret_cast<const Bytes16*>(operand.codes)[2 * index + 1]},
+        scale(same_bits<quant::GroupScale>(uint64_t{reinterpret_cast<const uint64_t*>(operand.scales)[index]})) {}
 };
 
+/// The codes stay as they are stored, and their excess is taken from the product.
 template <class Format>
-MORAINE_DEVICE float group_term(const std::byte* row, int group, const InputGroup& input) {
-  const quant::Group weights = unpack_group<Format>(row, group);
-  int halves[2] = {0, 0};
+MORAINE_DEVICE quant::Group unpack_raised(const Slab& slab, int row, unsigned group) {
+  quant::Group weights;
+  const WideBlock<Format::kAlignment> block{slab.row(row, block_offset<Format>(group))};
+  Format::read(block, group % Format::kBlockGroups, weights);
+  MORAINE_UNROLL
+  for (uint32_t& codes : weights.codes) codes = by_now(quant::add_bytes(codes, Format::kExcess));
+  weights.scale = by_now(weights.scale);
+  if constexpr (Format::kHasOffset) weights.offset = by_now(weights.offset);
+  return weights;
+}
+
+template <class Format>
+MORAINE_DEVICE float group_term(const quant::Group& raised, const InputGroup& input) {
+  int halves[2] = {-Format::kExcess * input.scale.sums[0], -Format::kExcess * input.scale.sums[1]};
   MORAINE_UNROLL
   for (int i = 0; i < kGroupWords; ++i)
-    halves[i / 4] = dot_bytes(weights.codes[i], input.codes[i / 4][i % 4], halves[i / 4]);
-  return quant::term<Format>(weights, halves[0], halves[1], input.scale);
+    halves[i / 4] = dot_bytes(raised.codes[i], input.codes[i / 4][i % 4], halves[i / 4]);
+  return quant::term<Format>(raised, halves[0], halves[1], input.scale);
 }
 
-/// Leaves the sum of segment s of row r in `sums[s * stride + r]`.
-MORAINE_DEVICE void sum_quantised(const Slab& slab, const compute::Operand& input, int input_row, float* sums,
-                                  int stride) {
-  __shared__ float warp_terms[kWarps][kOctet][kLanes + 1];
-  auto& terms = warp_terms[warp()];
-  const int segments = segments_of(input);
-  const int items = ceil_div(slab.rows, kOctet) * segments;
-  const int octet_start = lane() / kOctet * kOctet;
-
-  for (int item = thread() / kOctet; item - lane() / kOctet < items; item += kOctets) {
-    const int first_row = item / segments * kOctet;
-    const int segment = item % segments;
-    const int group = afresh(segment * kSegmentGroups + lane() % kOctet);
-    float input_scale = 0;
-    float own_terms[kOctet] = {};
-    if (item < items && group < input.groups()) {
-      const auto* codes = reinterpret_cast<const Bytes16*>(input.codes_of(input_row)) + 2 * group;
-      const InputGroup activations = {{codes[0], codes[1]}, input.scales_of(input_row)[group]};
-      input_scale = activations.scale.scale;
-      quant::dispatch(slab.type, [&](auto format) {
-        MORAINE_UNROLL
-        for (int i = 0; i < kOctet; ++i) {
-          if (i == kOctet / 2) hold_back_loads();
-          own_terms[i] = by_now(group_term<decltype(format)>(slab.row(first_row + i), group, activations));
-        }
-      });
-    }
-
-    // Transposes within the octet, so that each lane can add up one row's terms in their order.
-    MORAINE_UNROLL
-    for (int i = 0; i < kOctet; ++i) terms[i][lane()] = own_terms[i];
-    sync_warp();
-    const Across<float> input_scales(input_scale);
-    float sum = 0;
-    MORAINE_UNROLL
-    for (int i = 0; i < kOctet; ++i)
-      sum = fmaf(terms[lane() % kOctet][octet_start + i], input_scales.from(octet_start + i), sum);
-    if (item < items) sums[segment * stride + first_row + lane() % kOctet] = sum;
-    sync_warp();
-  }
-}
-
-/// Leaves the product of row r in `sums[r]`. A warp takes a row.
-MORAINE_DEVICE void sum_floats(const Slab& slab, const float* input, int width, float* sums) {
-  constexpr int kInFlight = 16;
-  for (int row = warp(); row < slab.rows; row += kWarps) {
-    const std::byte* weights = slab.row(row);
-    for (int byte = lane() * 128; byte < slab.row_bytes; byte += kLanes * 128) prefetch(weights + byte);
-    float sum = 0;
-    dispatch_float(slab.type, [&](auto weight) {
-      const auto* values = reinterpret_cast<const decltype(weight)*>(weights);
-      int k = afresh(lane());
-      for (; k + (kInFlight - 1) * kLanes < width; k += kInFlight * kLanes) {
-        MORAINE_UNROLL
-        for (int i = 0; i < kInFlight; ++i) sum = fmaf(values[k + i * kLanes].value(), input[k + i * kLanes], sum);
-      }
-      for (; k < width; k += kLanes) sum = fmaf(values[k].value(), input[k], sum);
-    });
-    sum = sum_lanes(sum);
-    if (lane() == 0) sums[row] = sum;
-  }
-}
-
-MORAINE_DEVICE float total(quant::Type type, const float* sums, int segments, int stride) {
-  if (quant::is_float(type)) return sums[0];
+/// Adds up an item's terms in their order. Lane i of an octet gets the sum of row i % 4.
+MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_scale) {
+  alignas(16) __shared__ float tables[kWarps][kItemRows + 1][kLanes + 4];
+  auto& table = tables[warp()];
+  sync_warp();
+  MORAINE_UNROLL
+  for (int i = 0; i <= kItemRows; ++i) table[i][lane()] = i < kItemRows ? terms[i] : input_scale;
+  sync_warp();
+  const auto* row = &pack_at<4>(&table[lane() % kItemRows][lane() & -kOctet]);
+  const auto* scales = &pack_at<4>(&table[kItemRows][lane() & -kOctet]);
   float sum = 0;
-  for (int segment = 0; segment < segments; ++segment) sum += sums[segment * stride];
+  MORAINE_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const Pack<float, 4> four = row[half], their_scales = scales[half];
+    MORAINE_UNROLL
+    for (int i = 0; i < 4; ++i) sum = fmaf(four[i], their_scales[i], sum);
+  }
   return sum;
+}
+
+template <class Format>
+MORAINE_DEVICE void sum_quantised(const Round& round) {
+  const Divisor segments = round.arguments.segments;
+  const int groups = round.operand().groups();
+  const int items = round.whole_rows() / kItemRows * segments.value;
+  const int first_input_row = round.input_row(0);
+  const int own = lane() % kOctet;
+
+  MORAINE_UNROLL_BY(1)
+  for (int item = afresh(thread()) / kOctet; item - lane() / kOctet < items; item += kOctets) {
+    const int first_row = segments.divide(item) * kItemRows;
+    const int segment = item - segments.divide(item) * segments.value;
+    const bool exists = segment * kSegmentGroups + own < groups;
+    const int group = exists ? segment * kSegmentGroups + own : 0;
+    quant::Group weights[kItemRows];
+    MORAINE_UNROLL
+    for (int i = 0; i < kItemRows; ++i) weights[i] = unpack_raised<Format>(round.slab, first_row + i, group);
+    await_turn();
+
+    int input_row = first_input_row;
+    MORAINE_UNROLL_BY(1)
+    for (int input = 0; input < round.inputs; ++input) {
+      const InputGroup activations(round.operand(), input_row * groups + group);
+      if (input + 1 < round.inputs) input_row = round.input_row(input + 1);
+      float terms[kItemRows];
+      MORAINE_UNROLL
+      for (int i = 0; i < kItemRows; ++i) terms[i] = group_term<Format>(weights[i], activations);
+      MORAINE_UNROLL
+      for (float& term : terms) term = exists ? term : 0;
+      const float sum = sum_segment(terms, exists ? activations.scale.scale : 0);
+      if (item < items && own < kItemRows) round.sums(input, first_row + own)[segment] = sum;
+    }
+  }
+}
+
+/// A warp takes one row times one input.
+template <class Weight>
+MORAINE_DEVICE void sum_floats(const Round& round) {
+  constexpr int kInFlight = 20;
+  const int width = round.operand().width();
+  await_turn();
+  MORAINE_UNROLL_BY(1)
+  for (int pair = warp(); pair < round.slab.rows * kRoundInputs; pair += kWarps) {
+    const int row = round.inputs == 1 ? pair : pair / kRoundInputs;
+    const int input = round.inputs == 1 ? 0 : pair % kRoundInputs;
+    if (row >= round.slab.rows || input >= round.inputs) continue;
+    const auto* weights = reinterpret_cast<const Weight*>(round.slab.row(row)) + afresh(lane());
+    const float* values = round.operand().values.row(round.input_row(input)) + lane();
+    float sum = 0;
+    MORAINE_UNROLL_BY(1)
+    for (int left = width - lane(); left > 0; left -= kInFlight * kLanes) {
+      Weight some_weights[kInFlight];
+      float some_values[kInFlight];
+      MORAINE_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        some_weights[i] = i * kLanes < left ? weights[i * kLanes] : Weight{};
+        some_values[i] = i * kLanes < left ? values[i * kLanes] : -0.0F;  // This leaves any sum as it is.
+      }
+      MORAINE_UNROLL
+      for (int i = 0; i < kInFlight; ++i) sum = fmaf(some_weights[i].value(), some_values[i], sum);
+      weights += kInFlight * kLanes;
+      values += kInFlight * kLanes;
+    }
+    sum = sum_lanes(sum);
+    if (lane() == 0) *round.sums(input, row) = sum;
+  }
+}
+
+/// The rows are dealt to a few warps for each input.
+MORAINE_DEVICE void store_totals(const Round& round, const Products::Part& part, float scale) {
+  constexpr int kSpan = kThreads / kRoundInputs;
+  const int input = round.inputs == 1 ? 0 : thread() / kSpan;
+  if (input >= round.inputs) return;
+  const int target_row = round.target_row(input);
+  MORAINE_UNROLL_BY(1)
+  for (int row = afresh(thread()) - input * kSpan; row < round.slab.rows; row += round.inputs == 1 ? kThreads : kSpan) {
+    const float* sums = round.sums(input, row);
+    float total = quant::is_float(part.type) ? -0.0F : 0.0F;
+    int segment = 0;
+    MORAINE_UNROLL_BY(2)
+    for (; segment + 4 <= round.segments(); segment += 4) {
+      const Pack<float, 4> four = pack_at<4>(sums + segment);
+      total = total + four[0] + four[1] + four[2] + four[3];
+    }
+    MORAINE_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      if (segment + i < round.segments()) total += sums[segment + i];
+    }
+    store_product(part.target, target_row, round.slab.first + row, scale * total);
+  }
 }
 
 /// Brings a slab over the link. Each block fetches just what it will read, so hits go on beside it.
 MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
-  constexpr int kInFlight = 4;
+  constexpr int kInFlight = 5;
   // Where a slab begins or ends inside a piece, two blocks write the same bytes.
   const int skew = static_cast<int>(slab.data - task.weights) & 15;
   auto* to = reinterpret_cast<Bytes16*>(const_cast<std::byte*>(slab.data - skew));
   const auto* from = reinterpret_cast<const Bytes16*>(task.source + (slab.data - skew - task.weights));
   const int count = ceil_div<int>(skew + slab.rows * slab.row_bytes, sizeof(Bytes16));
+  MORAINE_UNROLL_BY(1)
   for (int first = thread(); first < count; first += kInFlight * kThreads) {
     Bytes16 pieces[kInFlight] = {};
     MORAINE_UNROLL
@@ -131,108 +222,83 @@ MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
         to[first + i * kThreads] = {pieces[i][0], pieces[i][1], pieces[i][2], pieces[i][3]};
     }
   }
+  __syncthreads();
 }
 
-struct Arguments {
-  Products products;
-  int task_rows;
-};
-
-MORAINE_KERNEL(kThreads, 3) multiply(Arguments arguments) {
+MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
   const Products& products = arguments.products;
+  const Products::Part& part = find_part(products);
   if (!products.tasks_are_settled) await_turn();
   const Task task = find_task(products, arguments.task_rows);
   if (task.count == 0) return await_turn();
-  const bool gated = products.hidden.values.data != nullptr;
-  const Products::Part part = gated ? products.parts[0] : find_part(products);
-  const Slab first = find_slab(part, task);
-  const Slab up = gated ? find_slab(products.parts[1], task) : first;
-  const int slab_count = gated ? 2 : 1;
-  const int segments = segments_of(products.input);
-  const int stride = slab_count * part.tile_rows;
-  if (task.source == nullptr && !gated) first.prefetch_all();
-  if (products.tasks_are_settled) await_turn();
-  float* sums = dynamic_shared<float>();
-
+  const Slab slab = find_slab(part, task);
+  const float scale = find_scale(products, part, task);
   if (task.source != nullptr) {
-    for (int i = 0; i < slab_count; ++i) fetch(i == 0 ? first : up, task);
-    __syncthreads();
+    fetch(slab, task);
+  } else if (quant::is_float(slab.type)) {
+    slab.prefetch_all();
   }
 
-  for (int index = 0; index < task.count; ++index) {
-    const int row = task.target_row(index);
-    const int input_row = row / products.targets_per_input;
-    MORAINE_UNROLL_BY(1)
-    for (int i = 0; i < slab_count; ++i) {
-      const Slab slab = i == 0 ? first : up;
-      float* slab_sums = sums + i * part.tile_rows;
-      if (quant::is_float(slab.type)) {
-        sum_floats(slab, products.input.values.row(input_row), products.input.width(), slab_sums);
-      } else {
-        sum_quantised(slab, products.input, input_row, slab_sums, stride);
-      }
+  MORAINE_UNROLL_BY(1)
+  for (int first = 0; first < task.count; first += kRoundInputs) {
+    if (first > 0) __syncthreads();
+    const Round round = {arguments, task, slab, first, min(task.count - first, int{kRoundInputs})};
+    if (quant::is_float(slab.type)) {
+      dispatch_float(slab.type, [&]<class Weight>(Weight) { sum_floats<Weight>(round); });
+    } else {
+      quant::dispatch(slab.type, [&]<class Format>(Format) { sum_quantised<Format>(round); });
     }
+    await_turn();
     __syncthreads();
-
-    const int own = afresh(thread());
-    const bool inside = own < first.rows;
-    const Products::Part own_part = gated ? products.parts[0] : find_part(products);
-    const float product =
-        inside ? find_scale(products, own_part, task) * total(first.type, sums + own, segments, stride) : 0;
-    if (!gated) {
-      if (inside) store_product(own_part.target, row, first.first + own, product);
-    } else if (warp() == 0) {
-      const float up_product = inside ? find_scale(products, products.parts[1], task) *
-                                            total(up.type, sums + part.tile_rows + own, segments, stride)
-                                      : 0;
-      store_operand<1>(products.hidden, row, first.first + own, {limited_swiglu(product, up_product, products.limit)});
-    }
-    __syncthreads();
+    store_totals(round, part, scale);
   }
 }
 
-struct GateArguments {
-  compute::Rows ups;
-  float limit;
-  compute::Operand hidden;
-};
+std::span<const Products::Part> parts_of(const Products& products) {
+  return {products.parts, products.parts + products.part_count};
+}
 
-MORAINE_KERNEL(kThreads, 1) gate_row(GateArguments arguments) {
-  const int row = static_cast<int>(blockIdx.y);
-  const int column = static_cast<int>(blockIdx.x) * kThreads + thread();
-  await_turn();
-  const float value = column < arguments.ups.width ? limited_swiglu(arguments.hidden.values.row(row)[column],
-                                                                    arguments.ups.row(row)[column], arguments.limit)
-                                                   : 0;
-  store_operand<1>(arguments.hidden, row, column, {value});
+/// Of one task's quantised matrices, if each block takes so many rows.
+int64_t count_blocks(const Products& products, int rows) {
+  int64_t count = 0;
+  for (const Products::Part& part : parts_of(products))
+    count += quant::is_float(part.type) ? 0 : ceil_div(part.out, rows);
+  return count * products.groups;
+}
+
+/// Long blocks cost least, as long as they fill whole waves of `slots`.
+int rows_per_block(const Products& products, int tasks, int slots, int least_rows, int most_rows) {
+  const int64_t waves = ceil_div<int64_t>(tasks * count_blocks(products, most_rows), slots);
+  int rows = least_rows;
+  while (tasks * count_blocks(products, rows) > waves * slots) rows += kItemRows;
+  return rows;
 }
 
 }  // namespace
 
-void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden) {
-  launch(queue, gate_row, starting_early(queue, {{ceil_div(ups.width, kThreads), ups.count}, kThreads}),
-         GateArguments{ups, limit, hidden});
-}
-
 void multiply_rows(const Queue& queue, Products products) {
-  const int segments = std::max(1, segments_of(products.input));
-  int tiles = 0;
-  int rows = 0;
-  if (products.hidden.values.data != nullptr) {
-    // A block takes the same group of the gate's and the up matrix's rows, and so can round their swiglu.
-    tiles = products.cut_into_pairs(quant::kGroupValues);
-    rows = 2 * quant::kGroupValues;
-  } else {
-    rows = kOctet * std::max(1, kOctets / segments);
-    tiles =
-        products.cut_into_tiles([&](const Products::Part& part) { return quant::is_float(part.type) ? kWarps : rows; });
-  }
-  // A matrix that fills the GPU by itself may not fit its cache, so there one block takes a slab through all rows.
-  const bool is_large = products.expert_bytes == 0 && tiles >= 3 * queue.pace.multiprocessors;
-  const int task_rows = is_large ? compute::kMaxStepRows : 1;
-  launch(queue, multiply,
-         starting_early(queue, {products.grid(tiles, task_rows), kThreads, sizeof(float) * rows * segments}),
-         Arguments{products, task_rows});
+  constexpr int kMostBlockItems = 24 * kOctets;
+  constexpr int kMostSums = 4096;
+  const int segments = std::max(1, ceil_div(products.input.groups(), kSegmentGroups));
+  const int slots = kBlocksAtOnce * queue.pace.multiprocessors;
+  const int least_rows = kItemRows * std::max(1, kOctets / segments);
+  // Dense weights are read anew for each input only while that keeps multiprocessors from idling.
+  const bool shares_weights = !products.is_routed() && products.target_rows > 1 &&
+                              count_blocks(products, least_rows) * products.target_rows > slots;
+  const int task_rows = shares_weights ? compute::kMaxStepRows : 1;
+  const int inputs = shares_weights || products.jobs.jobs != nullptr ? kRoundInputs : 1;
+  const int sums_stride = 4 * (ceil_div(segments, 4) | 1);
+
+  const int most_rows =
+      kItemRows * std::min(kMostBlockItems / segments, kMostSums / (kItemRows * inputs * sums_stride));
+  const int rows =
+      rows_per_block(products, products.tasks(task_rows), slots, least_rows, std::max(least_rows, most_rows));
+  const int float_rows = shares_weights ? kWarps / kRoundInputs : kWarps;
+  const int tiles = products.cut_into_tiles(
+      [&](const Products::Part& part) { return quant::is_float(part.type) ? float_rows : rows; });
+  const size_t shared_bytes = sizeof(float) * inputs * std::max(rows, kWarps) * sums_stride;
+  launch(queue, multiply, starting_early(queue, {products.grid(tiles, task_rows), kThreads, shared_bytes}),
+         Arguments{products, task_rows, Divisor(segments), Divisor(products.targets_per_input), sums_stride});
 }
 
 }  // namespace moraine::gpu

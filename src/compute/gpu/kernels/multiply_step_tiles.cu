@@ -53,7 +53,7 @@ MORAINE_DEVICE WeightTile unpack_tile(const std::byte* const (&rows)[kLaneRows],
   WeightTile tile;
   MORAINE_UNROLL
   for (int slot = 0; slot < kLaneRows; ++slot) {
-    const std::byte* block = block_of_group<Format>(rows[slot], group);
+    const std::byte* block = rows[slot] + block_offset<Format>(group);
     tile.scales[slot] = Format::unpack_from(block, group % Format::kBlockGroups, Format::kIsPlanar ? own : 0);
     const uint32_t* codes = tile.scales[slot].codes;
     MORAINE_UNROLL

@@ -23,14 +23,14 @@ MORAINE_DEVICE void store_codes(const compute::Operand& out, int row, int column
     codes[i] = static_cast<int8_t>(rounding.code(values[i]));
     sum += codes[i];
   }
-  const int own_half = sum_lanes<kGroupLanes / 2>(sum);
-  const int other_half = shuffle_xor(own_half, kGroupLanes / 2);
+  // Both halves are summed in one word.
+  const int sums = sum_lanes<kGroupLanes>(lane() % kGroupLanes < kGroupLanes / 2 ? sum : sum * 0x10000);
 
   if (!inside) return;
   pack_at<kCount>(out.codes_of(row) + column) = codes;
   if (lane() % kGroupLanes == 0) {
     out.scales_of(row)[column / quant::kGroupValues] = {
-        rounding.scale, {static_cast<int16_t>(own_half), static_cast<int16_t>(other_half)}};
+        rounding.scale, {static_cast<int16_t>(sums), static_cast<int16_t>((sums + 0x8000) >> 16)}};
   }
 }
 

@@ -58,12 +58,7 @@ struct Products {
     return tiles;
   }
 
-  /// For a gate and an up matrix, of which a block takes the same rows.
-  int cut_into_pairs(int tile_rows) {
-    const int tiles = cut_into_tiles([&](const Part&) { return tile_rows; }) / 2;
-    parts[1].first_tile = 0;
-    return tiles;
-  }
+  bool is_routed() const { return expert_bytes != 0 || jobs.jobs != nullptr; }
 
   int tasks(int rows_per_task) const {
     return jobs.jobs != nullptr ? jobs.count : ceil_div(target_rows, rows_per_task);

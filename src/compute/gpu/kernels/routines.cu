@@ -1,6 +1,7 @@
 // Runs the routines, with a block as each item's team.
 
 #include <algorithm>
+#include <type_traits>
 
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/operand.h"
@@ -12,8 +13,18 @@ namespace {
 
 constexpr int kMostThreads = 512;
 /// A thread asks for so many values before it uses one, since a step's time goes on waiting for memory.
-constexpr int kInFlight = 5;
+template <class Work>
+constexpr int kInFlightFor = 5;
+template <>
+constexpr int kInFlightFor<compute::Silu> = 1;
+template <>
+constexpr int kInFlightFor<compute::BlendStreams> = 1;
 
+template <class Work>
+constexpr bool kPrecedesProducts = std::is_same_v<Work, compute::Silu> || std::is_same_v<Work, compute::BlendStreams> ||
+                                   std::is_same_v<Work, compute::ReadStreams>;
+
+template <int kInFlight>
 struct Crew {
   float* warp_sums;  ///< In shared memory.
 
@@ -54,6 +65,7 @@ struct Crew {
   /// Whole warps call `use(i, value(i))`, with 0 for the value past the end.
   template <class Value, class Use>
   MORAINE_DEVICE static void in_batches(int count, Value value, Use use) {
+    MORAINE_UNROLL_BY(1)
     for (int first = thread(); first - lane() < count; first += kInFlight * size()) {
       float values[kInFlight];
       MORAINE_UNROLL
@@ -67,12 +79,21 @@ struct Crew {
 };
 
 template <class Work>
+struct Arguments {
+  Work work;
+  const float* weights;
+  int weight_bytes;
+};
+
+template <class Work>
 MORAINE_KERNEL(kMostThreads, 1)
-run_item(Work work) {
+run_item(Arguments<Work> arguments) {
   __shared__ float warp_sums[kMostThreads / kLanes];
-  Crew team{warp_sums};
+  Crew<kInFlightFor<Work>> team{warp_sums};
+  if (blockIdx.x == 0) prefetch_range(arguments.weights, arguments.weight_bytes);
+  if (kPrecedesProducts<Work>) let_next_start();
   await_turn();
-  work(team, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
+  arguments.work(team, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
 }
 
 template <class Work>
@@ -81,8 +102,12 @@ void run_items(const Queue& queue, const Work& work) {
   constexpr int kWarpValues = 4 * kLanes;
   const compute::Items items = work.items();
   const int threads = items.values <= kWarpValues ? kLanes : std::min(kMostThreads, round_up(items.values, kLanes));
-  launch(queue, run_item<Work>, starting_early(queue, {{items.rows, items.parts}, threads}), work);
+  launch(queue, run_item<Work>, starting_early(queue, {{items.rows, items.parts}, threads}),
+         Arguments<Work>{work, items.weights.data(), static_cast<int>(items.weights.size_bytes())});
 }
+
+void run_items(const Queue& queue, const compute::NormaliseStreams& work) { normalise(queue, work); }
+void run_items(const Queue& queue, const compute::AddNormalised& work) { normalise(queue, work); }
 
 }  // namespace
 

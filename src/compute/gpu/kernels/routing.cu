@@ -17,53 +17,76 @@ struct RouteArguments {
   compute::Picks picks;
 };
 
-/// Larger for a better score, then for a lower expert. No two are equal, and none is 0.
-MORAINE_DEVICE uint64_t rank_key(float score, int expert) {
+/// Larger for a better score.
+MORAINE_DEVICE uint32_t rank_of(float score) {
   const auto bits = same_bits<uint32_t>(score + 0.0F);
-  return static_cast<uint64_t>(bits >> 31 != 0 ? ~bits : bits | 1U << 31) << 32 | ~static_cast<uint32_t>(expert);
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
 }
 
-/// One warp a row. The `used`-th best of the lanes' own bests is a bar that few experts clear; only those are ranked.
-MORAINE_KERNEL(kLanes, 1) route_row(RouteArguments arguments) {
-  __shared__ uint64_t bar;
+constexpr int kRouteThreads = 256;
+constexpr int kHeatThreads = kRouteThreads / kLanes;
+
+/// The `place`-th highest of 32 ranks in shared memory. A whole warp calls this.
+MORAINE_DEVICE uint32_t rank_in_place(const uint32_t* ranks, int place) {
+  const uint32_t own = ranks[lane()];
+  int better[4] = {};
+  MORAINE_UNROLL
+  for (int first = 0; first < kLanes; first += 4) {
+    const Bytes16 others = pack_at<4>(ranks + first);
+    MORAINE_UNROLL
+    for (int i = 0; i < 4; ++i) better[i] += others[i] > own ? 1 : 0;
+  }
+  return ~max_lanes(better[0] + better[1] + better[2] + better[3] < place ? ~own : 0U);
+}
+
+/// A block a row. The experts run in 32 heats, and the `used`-th best winner sets a bar. Only the few that clear it are
+/// ranked.
+MORAINE_KERNEL(kRouteThreads, 1) route_row(RouteArguments arguments) {
+  alignas(16) __shared__ uint32_t winners[kLanes];
   __shared__ int finalist_count;
   __shared__ int chosen[kLanes];
-  auto* finalists = dynamic_shared<uint64_t>();
   const int row = static_cast<int>(blockIdx.x);
   const int used = arguments.picks.used;
   const int experts = arguments.scores.width;
   const float* scores = arguments.scores.row(row);
   const compute::Scoring& scoring = arguments.picks.scoring;
+  auto* finalists = dynamic_shared<uint64_t>();  // A rank, and then the expert, so that the lower one wins a tie.
+  auto* ranks = reinterpret_cast<uint32_t*>(finalists + experts);
+  if (thread() == 0) finalist_count = 0;
+  if (scoring.biases != nullptr) prefetch_range(scoring.biases, experts * sizeof(float));
   await_turn();
 
-  uint64_t best = 0;
-  MORAINE_UNROLL_BY(8)
-  for (int expert = lane(); expert < experts; expert += kLanes) {
-    const uint64_t key = rank_key(merit_of(scoring, scores, expert), expert);
-    best = key > best ? key : best;
+  uint32_t best = 0;
+  MORAINE_UNROLL_BY(1)
+  for (int first = thread(); first < experts; first += 2 * kRouteThreads) {
+    const int pair[2] = {first, first + kRouteThreads < experts ? first + kRouteThreads : first};
+    const float outputs[2] = {scores[pair[0]], scores[pair[1]]};
+    MORAINE_UNROLL
+    for (int i = 0; i < 2; ++i) best = max(best, ranks[pair[i]] = rank_of(merit_of(scoring, outputs[i], pair[i])));
   }
-  const Across<uint64_t> bests(best);
-  int better = 0;
-  MORAINE_UNROLL
-  for (int other = 0; other < kLanes; ++other) better += bests.from(other) > best ? 1 : 0;
-  if (better == used - 1) {
-    bar = best;
-    finalist_count = 0;
-  }
-  sync_warp();
+  best = max_lanes<kHeatThreads>(best);
+  if (thread() % kHeatThreads == 0) winners[thread() / kHeatThreads] = best;
+  __syncthreads();
 
-  MORAINE_UNROLL_BY(8)
-  for (int expert = lane(); expert < experts; expert += kLanes) {
-    const uint64_t key = rank_key(merit_of(scoring, scores, expert), expert);
-    if (key >= bar) finalists[atomicAdd(&finalist_count, 1)] = key;
+  const uint32_t bar = rank_in_place(winners, used);
+  MORAINE_UNROLL_BY(1)
+  for (int expert = thread(); expert < experts; expert += kRouteThreads) {
+    if (ranks[expert] >= bar)
+      finalists[atomicAdd(&finalist_count, 1)] = uint64_t{ranks[expert]} << 32 | ~static_cast<uint32_t>(expert);
   }
-  sync_warp();
-  for (int index = lane(); index < finalist_count; index += kLanes) {
-    int rank = 0;
-    for (int other = 0; other < finalist_count; ++other) rank += finalists[other] > finalists[index] ? 1 : 0;
-    if (rank < used) chosen[rank] = static_cast<int>(~static_cast<uint32_t>(finalists[index]));
+  __syncthreads();
+  const int count = finalist_count;
+  MORAINE_UNROLL_BY(1)
+  for (int index = warp(); index < count; index += kRouteThreads / kLanes) {
+    const uint64_t own = finalists[index];
+    int better = 0;
+    MORAINE_UNROLL_BY(1)
+    for (int other = lane(); other < count; other += kLanes) better += finalists[other] > own ? 1 : 0;
+    better = sum_lanes(better);
+    if (better < used && lane() == 0) chosen[better] = static_cast<int>(~static_cast<uint32_t>(own));
   }
-  sync_warp();
+  __syncthreads();
+  if (warp() > 0) return;
 
   const float weight = lane() < used ? raw_weight(scoring, scores[chosen[lane()]], scores[chosen[0]]) : 0;
   const float total = sum_lanes(weight);
@@ -136,6 +159,8 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
   await_turn();
   if (column >= arguments.residual.width) return;
   Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Pack<float, 4>{};
+  const bool has_shared = mixture.shared.data != nullptr;
+  const Four shared = has_shared ? pack_at<4>(mixture.shared.row(row) + column) : Four{};
 
   Four sum{};
   const int end = (row + 1) * mixture.picks.used;
@@ -158,9 +183,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
       if (first + i < end) add_scaled(sum, weights[i], outputs[i]);
     }
   }
-  if (mixture.shared.data != nullptr) {
-    add_scaled(sum, shared_weight(mixture, row), pack_at<4>(mixture.shared.row(row) + column));
-  }
+  if (has_shared) add_scaled(sum, shared_weight(mixture, row), shared);
   add_scaled(residual, mixture.scale, sum);
   pack_at<4>(arguments.residual.row(row) + column) = residual;
 }
@@ -172,7 +195,8 @@ void route(const Queue& queue, compute::Rows scores, compute::Picks picks) {
     fail("The GPU picks at most {} of {} experts, not {} of {}. Use --gpus none.", kLanes, kMaxExperts, picks.used,
          scores.width);
   }
-  launch(queue, route_row, starting_early(queue, {{scores.count}, kLanes, sizeof(uint64_t) * scores.width}),
+  const size_t shared_bytes = (sizeof(uint64_t) + sizeof(uint32_t)) * scores.width;
+  launch(queue, route_row, starting_early(queue, {{scores.count}, kRouteThreads, shared_bytes}),
          RouteArguments{scores, picks});
 }
 

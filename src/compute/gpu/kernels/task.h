@@ -49,26 +49,24 @@ struct Slab {
   int rows;
 
   /// Rows past the end repeat the last, so that loops need no branch.
-  MORAINE_DEVICE const std::byte* row(int index) const { return in_vram(data) + min(index, rows - 1) * row_bytes; }
+  MORAINE_DEVICE const std::byte* row(int index, unsigned offset = 0) const {
+    return in_vram(data + (min(index, rows - 1) * static_cast<unsigned>(row_bytes) + offset));
+  }
 
   /// A whole block calls this to bring the slab to the second-level cache, unless it would crowd others out.
   MORAINE_DEVICE void prefetch_all() const {
-    constexpr int kLineBytes = 128;
     constexpr int kMostBytes = 96 << 10;
-    if (rows * row_bytes > kMostBytes) return;
-    for (int byte = thread() * kLineBytes; byte < rows * row_bytes; byte += static_cast<int>(blockDim.x) * kLineBytes)
-      prefetch(data + byte);
+    if (rows * row_bytes <= kMostBytes) prefetch_range(data, rows * row_bytes);
   }
 };
 
-MORAINE_DEVICE Products::Part find_part(const Products& products) {
-  Products::Part part = products.parts[0];
+MORAINE_DEVICE const Products::Part& find_part(const Products& products) {
+  int index = 0;
   MORAINE_UNROLL
   for (int i = 1; i < Products::kMaxParts; ++i) {
-    if (i < products.part_count && static_cast<int>(blockIdx.x) >= products.parts[i].first_tile)
-      part = products.parts[i];
+    if (i < products.part_count && static_cast<int>(blockIdx.x) >= products.parts[i].first_tile) index = i;
   }
-  return part;
+  return products.parts[index];
 }
 
 MORAINE_DEVICE Slab find_slab(const Products::Part& part, const Task& task) {
@@ -82,14 +80,10 @@ MORAINE_DEVICE float find_scale(const Products& products, const Products::Part& 
   return products.expert_scales[products.experts[task.target_row(0)]].*part.expert_scale;
 }
 
+/// Where in a row the block with a group begins.
 template <class Format>
-MORAINE_DEVICE const std::byte* block_of_group(const std::byte* row, unsigned group) {
-  return row + group / (Format::kBlockValues / quant::kGroupValues) * Format::kBlockBytes;
-}
-
-template <class Format>
-MORAINE_DEVICE quant::Group unpack_group(const std::byte* row, unsigned group) {
-  return Format::unpack(block_of_group<Format>(row, group), group % (Format::kBlockValues / quant::kGroupValues));
+MORAINE_DEVICE unsigned block_offset(unsigned group) {
+  return group / Format::kBlockGroups * Format::kBlockBytes;
 }
 
 template <quant::Type kType>
