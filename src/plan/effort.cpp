@@ -10,8 +10,8 @@ namespace moraine::plan {
 namespace {
 
 /// A layer's operations in a step, and those that an exchange with the host adds, in a GPU's smallest operations.
-constexpr double kLayerOperations = 23;
-constexpr double kHandoffOperations = 5;
+constexpr double kLayerOperations = 14;
+constexpr double kHandoffOperations = 8;
 /// Starting a step, waiting for its result and choosing a token.
 constexpr double kStepOperations = 45;
 /// A layer has too few misses to keep the link and the CPU both busy to the end.
@@ -19,7 +19,7 @@ constexpr double kSharedMissShare = 0.65;
 /// Between two stages a prompt's rows lie in RAM that is not pinned, which no link copies faster than this.
 constexpr double kUnpinnedRate = 10e9;
 /// Attention, norms and experts with few rows hold a prompt to this share of the speed of one large product.
-constexpr double kGpuPromptShare = 0.46;
+constexpr double kGpuPromptShare = 0.56;
 constexpr double kCpuPromptShare = 0.7;
 constexpr double kCpuDecodeShare = 0.9;
 /// A CPU gains nothing from chunks longer than this, unless it reads experts from disk.

@@ -73,6 +73,38 @@ TEST_P(Steps, AFailingHostTaskFailsOnlyItsStep) {
   }
 }
 
+/// Two branches and the main line each take a network's hidden rows from scratch memory.
+std::vector<float> run_branches(Workbench& bench) {
+  const ExpertShape shape(quant::Type::Q4_0, quant::Type::Q4_0, quant::Type::Q4_0, 64, 96);
+  const FeedForward weights = shape.at(bench.put(bench.random_experts(shape, 1)));
+  const Operand inputs[] = {bench.random_operand(3, 64), bench.random_operand(3, 64), bench.random_operand(3, 64)};
+  const Rows results = bench.random_rows(6, 64);
+  Device& device = bench.device;
+  device.run_step(2, [&] {
+    const Scratch::Scope scope(device.scratch());
+    for (const int i : {0, 1}) device.fork([&] { device.feed_forward(inputs[i], weights, {results.slice(3 * i, 3)}); });
+    const Rows own = device.scratch().rows(3, 64);
+    device.feed_forward(inputs[2], weights, {own});
+    device.join();
+    device.mix({.picks = {nullptr, nullptr, 3, 0}, .shared = own}, results.slice(0, 3));
+  });
+  return bench.get(results);
+}
+
+TEST_P(Steps, BranchesKeepTheirScratchMemoryAndEndAtTheJoin) { EXPECT_TRUE(has_the_cpus_bits(run_branches)); }
+
+TEST_P(Steps, AnErrorInABranchFailsOnlyItsStep) {
+  EXPECT_EQ(error_of([&] {
+              gpu->run_step(3, [&] {
+                gpu->fork([&] {
+                  if (!gpu->is_rehearsing()) fail("No luck.");
+                });
+              });
+            }),
+            "No luck.");
+  EXPECT_TRUE(has_the_cpus_bits(run_branches));
+}
+
 TEST_P(Steps, ASpinTimesOutInsteadOfHanging) {
   reopen(Handoff::kSpin);
   bool stalled = false;

@@ -102,12 +102,16 @@ MORAINE_SHARED uint32_t add_bytes(uint32_t word, uint32_t amount) {
 /// Turns a word's 16 pairs of bits into four words of codes, each its pair less 1.
 MORAINE_SHARED void spread_pairs(uint32_t pairs, uint32_t* codes) {
 #if defined(__CUDA_ARCH__)
-  // The instruction takes a nibble for each byte. With the table twice over, the nibble's third bit does not matter.
-  constexpr uint32_t kTable = 0x020100ffU;
+  // The instruction takes a nibble for each byte. `__byte_perm` would clear their top bits for each call anew.
+  const auto look_up = [](uint32_t nibbles) {
+    uint32_t bytes;
+    asm("prmt.b32 %0, 0x020100ff, 0, %1;" : "=r"(bytes) : "r"(nibbles));
+    return bytes;
+  };
   MORAINE_UNROLL
   for (int i = 0; i < 2; ++i) {
-    const uint32_t even = __byte_perm(kTable, kTable, pairs >> 16 * i);
-    const uint32_t odd = __byte_perm(kTable, kTable, pairs >> (16 * i + 2));
+    const uint32_t even = look_up((pairs & 0x33333333U) >> 16 * i);
+    const uint32_t odd = look_up((pairs >> 2 & 0x33333333U) >> 16 * i);
     codes[2 * i] = __byte_perm(even, odd, 0x5140);
     codes[2 * i + 1] = __byte_perm(even, odd, 0x7362);
   }

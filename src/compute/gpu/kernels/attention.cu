@@ -130,6 +130,7 @@ template <int kAtOnce>
 MORAINE_KERNEL(kFinishThreads, 1)
 finish(Arguments arguments) {
   const AttentionPass& pass = arguments.pass;
+  let_next_start();
   const int size = pass.attention.head_size;
   const int row = static_cast<int>(blockIdx.x);
   const int column = static_cast<int>(blockIdx.y) * kFinishThreads + thread();

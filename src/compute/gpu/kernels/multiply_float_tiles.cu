@@ -81,7 +81,7 @@ template <class Cut>
 MORAINE_DEVICE void store_sums(const Products& products, const Task& task, const Slab& slab, int first_row,
                                int first_input, float (&sums)[Cut::kSums]) {
   fold<Cut::kSums>(sums);
-  const Products::Part& part = find_part(products);
+  const Products::Part part = find_part(products);
   const float scale = find_scale(products, part, task);
   MORAINE_UNROLL
   for (int i = 0; i < ceil_div(Cut::kSums, int{kLanes}); ++i) {

@@ -213,7 +213,7 @@ MORAINE_KERNEL(kThreads, 2) multiply(Products products) {
   Stage& stage = *dynamic_shared<Stage>();
   const Task task = find_task(products, kInputs);
   if (task.count == 0) return;
-  const Products::Part& part = find_part(products);
+  const Products::Part part = find_part(products);
   const Slab slab = find_slab(part, task);
   const int staged_target = task.target_row(min(thread() / kStageGroups, task.count - 1));
   if (thread() % kStageGroups == 0) stage.target_rows[thread() / kStageGroups] = staged_target;

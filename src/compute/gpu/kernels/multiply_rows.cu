@@ -227,7 +227,7 @@ MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
 
 MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
   const Products& products = arguments.products;
-  const Products::Part& part = find_part(products);
+  const Products::Part part = find_part(products);
   if (!products.tasks_are_settled) await_turn();
   const Task task = find_task(products, arguments.task_rows);
   if (task.count == 0) return await_turn();

@@ -7,6 +7,7 @@
 #include "compute/gpu/kernels/operand.h"
 #include "compute/gpu/kernels/products.h"
 #include "compute/gpu/vendor/overlap.h"
+#include "compute/gpu/vendor/registers.h"
 #include "quant/half.h"
 
 namespace moraine::gpu {
@@ -60,13 +61,18 @@ struct Slab {
   }
 };
 
-MORAINE_DEVICE const Products::Part& find_part(const Products& products) {
+/// Given an index into a kernel's arguments, AMD's compiler would copy them all to memory.
+MORAINE_DEVICE Products::Part find_part(const Products& products) {
   int index = 0;
+  Products::Part part = products.parts[0];
   MORAINE_UNROLL
   for (int i = 1; i < Products::kMaxParts; ++i) {
-    if (i < products.part_count && static_cast<int>(blockIdx.x) >= products.parts[i].first_tile) index = i;
+    if (i < products.part_count && static_cast<int>(blockIdx.x) >= products.parts[i].first_tile) {
+      index = i;
+      part = products.parts[i];
+    }
   }
-  return products.parts[index];
+  return kRegistersAreFew ? part : products.parts[index];
 }
 
 MORAINE_DEVICE Slab find_slab(const Products::Part& part, const Task& task) {
