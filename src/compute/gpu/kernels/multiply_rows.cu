@@ -105,6 +105,16 @@ MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_sc
   return sum;
 }
 
+/// An octet asks for an item's lines, but for those that begin the next segment.
+template <class Format>
+MORAINE_DEVICE void prefetch_item(const Round& round, int item) {
+  const Divisor segments = round.arguments.segments;
+  const int quad = segments.divide(item);
+  const int offset =
+      block_offset<Format>((item - quad * segments.value) * kSegmentGroups) + lane() / kItemRows % 2 * kLineBytes;
+  if (offset < round.slab.row_bytes) prefetch(round.slab.row(quad * kItemRows + lane() % kItemRows, offset));
+}
+
 template <class Format>
 MORAINE_DEVICE void sum_quantised(const Round& round) {
   const Divisor segments = round.arguments.segments;
@@ -119,6 +129,7 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
     const int segment = item - segments.divide(item) * segments.value;
     const bool exists = segment * kSegmentGroups + own < groups;
     const int group = exists ? segment * kSegmentGroups + own : 0;
+    if (item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     quant::Group weights[kItemRows];
     MORAINE_UNROLL
     for (int i = 0; i < kItemRows; ++i) weights[i] = unpack_raised<Format>(round.slab, first_row + i, group);
