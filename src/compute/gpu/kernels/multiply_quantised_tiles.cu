@@ -49,7 +49,7 @@ MORAINE_DEVICE void stage_weights(Stage& stage, const Slab& slab, unsigned group
   MORAINE_UNROLL
   for (int round = 0; round < kOutputs / kRowsAtOnce; ++round) {
     const int row = round * kRowsAtOnce + thread() / kStageGroups;
-    const std::byte* raw = stage.raw_rows() + kRaw.offset(slab, 0, group / kRaw.groups, row);
+    const std::byte* raw = stage.raw_rows() + kRaw.offset(slab, row, group / kRaw.groups);
     const quant::Group weights =
         Format::unpack(raw + block_offset<Format>(group % kRaw.groups), group % Format::kBlockGroups);
     uint32_t* codes = &stage.weights[row][slot * kGroupWords];

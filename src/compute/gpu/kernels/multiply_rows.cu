@@ -193,7 +193,7 @@ MORAINE_DEVICE void store_totals(const Round& round, const Products::Part& part,
   MORAINE_UNROLL_BY(1)
   for (int row = afresh(thread()) - input * kSpan; row < round.slab.rows; row += round.inputs == 1 ? kThreads : kSpan) {
     const float* sums = round.sums(input, row);
-    float total = quant::is_float(part.type) ? -0.0F : 0.0F;
+    float total = quant::is_float(part.type) ? -0.0F : 0.0F;  // A float row's one sum keeps even its sign of zero.
     int segment = 0;
     MORAINE_UNROLL_BY(2)
     for (; segment + 4 <= round.segments(); segment += 4) {

@@ -43,9 +43,9 @@ struct RawRows {
     return {from - skew_of(from), skew_of(from) + min(slab.row_bytes - stretch * bytes, bytes)};
   }
 
-  /// Where row `first_row + row` begins, if the copies start with `first_row`.
-  MORAINE_DEVICE int offset(const Slab& slab, int first_row, int stretch, int row) const {
-    return row * stride + skew_of(slab.row(first_row + row, stretch * bytes));
+  /// Where the stretch then begins in shared memory.
+  MORAINE_DEVICE int offset(const Slab& slab, int row, int stretch) const {
+    return row * stride + skew_of(slab.row(row, stretch * bytes));
   }
 
   MORAINE_DEVICE int skew_of(const std::byte* row) const {

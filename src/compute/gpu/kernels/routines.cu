@@ -20,6 +20,7 @@ constexpr int kInFlightFor<compute::Silu> = 1;
 template <>
 constexpr int kInFlightFor<compute::BlendStreams> = 1;
 
+/// These let the next kernel start at once.
 template <class Work>
 constexpr bool kPrecedesProducts = std::is_same_v<Work, compute::Silu> || std::is_same_v<Work, compute::BlendStreams> ||
                                    std::is_same_v<Work, compute::ReadStreams>;
