@@ -107,7 +107,8 @@ class Device {
   /// Chooses what each row will attend to.
   virtual void select(const Batch& batch, const Indexer& indexer) = 0;
   /// Leaves `in` unchanged, so that a step that kept no rows can be committed later: by a second call with the same
-  /// `in`, places that keep some rows, and an `out` with null data.
+  /// `in`, places that keep some rows, and an `out` with null data. Commits may run side by side, so an upload or a
+  /// download must lie between one and its step.
   virtual void delta_net(const Batch& batch, const DeltaNet& net, const DeltaNetInput& in, Operand out) = 0;
 
   /// Chooses each row's experts from its scores, one for each expert.

@@ -112,7 +112,10 @@ struct DeltaNetInput {
   Rows mixed;  ///< All heads' queries, then keys, then values, before the convolution.
   Rows rates;  ///< In groups of value_heads / key_heads adjacent heads: their b (strength before the sigmoid), then
                ///< their a.
-  Rows gate;
+  Rows gate;   ///< A commit needs none.
+  /// Where a device may keep what it has made of `mixed` and `rates`, for a commit to start from: as many floats as
+  /// those two have. It may be null.
+  float* notes = nullptr;
 };
 
 }  // namespace moraine::compute

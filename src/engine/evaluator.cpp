@@ -64,7 +64,7 @@ void Evaluator::read(Sequence& sequence, std::span<const Token> tokens, const Re
   }
 }
 
-Logits Evaluator::step(std::span<const Run> runs) {
+Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
   check(runs);
   const compute::Rows input = runners_[0].step_input(kMaxStepRows);
   int rows = 0;
@@ -74,7 +74,7 @@ Logits Evaluator::step(std::span<const Run> runs) {
     run.sequence->reserve(static_cast<int>(run.tokens.size()));
     for (const Token token : run.tokens) model_.embed(token, row_of(input, rows++));
   }
-  const Logits logits = step_stages(runs);
+  const Logits logits = step_stages(runs, std::min(rows, first_rows));
   rows_evaluated_ += rows;
   ++steps_;
 
@@ -85,8 +85,7 @@ Logits Evaluator::step(std::span<const Run> runs) {
   return logits;
 }
 
-Logits Evaluator::step_stages(std::span<const Run> runs) {
-  Logits logits;
+Logits Evaluator::step_stages(std::span<const Run> runs, int wanted_rows) {
   for (size_t stage = 0; stage < runners_.size(); ++stage) {
     places_.clear();
     for (const Run& run : runs) {
@@ -94,13 +93,13 @@ Logits Evaluator::step_stages(std::span<const Run> runs) {
       run.sequence->place_run(stage, 0, count, count == 1 ? 1 : 0, places_);
     }
     try {
-      logits = runners_[stage].step(places_, recent_, stage + 1 < runners_.size() ? &runners_[stage + 1] : nullptr);
+      runners_[stage].step(places_, recent_, stage + 1 < runners_.size() ? &runners_[stage + 1] : nullptr);
     } catch (const compute::DeviceFull& full) {
       if (stage == 0) throw;
       throw Error(full.what());  // The step has entered the state, so it cannot be repeated.
     }
   }
-  return logits;
+  return logits(0, wanted_rows);
 }
 
 void Evaluator::commit(std::span<const int> kept) {

@@ -29,15 +29,16 @@ class Evaluator {
             const Progress& progress = {}, std::span<const Token> upcoming = {});
 
   /// Evaluates up to `compute::kMaxStepRows` rows, of different sequences or one. A run of one row extends its sequence
-  /// at once. If any run is longer, `commit` must follow.
-  Logits step(std::span<const Run> runs);
+  /// at once. If any run is longer, `commit` must follow. It returns the logits of all rows, or of the `first_rows`.
+  Logits step(std::span<const Run> runs, int first_rows = compute::kMaxStepRows);
+  /// More rows of the last step's logits, or those of the last guess.
+  Logits logits(int first, int rows) { return runners_.back().download_logits(first, rows); }
   /// `kept` says, for each run of the last step that had several rows, how many of them its sequence keeps.
   void commit(std::span<const int> kept);
 
   /// The draft head's guess for each row. The runs stand `ahead` places beyond their sequences' ends, and the guesses
   /// for the places before must have been made since the last step. It extends nothing.
   std::vector<Token> guess(std::span<const Run> runs, int ahead);
-  Logits guessed_logits(int rows) { return runners_.back().download_logits(rows); }
 
   /// Throws `Error` unless these tokens can be evaluated now. `read` and `step` check their own.
   void check(std::span<const Token> tokens) const;
@@ -57,7 +58,7 @@ class Evaluator {
   };
 
   void check(std::span<const Run> runs) const;
-  Logits step_stages(std::span<const Run> runs);
+  Logits step_stages(std::span<const Run> runs, int wanted_rows);
 
   std::vector<Runner> runners_;  ///< By stage.
   const models::Model& model_;

@@ -83,7 +83,7 @@ void Runner::read_out(Rows residual, const Readout& readout) {
     const int slice = std::min(kMaxStepRows, residual.count - first);
     device_.run_once(
         [&] { model_.run_head(device_, station_.store(), residual.slice(first, slice), device_logits(slice)); });
-    readout.take(download_logits(slice));
+    readout.take(download_logits(0, slice));
   }
   // The device must be done with the chunk's memory before that is released, and only a download waits for it.
   if (readout.rows == 0) device_.download(host_input_.get(), residual.data, sizeof(float));
@@ -91,7 +91,7 @@ void Runner::read_out(Rows residual, const Readout& readout) {
 
 Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + kPlacesBytes), rows, width_}; }
 
-Logits Runner::step(std::span<const Place> places, std::span<const models::Recent> tokens, const Runner* next) {
+void Runner::step(std::span<const Place> places, std::span<const models::Recent> tokens, const Runner* next) {
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(places.size());
   std::memcpy(host_input_.get(), places.data(), places.size_bytes());
@@ -102,9 +102,7 @@ Logits Runner::step(std::span<const Place> places, std::span<const models::Recen
     model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
     if (is_last_) model_.run_head(device_, station_.store(), residual, device_logits(residual.count));
   });
-  if (next == nullptr) return download_logits(rows);
-  download(next->step_input(rows), residual.data);
-  return {};
+  if (next != nullptr) download(next->step_input(rows), residual.data);
 }
 
 void Runner::commit(std::span<const Place> places) {
@@ -145,9 +143,9 @@ void Runner::download(Rows to, const float* from) {
   station_.cross_link(sizeof(float) * to.size());
 }
 
-Logits Runner::download_logits(int rows) {
-  const Logits logits = {as_floats(host_logits_.get()), rows, vocabulary_};
-  download(logits, as_floats(logits_.get()));
+Logits Runner::download_logits(int first, int rows) {
+  const Logits logits = Logits{as_floats(host_logits_.get()), kMaxStepRows, vocabulary_}.slice(first, rows);
+  download(logits, device_logits(kMaxStepRows).row(first));
   return logits;
 }
 

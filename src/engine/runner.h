@@ -41,13 +41,13 @@ class Runner {
 
   /// Where a step's rows must be put, in host memory.
   compute::Rows step_input(int rows) const;
-  /// Leaves the rows in `next`'s input. The last stage has no next, and returns the logits.
-  Logits step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
+  /// Leaves the rows in `next`'s input. The last stage has no next, and leaves logits to be downloaded.
+  void step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
   void commit(std::span<const compute::Place> places);
   /// On the last stage: the token that the draft head finds likeliest for each row.
   std::vector<int> guess(std::span<const compute::Place> places, std::span<const models::Recent> tokens);
   /// Of the last step or guess.
-  Logits download_logits(int rows);
+  Logits download_logits(int first, int rows);
 
  private:
   void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);

@@ -104,6 +104,12 @@ class Across {
   T values_[emulator::kWarpLanes];
 };
 
+inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t picks) {
+  uint32_t word = 0;
+  for (int i = 0; i < 4; ++i) word |= ((uint64_t{high} << 32 | low) >> 8 * (picks >> 4 * i & 7) & 0xffU) << 8 * i;
+  return word;
+}
+
 inline int dot_bytes(uint32_t a, uint32_t b, int sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += static_cast<int8_t>(a >> shift) * static_cast<int8_t>(b >> shift);
   return sum;

@@ -248,7 +248,7 @@ TEST(Draft, AHeadsGuessesDoNotDependOnHowItsCacheWasFilled) {
     const auto guess = [&](Token token, int depth) {
       for (int ahead = 0; ahead < depth; ++ahead) {
         token = evaluator.guess(std::vector<engine::Run>{{&sequence, {&token, 1}}}, ahead)[0];
-        append(bits, evaluator.guessed_logits(1));
+        append(bits, evaluator.logits(0, 1));
       }
     };
     if (has_rejections) {

@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
   for (int ahead = 0; ahead < std::stoi(arguments.at(4)); ++ahead) {
     const std::vector block(engine.layout().draft_block, latest);
     latest = evaluator.guess(std::vector<engine::Run>{{&sequence, block}}, ahead).front();
-    const engine::Logits logits = evaluator.guessed_logits(engine.layout().draft_block);
+    const engine::Logits logits = evaluator.logits(0, engine.layout().draft_block);
     std::fwrite(logits.data, sizeof(float), logits.size(), stdout);
   }
 }

@@ -47,6 +47,13 @@ TEST_P(Mixers, AttentionDoesNotDependOnHowRowsAreBatched) {
   }
 }
 
+TEST_P(Mixers, AttentionHasTheSameBitsWhereBlocksTakeSeveralStrands) {
+  Workbench together(*gpu);
+  Workbench apart(*gpu);
+  EXPECT_TRUE(same_floats(attend(together, attentions()[0], {{9, false}}, 1100),
+                          attend(apart, attentions()[0], std::vector<Piece>(3, {3, false}), 1100)));
+}
+
 TEST_P(Mixers, DeltaNetMatchesTheCpuInBothForms) {
   const std::vector<Piece> pieces = {{2, true}, {1, false}, {131, true}, {5, false}, {1, true}};
   for (const int size : {32, 64, 128}) {
@@ -79,13 +86,17 @@ TEST_P(Mixers, DeltaNetDoesNotDependOnChunksThatEndOnTheGrid) {
 TEST_P(Mixers, ADeferredCommitEqualsSingleSteps) {
   constexpr int kRows = 5;
   const DeltaNet sizes = {.key_heads = 1, .value_heads = 2, .head_size = 32};
-  for (int kept = 0; kept <= kRows; ++kept) {
+  for (int turn = 0; turn < 2 * (kRows + 1); ++turn) {
+    const int kept = turn / 2;
+    const bool has_notes = turn % 2 == 1;
     Workbench first(*gpu);
     DeltaNetCase single(first, sizes, kRows);
     single.run(std::vector<Piece>(kept, {1, false}));
 
     Workbench second(*gpu);
     DeltaNetCase deferred(second, sizes, kRows);
+    if (has_notes)
+      deferred.in.notes = second.put(std::vector<float>(deferred.in.mixed.size() + deferred.in.rates.size()));
     for (const bool committing : {false, true}) {
       std::vector<Place> places(kRows, {nullptr, deferred.state});
       places[0] = {nullptr, deferred.state, 0, kRows, committing ? kept : 0};
@@ -93,7 +104,7 @@ TEST_P(Mixers, ADeferredCommitEqualsSingleSteps) {
       const Operand out = committing ? Operand{} : second.blank_operand(kRows, deferred.width());
       gpu->run_once([&] { gpu->delta_net(batch, deferred.net, deferred.in, out); });
     }
-    EXPECT_TRUE(same_floats(deferred.stored(), single.stored())) << kept;
+    EXPECT_TRUE(same_floats(deferred.stored(), single.stored())) << kept << " " << has_notes;
   }
 }
 

@@ -25,7 +25,7 @@ TEST_P(Products, EveryFormatHasTheReferenceBits) {
 
 using StepTiles = GpuTest;
 ON_EVERY_GPU(StepTiles);
-INSTANTIATE_TEST_SUITE_P(TwoStages, StepTiles, testing::Values("roomy"), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Ring, StepTiles, testing::Values("roomy"), [](const auto& test) { return test.param; });
 
 TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
   // A card takes them only for a matrix with enough blocks.
@@ -34,6 +34,24 @@ TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
     const int width = 2048 + awkward_widths(format).back();
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {format.type}, 13, width, outputs); }))
         << format.name;
+  }
+}
+
+TEST_P(StepTiles, SeveralBandsOfMixedFormatsHaveTheReferenceBits) {
+  const bool is_card = GetParam().starts_with("Card");
+  for (const int outputs : {is_card ? 9990 : 70, is_card ? 20001 : 150}) {
+    for (const std::vector<Type>& types : {std::vector{Type::Q4_K}, {Type::Q4_0, Type::Q6_K}}) {
+      EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, types, 16, 1280, outputs); }))
+          << outputs << " of " << types.size();
+    }
+  }
+}
+
+TEST_P(Products, ManyShortRowsOfPairsHaveTheReferenceBits) {
+  for (const int width : {64, 640, 2560}) {
+    const int outputs = (GetParam().starts_with("Card") ? 40'000'000 : 200'000) / width + 1;
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q2_0}, 1, width, outputs); }))
+        << width;
   }
 }
 

@@ -71,7 +71,7 @@ void multiply(const Queue& queue, Products products, Kernel kernel) {
   if (kernel == Kernel::kStepTiles) return multiply_step_tiles(queue, products);
   const bool quantised = kernel == Kernel::kQuantisedTiles;
   double task_work = 1;
-  for (const Products::Part& part : std::span(products.parts, products.part_count))
+  for (const Products::Part& part : products.all_parts())
     task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
   const int tasks = products.tasks(kTaskRows);
   const double allowed = work_per_launch(queue, quantised) * queue.pace.multiprocessors / task_work;

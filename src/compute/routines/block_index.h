@@ -53,19 +53,24 @@ struct PoolKeys {
   Rows raw;
   Trail trail;
   PagedRows keys;
+  Rows means;  ///< Scratch, as large as `raw`.
 
   Items items() const { return {raw.count, 1, raw.width * keys.ratio}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const Place& place = batch.places[row];
     if ((place.position + 1) % keys.ratio != 0) return;
-    const auto mean = [&](int i) {
+    float* mean = means.row(row);
+    team.each(raw.width, [&](int i) {
       float sum = 0;
       for (int back = keys.ratio - 1; back >= 0; --back) sum += trail.recall(batch, raw, row, back)[i];
-      return sum / static_cast<float>(keys.ratio);
-    };
+      mean[i] = sum / static_cast<float>(keys.ratio);
+    });
+    team.sync();
     std::byte* to = keys.row(place, place.position / keys.ratio);
-    placement.place(team, place.position + 1 - keys.ratio, mean, [&](int i, float value) { keys.store(to, i, value); });
+    placement.place(
+        team, place.position + 1 - keys.ratio, [&](int i) { return mean[i]; },
+        [&](int i, float value) { keys.store(to, i, value); });
   }
 };
 

@@ -26,13 +26,14 @@ Offer offer_for(const Stream& stream, const Drafter& drafter) {
 }
 
 /// Returns the number of rows that chose a token, which are those that the sequence keeps.
-int choose_along(Stream& stream, Logits logits, std::span<const Token> draft) {
+template <class RowAt>
+int choose_along(Stream& stream, RowAt logits_at, std::span<const Token> draft) {
   Generation& generation = *stream.generation;
   generation.timings().drafted += static_cast<int>(draft.size());
   int row = 0;
   try {
     for (;; ++row) {
-      stream.take(row_of(logits, row));
+      stream.take(logits_at(row));
       if (row == std::ssize(draft) || generation.history().back() != draft[row]) break;
       generation.timings().accepted += 1;
       if (generation.has_ended()) break;
@@ -123,14 +124,18 @@ Verifier::Verdict Verifier::verify(std::span<Stream> streams, const Drafts& draf
   std::transform(streams.begin(), streams.end(), is_lagging.begin(), lags);
 
   const Stopwatch stepping;
-  const Logits logits = evaluator_.step(runs);
+  // A row of logits is a megabyte. The last draft's rows cross the link only once they are reached.
+  const Logits logits = evaluator_.step(runs, static_cast<int>(next - tokens.begin() - std::ssize(drafts.back())));
   Verdict verdict{.seconds = stepping.seconds()};
 
   std::vector<int> kept;
   int first = 0;
   for (size_t index = 0; index < streams.size(); ++index) {
     const int rows = static_cast<int>(runs[index].tokens.size());
-    const int chosen = is_lagging[index] ? 0 : choose_along(streams[index], logits.slice(first, rows), drafts[index]);
+    const auto logits_at = [&](int row) {
+      return first + row < logits.count ? row_of(logits, first + row) : row_of(evaluator_.logits(first + row, 1), 0);
+    };
+    const int chosen = is_lagging[index] ? 0 : choose_along(streams[index], logits_at, drafts[index]);
     if (rows > 1) kept.push_back(chosen);
     verdict.tokens += chosen;
     first += rows;

@@ -73,7 +73,7 @@ DeltaNetBlock::DeltaNetBlock(Loader& loader, int layer, const DeltaNetStyle& sty
   const auto step_rows = [&](int width) {
     return compute::Rows{loader.step_rows(width), compute::kMaxStepRows, width};
   };
-  journal_ = {step_rows(mixed_.out), step_rows(rates_.out), step_rows(gate_.out)};
+  journal_ = {step_rows(mixed_.out), step_rows(rates_.out), {}, loader.step_rows(mixed_.out + rates_.out)};
   // With the device's copy of the convolved channels and the chunk form's intermediate results.
   loader.need_scratch(int64_t{2} * mixed_.out + rates_.out + int64_t{4} * gate_.out);
 }
@@ -107,9 +107,10 @@ void DeltaNetBlock::load_input_matrices(Loader& loader, int layer) {
 
 void DeltaNetBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
-  const compute::DeltaNetInput input =
-      pass.batch.is_prompt ? compute::DeltaNetInput{pass.rows(mixed_.out), pass.rows(rates_.out), pass.rows(gate_.out)}
-                           : journal(pass.batch.count);
+  compute::DeltaNetInput input = pass.batch.is_prompt
+                                     ? compute::DeltaNetInput{pass.rows(mixed_.out), pass.rows(rates_.out)}
+                                     : journal(pass.batch.count);
+  input.gate = pass.rows(gate_.out);
   const compute::Operand recalled = pass.operand(output_.in);
   pass.project(in, {{mixed_, {input.mixed}}, {gate_, {input.gate}}, {rates_, {input.rates}}});
   pass.device.delta_net(pass.batch, net_, input, recalled);
@@ -122,7 +123,7 @@ void DeltaNetBlock::commit(compute::Device& device, const compute::Batch& batch)
 }
 
 compute::DeltaNetInput DeltaNetBlock::journal(int rows) const {
-  return {journal_.mixed.slice(0, rows), journal_.rates.slice(0, rows), journal_.gate.slice(0, rows)};
+  return {journal_.mixed.slice(0, rows), journal_.rates.slice(0, rows), {}, journal_.notes};
 }
 
 }  // namespace moraine::models

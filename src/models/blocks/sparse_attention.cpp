@@ -31,7 +31,7 @@ SparseAttentionBlock::SparseAttentionBlock(Loader& loader, int layer, const Atte
   key_placement_ = placement("indexer.k_norm.weight");
   query_ = loader.matrix(in_layer(layer, "indexer.q_proj.weight"), loader.width(), indexer_.heads * size);
   key_ = loader.matrix(in_layer(layer, "indexer.k_proj.weight"), loader.width(), size);
-  loader.need_scratch(2 * query_.out + size + indexer_.budget);
+  loader.need_scratch(2 * query_.out + 2 * size + indexer_.budget);
 }
 
 void SparseAttentionBlock::add(const Pass& pass, compute::Operand in) const {
@@ -53,7 +53,7 @@ void SparseAttentionBlock::select(const Pass& pass, compute::Operand in, const c
   indexer.chosen = chosen;
 
   pass.project(in, {{query_, {queries}}, {key_, {keys}}});
-  pass.device.run(compute::PoolKeys{pass.batch, key_placement_, keys, raw_keys_, indexer.keys});
+  pass.device.run(compute::PoolKeys{pass.batch, key_placement_, keys, raw_keys_, indexer.keys, pass.rows(key_.out)});
   pass.device.run(compute::Remember{pass.batch, keys, raw_keys_});
   pass.device.run(compute::PlaceQueries{pass.batch, query_placement_, queries, indexer.queries});
   pass.device.select(pass.batch, indexer);

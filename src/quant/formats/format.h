@@ -37,14 +37,6 @@ struct Format {  // NOLINT(bugprone-crtp-constructor-accessibility): description
     Description::read(Block<kAlignment>{block}, group, out);
     return out;
   }
-
-  /// For a caller that wants only some codes. Those of a planar format start `skip` words further into each half of
-  /// the group, and the last `skip` words of each half mean nothing.
-  MORAINE_SHARED static Group unpack_from(const std::byte* block, int group, unsigned skip) {
-    Group out;
-    Description::read(Block < kAlignment == 16 ? 4 : kAlignment > {block, skip}, group, out);
-    return out;
-  }
 };
 
 }  // namespace moraine::quant

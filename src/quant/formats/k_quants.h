@@ -59,12 +59,11 @@ struct Q3_K : Format<Q3_K, Type::Q3_K, 256, 110> {
 template <class Block, class Out>
 MORAINE_SHARED void read_scale_and_minimum(Block block, unsigned group, Out& out) {
   const auto head = block.template words<4>(0);
-  const auto factor = [&](auto bytes, auto nibbles) {
-    const auto four = group < 4 ? bytes : (nibbles & 0x0f0f0f0fU) | (bytes >> 2 & 0x30303030U);
-    return to_float(four >> 8 * (group % 4) & 63U);
+  const auto factors = [&](auto bytes, auto nibbles) {
+    return group < 4 ? bytes & 0x3f3f3f3fU : (nibbles & 0x0f0f0f0fU) | (bytes >> 2 & 0x30303030U);
   };
-  out.scale = low_half(head.at[0]) * factor(head.at[1], head.at[3]);
-  out.offset = -low_half(head.at[0] >> 16) * factor(head.at[2], head.at[3] >> 4);
+  out.scale = times_byte(low_half(head.at[0]), factors(head.at[1], head.at[3]), group % 4);
+  out.offset = times_byte(-low_half(head.at[0] >> 16), factors(head.at[2], head.at[3] >> 4), group % 4);
 }
 
 /// Scales and minimums (16), 4-bit planes (128).
@@ -115,9 +114,9 @@ struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
       const auto low_bits = low.at[i] >> 4 * (group / 2 % 2) & 0x0f0f0f0fU;
       out.codes[i] = subtract_bytes(low_bits | move_bits(high.at[i], 2 * (group % 4), 0x03030303U, 4), kExcess);
     }
-    const auto factors = block.u16(192 + 2 * group) ^ 0x8080U;
-    out.factors[0] = (factors & 0xffU) - 128U;
-    out.factors[1] = (factors >> 8) - 128U;
+    const auto factors = block.u16(192 + 2 * group);
+    out.factors[0] = signed_byte(factors, 0);
+    out.factors[1] = signed_byte(factors, 1);
     out.scale = low_half(block.u16(208));
   }
 };

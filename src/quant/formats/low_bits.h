@@ -10,9 +10,14 @@ namespace moraine::quant {
 struct Q2_0 : Format<Q2_0, Type::Q2_0, 64, 18> {
   static constexpr int kLeastCode = -1, kMostCode = 2;
 
+  template <class Block>
+  MORAINE_SHARED static auto pairs_of(Block block, unsigned group) {
+    return block.template words<2>(2 + 8 * group);
+  }
+
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto pairs = block.template words<2>(2 + 8 * group);
+    const auto pairs = pairs_of(block, group);
     MORAINE_UNROLL
     for (int half = 0; half < 2; ++half) spread_pairs(pairs.at[half], out.codes + 4 * half);
     out.scale = low_half(block.u16(0));

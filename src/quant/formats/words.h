@@ -16,6 +16,17 @@ struct Words {
   uint32_t at[kCount];
 };
 
+/// The word that begins `skew` % 4 bytes into `low`.
+MORAINE_SHARED uint32_t shift_in(uint32_t low, uint32_t high, unsigned skew) {
+#if defined(__CUDA_ARCH__)
+  return __funnelshift_r(low, high, 8 * skew);
+#elif MORAINE_ON_GPU
+  return __builtin_amdgcn_alignbit(high, low, 8 * skew);
+#else
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> 8 * (skew % 4));
+#endif
+}
+
 /// On a GPU this may touch the rest of the first and the last aligned word, but nothing further.
 template <int kCount, int kAlignment>
 MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
@@ -34,11 +45,7 @@ MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
   MORAINE_UNROLL
   for (int i = 0; i < kCount; ++i) {
     const uint32_t high = i + 1 < kCount || skew != 0 ? aligned[i + 1] : 0;
-#if defined(__CUDA_ARCH__)
-    words.at[i] = kAlignment >= 4 ? low : __funnelshift_r(low, high, 8 * skew);
-#else
-    words.at[i] = __builtin_amdgcn_alignbit(high, low, 8 * skew);
-#endif
+    words.at[i] = kAlignment >= 4 ? low : shift_in(low, high, skew);
     low = high;
   }
 #else
@@ -51,7 +58,6 @@ MORAINE_SHARED Words<kCount> load_words(const std::byte* from) {
 template <int kAlignment>
 struct Block {
   const std::byte* data;
-  unsigned skip = 0;  ///< See `Format::unpack_from`.
 
   template <int kCount>
   MORAINE_SHARED Words<kCount> words(unsigned offset) const {
@@ -60,7 +66,7 @@ struct Block {
   /// Words of which each gives only the words of codes with its own index, modulo `kCount`.
   template <int kCount>
   MORAINE_SHARED Words<kCount> plane(unsigned offset) const {
-    return words<kCount>(offset + 4 * skip);
+    return words<kCount>(offset);
   }
   MORAINE_SHARED uint32_t u32(unsigned offset) const { return words<1>(offset).at[0]; }
   MORAINE_SHARED uint32_t u16(unsigned offset) const {
@@ -77,6 +83,27 @@ struct Block {
 
 /// Of a word that holds a signed integer.
 MORAINE_SHARED float to_float(uint32_t word) { return static_cast<float>(static_cast<int>(word)); }
+
+/// One of a word's bytes, with its sign extended.
+template <class Word>
+MORAINE_SHARED Word signed_byte(Word word, unsigned index) {
+#if MORAINE_ON_GPU
+  return static_cast<int8_t>(word >> 8 * index);
+#else
+  return ((word ^ 0x80808080U) >> 8 * index & 0xffU) - 128U;
+#endif
+}
+
+/// A half-precision number times one of a word's bytes, unsigned. Zero may get either sign.
+template <class Float, class Word>
+MORAINE_SHARED Float times_byte(Float half, Word word, unsigned index) {
+#if defined(__CUDA_ARCH__)
+  // Among the bits of 2^23 the byte is a float already, and the fma takes that number out again.
+  return fmaf(half, same_bits<float>(__byte_perm(0x4b000000U, word, 0x3004U + index)), half * -0x1p23F);
+#else
+  return half * to_float(word >> 8 * index & 0xffU);
+#endif
+}
 
 /// Of a word that holds a float's bits.
 MORAINE_SHARED float as_float(uint32_t word) { return same_bits<float>(word); }

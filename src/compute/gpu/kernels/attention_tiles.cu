@@ -1,6 +1,7 @@
 // Flash attention over paged keys and values, as halves. The heads that share a KV head are taken together: a slot is
 // one such head of one row, a warp has 16 slots, and a block stages each block of keys once for all its warps.
 
+#include <algorithm>
 #include <cfloat>
 
 #include "compute/gpu/kernels/attention.h"
@@ -131,15 +132,11 @@ MORAINE_DEVICE void add_values(const Stage<kSize>& stage, const Scores& weights,
   }
 }
 
+/// Returns whether the strand has any keys.
 template <int kSize, class Cell>
-MORAINE_KERNEL(kThreads, 2)
-weigh_blocks(AttentionPass pass) {
+MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage, int strand) {
   constexpr int kTiles = kSize / kTile;
-  __shared__ Stage<kSize> stage;
-  if (!has_tiles()) return;
-  if (pass.batch.is_prompt) await_turn();  // The kernel before may write its page table.
   const int kv_head = static_cast<int>(blockIdx.y);
-  const int strand = static_cast<int>(blockIdx.z);
   const int group = pass.heads_per_kv();
   // Late rows have the most keys, so they start first. Rows that share no keys have a block each.
   const int span = pass.shares_keys() ? kSlots : group;
@@ -147,7 +144,7 @@ weigh_blocks(AttentionPass pass) {
   const int end_slot = min(first_slot + span, pass.batch.count * group);
   const int last_row = (end_slot - 1) / group;
   const compute::Reach reach = {pass.reach(first_slot / group).first, pass.reach(last_row).last};
-  if (strand >= pass.strands_for(reach)) return await_turn();
+  if (strand >= pass.strands_for(reach)) return false;
   const unsigned window = pass.attention.window > 0 ? pass.attention.window : 1U << 30;
 
   Slot slots[kLaneRows];
@@ -229,6 +226,23 @@ weigh_blocks(AttentionPass pass) {
       }
     }
   }
+  return true;
+}
+
+/// Whether a block can take one strand after another without spilling registers.
+MORAINE_SHARED constexpr bool takes_several_strands(int size) { return !kRegistersAreFew || size < 256; }
+
+/// A block with no keys ends at once, and makes room. That of the first strand always waits for its turn.
+template <int kSize, class Cell>
+MORAINE_KERNEL(kThreads, 2)
+weigh_blocks(AttentionPass pass) {
+  __shared__ Stage<kSize> stage;
+  if (!has_tiles()) return;
+  if (pass.batch.is_prompt) await_turn();  // The kernel before may write its page table.
+  MORAINE_UNROLL_BY(1)
+  for (int strand = static_cast<int>(blockIdx.z);
+       weigh_strand<kSize, Cell>(pass, stage, strand) && takes_several_strands(kSize);)
+    strand += static_cast<int>(gridDim.z);
 }
 
 template <class Cell>
@@ -243,7 +257,12 @@ void weigh_by_tiles(Twin, const runtime::Queue& queue, const AttentionPass& pass
   const auto kernel =
       pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(size) : kernel_for<uint16_t>(size);
   const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
-  launch(queue, kernel, starting_early(queue, {{blocks, pass.attention.kv_heads, pass.strands}, kThreads}), pass);
+  // Even a block without keys takes a microsecond, so with many rows each takes several strands.
+  const int most_blocks = std::max(4 * queue.pace.multiprocessors, 256);
+  int strands = pass.strands;
+  while (takes_several_strands(size) && strands % 2 == 0 && blocks * pass.attention.kv_heads * strands > most_blocks)
+    strands /= 2;
+  launch(queue, kernel, starting_early(queue, {{blocks, pass.attention.kv_heads, strands}, kThreads}), pass);
 }
 
 }  // namespace moraine::gpu

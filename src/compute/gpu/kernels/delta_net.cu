@@ -143,7 +143,8 @@ recur(DeltaPass pass) {
   const Place place = pass.batch.places[first_row];
   const bool has_output = pass.out.values.data != nullptr;
   const int end_row = first_row + (has_output ? place.run_rows : place.run_kept);
-  if (end_row == first_row) return await_turn();
+  if (pass.follows_notes()) let_next_start();
+  if (end_row == first_row) return head + first_row == 0 ? await_turn() : void();
   const int part = thread() / kSize;
   const int column = thread() % kSize;
 
@@ -153,7 +154,7 @@ recur(DeltaPass pass) {
   for (int i = 0; i < kOwn; ++i) state[i] = stored[i * kSize];
   prefetch_range(pass.net.norm, kSize * sizeof(float));
   const int key_head = pass.net.key_head_of(head);
-  await_turn();
+  if (!pass.follows_notes()) await_turn();
 
   // The last threads have the least else to do.
   if (part >= kParts / 2)
@@ -191,14 +192,17 @@ recur(DeltaPass pass) {
       pass.finish_head(first + warp(), head, output, gates);
     }
   }
+  if (head + first_row == 0) await_turn();  // Or the kernels before a commit might outlast it.
 }
 
 template <int kPerLane>
 void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
   const DeltaNet& net = pass.net;
   const int head_blocks = ceil_div(2 * net.key_heads + net.value_heads, kConvolveWarps);
-  launch(queue, convolve<kPerLane>, starting_early(queue, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}),
-         pass);
+  if (!pass.follows_notes()) {
+    launch(queue, convolve<kPerLane>, starting_early(queue, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}),
+           pass);
+  }
   if (pass.has_chunk_form()) {
     with_tiles(queue, [&](auto tiles) { recur_by_chunks(tiles, queue, scratch, pass); });
   } else {
@@ -212,12 +216,9 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
 
 void delta_net(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch, const DeltaNet& net,
                const compute::DeltaNetInput& in, compute::Operand out) {
-  const DeltaPass pass = {batch,
-                          net,
-                          in,
-                          scratch.rows(batch.count, net.channels()),
-                          scratch.take<Rates>(static_cast<size_t>(batch.count) * net.value_heads),
-                          out};
+  float* const notes = in.notes != nullptr ? in.notes : scratch.take<float>(in.mixed.size() + in.rates.size());
+  const compute::Rows heads = {notes, batch.count, net.channels()};
+  const DeltaPass pass = {batch, net, in, heads, reinterpret_cast<Rates*>(notes + heads.size()), out};
   switch (net.head_size) {
     case 32:
       return run<1>(queue, scratch, pass);

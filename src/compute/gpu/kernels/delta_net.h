@@ -32,6 +32,8 @@ struct DeltaPass {
   MORAINE_SHARED bool has_chunk_form() const {
     return batch.is_prompt && !net.full_precision && net.head_size == kChunkFormHeadSize;
   }
+  /// Whether it commits a step whose convolution has left `heads` and `rates`.
+  MORAINE_SHARED bool follows_notes() const { return out.values.data == nullptr && in.notes != nullptr; }
   MORAINE_DEVICE int values_per_key() const { return net.value_heads / net.key_heads; }
   MORAINE_DEVICE const float* query(int row, int head) const {
     return heads.row(row) + net.key_head_of(head) * net.head_size;

@@ -12,21 +12,30 @@ struct Arguments {
   compute::Operand hidden;
 };
 
-MORAINE_KERNEL(kThreads, 1) gate_row(Arguments arguments) {
+template <int kCount>
+MORAINE_KERNEL(kThreads, 1)
+gate_row(Arguments arguments) {
   const int row = static_cast<int>(blockIdx.y);
-  const int column = static_cast<int>(blockIdx.x) * kThreads + thread();
+  const int column = (static_cast<int>(blockIdx.x) * kThreads + thread()) * kCount;
   let_next_start();
   await_turn();
-  const float value = column < arguments.ups.width ? limited_swiglu(arguments.hidden.values.row(row)[column],
-                                                                    arguments.ups.row(row)[column], arguments.limit)
-                                                   : 0;
-  store_operand<1>(arguments.hidden, row, column, {value});
+  Pack<float, kCount> values{};
+  if (column < arguments.ups.width) {
+    const auto gates = pack_at<kCount>(arguments.hidden.values.row(row) + column);
+    const auto ups = pack_at<kCount>(arguments.ups.row(row) + column);
+    MORAINE_UNROLL
+    for (int i = 0; i < kCount; ++i) values[i] = limited_swiglu(gates[i], ups[i], arguments.limit);
+  }
+  store_operand(arguments.hidden, row, column, values);
 }
 
 }  // namespace
 
 void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden) {
-  launch(queue, gate_row, starting_early(queue, {{ceil_div(ups.width, kThreads), ups.count}, kThreads}),
+  // Its blocks should all be under way at once, and leave room for those of the next kernel.
+  const bool takes_fours = ups.width % 4 == 0 && ups.size() > size_t{4} * kThreads * queue.pace.multiprocessors;
+  const int blocks = ceil_div(ups.width, kThreads * (takes_fours ? 4 : 1));
+  launch(queue, takes_fours ? gate_row<4> : gate_row<1>, starting_early(queue, {{blocks, ups.count}, kThreads}),
          Arguments{ups, limit, hidden});
 }
 

@@ -2,6 +2,8 @@
 // each of its warp's results. Those sums are long chains, so the whole block copies the next columns to shared memory
 // while they grow.
 
+#include <algorithm>
+
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/task.h"
 
@@ -9,7 +11,10 @@ namespace moraine::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kStageBytes = 24 << 10;
+/// A stage costs a microsecond, however little it holds. So a block that has a multiprocessor to itself takes long
+/// ones.
+constexpr int kStageBytes = 26 << 10;
+constexpr int kLongStageBytes = 72 << 10;
 static_assert(quant::kFloatSums == kLanes);
 
 /// A block's share: so many warps of so many rows of weights, by so many warps of so many inputs.
@@ -19,20 +24,32 @@ struct Cut {
   static constexpr int kBlockRows = kRowWarps * kRows;
   static constexpr int kBlockInputs = kInputWarpCount * kInputs;
   static constexpr int kSums = kRows * kInputs;
+  static constexpr bool kHasLongStages = kBlockRows <= 8;
+
+  MORAINE_SHARED static constexpr int columns(unsigned stage_bytes, unsigned weight_bytes) {
+    return stage_bytes / (kBlockRows * weight_bytes + kBlockInputs * unsigned{sizeof(float)}) / kLanes * kLanes;
+  }
 };
 
 template <class Cut, class Weight>
-struct alignas(16) Stage {
-  static constexpr int kColumns =
-      kStageBytes / (Cut::kBlockRows * sizeof(Weight) + Cut::kBlockInputs * sizeof(float)) / kLanes * kLanes;
+struct Stage {
+  std::byte* start;
+  int columns;
 
-  Weight weights[Cut::kBlockRows][kColumns];
-  float inputs[Cut::kBlockInputs][kColumns];
+  MORAINE_DEVICE Weight* weights(int row) const { return reinterpret_cast<Weight*>(start) + row * columns; }
+  MORAINE_DEVICE float* inputs(int input) const {
+    return reinterpret_cast<float*>(weights(Cut::kBlockRows)) + input * columns;
+  }
 };
+
+/// A row of a short stage, of weights or of inputs.
+template <class Cut, class Weight, class T>
+constexpr int kRowBytes = Cut::columns(kStageBytes, sizeof(Weight)) * sizeof(T);
 
 struct Arguments {
   Products products;
   int task_rows;
+  int stage_bytes;
 };
 
 /// `sum_lanes` of each of `kCount` sums. As long as a lane has several, each step leaves it half of them: in the end,
@@ -53,9 +70,15 @@ MORAINE_DEVICE void fold(float* sums) {
 }
 
 /// Each `kSpan` threads start to copy `count` values of a row that is `width` long.
-template <int kSpan, class T, int kColumns>
-MORAINE_DEVICE void stage_row(T (&to)[kColumns], const T* from, int count, int width) {
-  if (width * sizeof(T) % kPieceBytes == 0) return start_copies<kSpan, sizeof(to)>(to, from, count * sizeof(T));
+template <int kSpan, int kBatchBytes, class T>
+MORAINE_DEVICE void stage_row(T* to, const T* from, int count, int width) {
+  if (width * sizeof(T) % kPieceBytes == 0) {
+    constexpr int kBatch = round_up(kBatchBytes, kSpan * kPieceBytes);
+    MORAINE_UNROLL_BY(1)
+    for (int done = 0; done < count; done += kBatch / sizeof(T))
+      start_copies<kSpan, kBatch>(to + done, from + done, (count - done) * sizeof(T));
+    return;
+  }
   MORAINE_UNROLL_BY(1)
   for (int i = thread() % kSpan; i < count; i += kSpan) to[i] = from[i];
 }
@@ -66,12 +89,12 @@ MORAINE_DEVICE void accumulate(const Stage<Cut, Weight>& stage, int first_row, i
   const auto add_column = [&](int k) {
     float weights[Cut::kRows];
     MORAINE_UNROLL
-    for (int m = 0; m < Cut::kRows; ++m) weights[m] = stage.weights[first_row + m][k].value();
+    for (int m = 0; m < Cut::kRows; ++m) weights[m] = stage.weights(first_row + m)[k].value();
     MORAINE_UNROLL
     for (int i = 0; i < Cut::kSums; ++i)
-      sums[i] = fmaf(weights[i % Cut::kRows], stage.inputs[first_input + i / Cut::kRows][k], sums[i]);
+      sums[i] = fmaf(weights[i % Cut::kRows], stage.inputs(first_input + i / Cut::kRows)[k], sums[i]);
   };
-  MORAINE_UNROLL_BY(Cut::kSums > 8 ? 2 : 8)
+  MORAINE_UNROLL_BY(Cut::kSums > 8 ? 2 : Cut::kHasLongStages ? 16 : 8)
   for (int step = 0; step < columns / kLanes; ++step) add_column(step * kLanes + lane());
   if (lane() < columns % kLanes) add_column(columns - columns % kLanes + lane());
 }
@@ -96,11 +119,13 @@ MORAINE_DEVICE void store_sums(const Products& products, const Task& task, const
 }
 
 template <class Cut, class Weight>
-MORAINE_DEVICE void multiply_slab(const Products& products, const Task& task, const Slab& slab) {
-  constexpr int kColumns = Stage<Cut, Weight>::kColumns;
+MORAINE_DEVICE void multiply_slab(const Products& products, const Task& task, const Slab& slab, int stage_bytes) {
+  const int columns = Cut::columns(stage_bytes, sizeof(Weight));
   constexpr int kRowSpan = kThreads / Cut::kBlockRows;
   constexpr int kInputSpan = kThreads / Cut::kBlockInputs;
-  auto* stages = dynamic_shared<Stage<Cut, Weight>>();
+  const auto stage = [&](int turn) {
+    return Stage<Cut, Weight>{dynamic_shared<std::byte>() + turn * stage_bytes, columns};
+  };
   const int width = products.input.width();
   const int own_row = warp() % Cut::kRowWarps * Cut::kRows;
   const int own_input = warp() / Cut::kRowWarps * Cut::kInputs;
@@ -111,31 +136,32 @@ MORAINE_DEVICE void multiply_slab(const Products& products, const Task& task, co
   };
   const float* copied_input = input_from(0);
 
-  const auto start_weights = [&](Stage<Cut, Weight>& stage, int column) {
-    stage_row<kRowSpan>(stage.weights[thread() / kRowSpan], copied_row + column, min(kColumns, width - column), width);
+  const auto start_weights = [&](int turn, int column) {
+    stage_row<kRowSpan, kRowBytes<Cut, Weight, Weight>>(stage(turn).weights(thread() / kRowSpan), copied_row + column,
+                                                        min(columns, width - column), width);
   };
-  const auto start_inputs = [&](Stage<Cut, Weight>& stage, int column) {
-    stage_row<kInputSpan>(stage.inputs[thread() / kInputSpan], copied_input + column, min(kColumns, width - column),
-                          width);
+  const auto start_inputs = [&](int turn, int column) {
+    stage_row<kInputSpan, kRowBytes<Cut, Weight, float>>(stage(turn).inputs(thread() / kInputSpan),
+                                                         copied_input + column, min(columns, width - column), width);
   };
 
   float sums[Cut::kSums] = {};
-  start_weights(stages[0], 0);
+  start_weights(0, 0);
   await_turn();
-  start_inputs(stages[0], 0);
+  start_inputs(0, 0);
   for (int first = 0, column = 0, turn = 0; first < task.count; turn ^= 1) {
-    const bool ends_row = column + kColumns >= width;
+    const bool ends_row = column + columns >= width;
     const int next_first = ends_row ? first + Cut::kBlockInputs : first;
-    const int next_column = ends_row ? 0 : column + kColumns;
+    const int next_column = ends_row ? 0 : column + columns;
     await_copies();
     __syncthreads();
     if (next_first < task.count) {
       if (ends_row) copied_input = input_from(next_first);
-      start_weights(stages[turn ^ 1], next_column);
-      start_inputs(stages[turn ^ 1], next_column);
+      start_weights(turn ^ 1, next_column);
+      start_inputs(turn ^ 1, next_column);
     }
     if (own_input < Cut::kBlockInputs && first + own_input < task.count) {
-      accumulate(stages[turn], own_row, own_input, min(kColumns, width - column), sums);
+      accumulate(stage(turn), own_row, own_input, min(columns, width - column), sums);
       if (ends_row) store_sums<Cut>(products, task, slab, own_row, first + own_input, sums);
     }
     first = next_first;
@@ -152,15 +178,29 @@ multiply(Arguments arguments) {
   if (task.count == 0) return await_turn();
   const Slab slab = find_slab(find_part(products), task);
   if (gridDim.y == 1) slab.prefetch_all();
-  dispatch_float(slab.type, [&](auto weight) { multiply_slab<Cut, decltype(weight)>(products, task, slab); });
+  const int stage_bytes = Cut::kHasLongStages ? arguments.stage_bytes : kStageBytes;
+  dispatch_float(slab.type,
+                 [&](auto weight) { multiply_slab<Cut, decltype(weight)>(products, task, slab, stage_bytes); });
   round_hidden(products, task, slab);
 }
 
 template <class Cut>
 void launch_with(const Queue& queue, Products products, int task_rows = Cut::kBlockInputs) {
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return Cut::kBlockRows; });
-  launch(queue, multiply<Cut>, starting_early(queue, {products.grid(tiles, task_rows), kThreads, 2 * kStageBytes}),
-         Arguments{products, task_rows});
+  const runtime::Grid grid = products.grid(tiles, task_rows);
+  const bool is_alone = int64_t{grid.x} * grid.y * grid.z <= queue.pace.multiprocessors;
+  const int stage_bytes = Cut::kHasLongStages && is_alone
+                              ? std::min(kLongStageBytes, static_cast<int>(queue.pace.shared_bytes / 2))
+                              : kStageBytes;
+  // What a block leaves of shared memory lets the next kernel start early.
+  const int width = products.input.width();
+  const auto fills_a_stage = [&](const Products::Part& part) {
+    return width > Cut::columns(stage_bytes, part.row_bytes / width);
+  };
+  const bool needs_two =
+      products.target_rows > Cut::kBlockInputs || std::ranges::any_of(products.all_parts(), fills_a_stage);
+  launch(queue, multiply<Cut>, starting_early(queue, {grid, kThreads, size_t{needs_two ? 2U : 1U} * stage_bytes}),
+         Arguments{products, task_rows, stage_bytes});
 }
 
 }  // namespace

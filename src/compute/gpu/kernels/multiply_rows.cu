@@ -4,16 +4,15 @@
 #include <algorithm>
 
 #include "compute/gpu/kernels/divisor.h"
+#include "compute/gpu/kernels/group_terms.h"
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/task.h"
 #include "compute/gpu/vendor/registers.h"
-#include "compute/gpu/vendor/wide_block.h"
 #include "quant/formats.h"
 
 namespace moraine::gpu {
 namespace {
 
-using quant::kGroupWords;
 using quant::kSegmentGroups;
 
 constexpr int kThreads = 256;
@@ -53,38 +52,6 @@ struct Round {
   }
 };
 
-struct InputGroup {
-  Bytes16 codes[2];
-  quant::GroupScale scale;
-
-  MORAINE_DEVICE InputGroup(const compute::Operand& operand, unsigned index)
-      : codes{reinterpret_cast<const Bytes16*>(operand.codes)[2 * index],
-              reinterpret_cast<const Bytes16*>(operand.codes)[2 * index + 1]},
-        scale(same_bits<quant::GroupScale>(uint64_t{reinterpret_cast<const uint64_t*>(operand.scales)[index]})) {}
-};
-
-/// The codes stay as they are stored, and their excess is taken from the product.
-template <class Format>
-MORAINE_DEVICE quant::Group unpack_raised(const Slab& slab, int row, unsigned group) {
-  quant::Group weights;
-  const WideBlock<Format::kAlignment> block{slab.row(row, block_offset<Format>(group))};
-  Format::read(block, group % Format::kBlockGroups, weights);
-  MORAINE_UNROLL
-  for (uint32_t& codes : weights.codes) codes = by_now(quant::add_bytes(codes, Format::kExcess));
-  weights.scale = by_now(weights.scale);
-  if constexpr (Format::kHasOffset) weights.offset = by_now(weights.offset);
-  return weights;
-}
-
-template <class Format>
-MORAINE_DEVICE float group_term(const quant::Group& raised, const InputGroup& input) {
-  int halves[2] = {-Format::kExcess * input.scale.sums[0], -Format::kExcess * input.scale.sums[1]};
-  MORAINE_UNROLL
-  for (int i = 0; i < kGroupWords; ++i)
-    halves[i / 4] = dot_bytes(raised.codes[i], input.codes[i / 4][i % 4], halves[i / 4]);
-  return quant::term<Format>(raised, halves[0], halves[1], input.scale);
-}
-
 /// Adds up an item's terms in their order. Lane i of an octet gets the sum of row i % 4.
 MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_scale) {
   alignas(16) __shared__ float tables[kWarps][kItemRows + 1][kLanes + 4];
@@ -115,11 +82,52 @@ MORAINE_DEVICE void prefetch_item(const Round& round, int item) {
   if (offset < round.slab.row_bytes) prefetch(round.slab.row(quad * kItemRows + lane() % kItemRows, offset));
 }
 
+/// For one input and many short rows, as experts have. An octet keeps its segment of the input and goes down the rows.
+template <class Format>
+MORAINE_DEVICE void sum_downwards(const Round& round) {
+  const Slab& slab = round.slab;
+  const Divisor segments = round.arguments.segments;
+  const int step = segments.divide(kOctets) * kItemRows;
+  const int own_row = segments.divide(thread() / kOctet) * kItemRows;
+  const int segment = thread() / kOctet - own_row / kItemRows * segments.value;
+  const int own = lane() % kOctet;
+  const bool exists = segment * kSegmentGroups + own < round.operand().groups();
+  const int group = exists ? segment * kSegmentGroups + own : 0;
+  const int rows_to_store = by_now(own < kItemRows && own_row < step ? slab.rows - own_row : 0);
+  const int bytes_to_prefetch = by_now(thread() * kLineBytes < step * slab.row_bytes ? slab.rows * slab.row_bytes : 0);
+  const unsigned offset = by_now(block_offset<Format>(group));
+  const int first_group = round.input_row(0) * round.operand().groups();
+  prefetch_range(slab.data, min(2 * step, slab.rows) * slab.row_bytes);
+  await_turn();
+
+  const InputGroup<Format> activations(round.operand(), first_group + group);
+  float* sums = round.sums(0, own_row + own) + segment;
+  MORAINE_UNROLL_BY(1)
+  for (int row = 0; row < slab.rows; row += step, sums += step * round.arguments.sums_stride) {
+    const int ahead = (row + 2 * step) * slab.row_bytes + thread() * kLineBytes;
+    if (ahead < bytes_to_prefetch) prefetch(slab.data + ahead);
+    float terms[kItemRows];
+    MORAINE_UNROLL
+    for (int i = 0; i < kItemRows; ++i) {
+      const quant::Group weights =
+          unpack_raised<Format>(slab.row(row + own_row + i, offset), group % Format::kBlockGroups);
+      terms[i] = group_term<Format>(weights, activations);
+    }
+    MORAINE_UNROLL
+    for (float& term : terms) term = exists ? term : 0;
+    const float sum = sum_segment(terms, exists ? activations.scale.scale : 0);
+    if (row < rows_to_store) *sums = sum;
+  }
+}
+
 template <class Format>
 MORAINE_DEVICE void sum_quantised(const Round& round) {
   const Divisor segments = round.arguments.segments;
   const int groups = round.operand().groups();
   const int items = round.whole_rows() / kItemRows * segments.value;
+  if constexpr (kIsTransposed<Format>) {  // Others do not wait for instructions, or spend them on unpacking.
+    if (round.inputs == 1 && segments.value <= kOctets / 3 && items > 3 * kOctets) return sum_downwards<Format>(round);
+  }
   const int first_input_row = round.input_row(0);
   const int own = lane() % kOctet;
 
@@ -132,13 +140,15 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
     if (item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     quant::Group weights[kItemRows];
     MORAINE_UNROLL
-    for (int i = 0; i < kItemRows; ++i) weights[i] = unpack_raised<Format>(round.slab, first_row + i, group);
+    for (int i = 0; i < kItemRows; ++i)
+      weights[i] = unpack_raised<Format>(round.slab.row(first_row + i, block_offset<Format>(group)),
+                                         group % Format::kBlockGroups);
     await_turn();
 
     int input_row = first_input_row;
     MORAINE_UNROLL_BY(1)
     for (int input = 0; input < round.inputs; ++input) {
-      const InputGroup activations(round.operand(), input_row * groups + group);
+      const InputGroup<Format> activations(round.operand(), input_row * groups + group);
       if (input + 1 < round.inputs) input_row = round.input_row(input + 1);
       float terms[kItemRows];
       MORAINE_UNROLL
@@ -265,14 +275,10 @@ MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
   }
 }
 
-std::span<const Products::Part> parts_of(const Products& products) {
-  return {products.parts, products.parts + products.part_count};
-}
-
 /// Of one task's quantised matrices, if each block takes so many rows.
 int64_t count_blocks(const Products& products, int rows) {
   int64_t count = 0;
-  for (const Products::Part& part : parts_of(products))
+  for (const Products::Part& part : products.all_parts())
     count += quant::is_float(part.type) ? 0 : ceil_div(part.out, rows);
   return count * products.groups;
 }

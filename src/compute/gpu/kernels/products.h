@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "compute/gpu/vendor/runtime.h"
 #include "compute/operations.h"
@@ -58,6 +59,7 @@ struct Products {
     return tiles;
   }
 
+  std::span<const Part> all_parts() const { return {parts, parts + part_count}; }
   bool is_routed() const { return expert_bytes != 0 || jobs.jobs != nullptr; }
 
   int tasks(int rows_per_task) const {

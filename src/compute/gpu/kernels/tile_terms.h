@@ -19,13 +19,9 @@ struct alignas(8) TileScale {
   uint32_t sums;  ///< Of both halves together as a float, unless the format has halves.
 
   MORAINE_DEVICE static TileScale of(const quant::GroupScale& input, bool has_halves) {
-    const auto sum = static_cast<float>(input.sums[0] + input.sums[1]);
-    return {input.scale, has_halves ? same_bits<uint32_t>(input.sums) : same_bits<uint32_t>(sum)};
-  }
-
-  /// For one that was copied from a `quant::GroupScale`.
-  MORAINE_DEVICE void join_halves() {
-    sums = same_bits<uint32_t>(static_cast<float>(static_cast<int16_t>(sums) + (static_cast<int>(sums) >> 16)));
+    const auto halves = static_cast<uint32_t>(same_bits<uint64_t>(input) >> 32);
+    const auto sum = static_cast<float>(static_cast<int>(halves * 0x10001U) >> 16);
+    return {input.scale, has_halves ? halves : same_bits<uint32_t>(sum)};
   }
 };
 
@@ -36,11 +32,12 @@ struct InputTile {
   Tile codes;
   Pack<TileScale, 2> scales[Sums<int>::kItems / kPairItems];
 
-  MORAINE_DEVICE InputTile(const uint32_t* corner, int stride, const TileScale* first_scale)
+  /// The scales of two inputs are adjacent, and `pair_stride` from those of the next two.
+  MORAINE_DEVICE InputTile(const uint32_t* corner, int stride, const TileScale* first_scale, int pair_stride = 2)
       : codes(load_right_tile(corner, stride)) {
     MORAINE_UNROLL
     for (int i = 0; i < Sums<int>::kItems; i += kPairItems)
-      scales[i / kPairItems] = pack_at<2>(first_scale + Sums<int>::column(i));
+      scales[i / kPairItems] = pack_at<2>(first_scale + Tile::column(i / 2) * pair_stride);
   }
 
   MORAINE_DEVICE const TileScale& scale(int item) const { return scales[item / kPairItems][item % 2]; }

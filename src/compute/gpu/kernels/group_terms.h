@@ -1,0 +1,85 @@
+#pragma once
+
+// One group of quant/arithmetic.h by one thread, in as few instructions as give its bits.
+
+#include <type_traits>
+
+#include "compute/gpu/vendor/registers.h"
+#include "compute/gpu/vendor/wide_block.h"
+#include "compute/tensors.h"
+#include "quant/formats.h"
+
+namespace moraine::gpu {
+
+/// Putting pairs of bits in their order takes longer than multiplying them. So each word takes one pair from each of
+/// four bytes, and the activations, which serve several rows, are put in that order instead. Shifts to the left are
+/// the cheaper ones, and leave a pair as 32 * (code + 1).
+template <class Format>
+inline constexpr bool kIsTransposed = std::is_same_v<Format, quant::Q2_0>;
+
+/// By how much the codes of `unpack_raised` exceed what its scale multiplies.
+template <class Format>
+inline constexpr int kRaise = kIsTransposed<Format> ? 32 : Format::kExcess;
+
+/// Word i gets byte i of each word.
+MORAINE_DEVICE Bytes16 transpose_bytes(Bytes16 words) {
+  const uint32_t low[] = {pick_bytes(words[0], words[1], 0x5140), pick_bytes(words[2], words[3], 0x5140)};
+  const uint32_t high[] = {pick_bytes(words[0], words[1], 0x7362), pick_bytes(words[2], words[3], 0x7362)};
+  return {pick_bytes(low[0], low[1], 0x5410), pick_bytes(low[0], low[1], 0x7632), pick_bytes(high[0], high[1], 0x5410),
+          pick_bytes(high[0], high[1], 0x7632)};
+}
+
+template <class Format>
+struct InputGroup {
+  Bytes16 codes[2];
+  quant::GroupScale scale;
+
+  MORAINE_DEVICE InputGroup(const compute::Operand& operand, unsigned index)
+      : codes{half(operand, 2 * index), half(operand, 2 * index + 1)},
+        scale(same_bits<quant::GroupScale>(uint64_t{reinterpret_cast<const uint64_t*>(operand.scales)[index]})) {}
+
+ private:
+  MORAINE_DEVICE static Bytes16 half(const compute::Operand& operand, unsigned index) {
+    const Bytes16 words = reinterpret_cast<const Bytes16*>(operand.codes)[index];
+    return kIsTransposed<Format> ? transpose_bytes(words) : words;
+  }
+};
+
+/// The codes stay as they are stored, and their excess is taken from the product.
+template <class Format>
+MORAINE_DEVICE quant::Group unpack_raised(const std::byte* start, unsigned group) {
+  quant::Group weights;
+  const WideBlock<Format::kAlignment> block{start};
+  Format::read(block, group, weights);
+  if constexpr (kIsTransposed<Format>) {
+    const auto pairs = Format::pairs_of(block, group);
+    MORAINE_UNROLL
+    for (int i = 0; i < quant::kGroupWords; ++i)
+      weights.codes[i] = by_now((i % 4 < 3 ? pairs.at[i / 4] << (5 - i % 4 * 2) : pairs.at[i / 4] >> 1) & 0x60606060U);
+    weights.scale /= kRaise<Format>;
+  } else {
+    MORAINE_UNROLL
+    for (uint32_t& codes : weights.codes) codes = by_now(quant::add_bytes(codes, Format::kExcess));
+  }
+  weights.scale = by_now(weights.scale);
+  if constexpr (Format::kHasOffset) weights.offset = by_now(weights.offset);
+  return weights;
+}
+
+template <class Format>
+MORAINE_DEVICE float group_term(const quant::Group& raised, const InputGroup<Format>& input) {
+  constexpr bool kIsWhole = !Format::kHasFactors && !Format::kHasTwoScales;
+  int halves[2] = {-kRaise<Format> * input.scale.sums[0], -kRaise<Format> * input.scale.sums[1]};
+  if constexpr (kIsWhole) {
+    halves[0] += halves[1];
+    halves[1] = 0;
+  }
+  MORAINE_UNROLL
+  for (int i = 0; i < quant::kGroupWords; ++i) {
+    int& sum = halves[kIsWhole ? 0 : i / 4];
+    sum = dot_bytes(raised.codes[i], input.codes[i / 4][i % 4], sum);
+  }
+  return quant::term<Format>(raised, halves[0], halves[1], input.scale);
+}
+
+}  // namespace moraine::gpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "compute/gpu/vendor/lanes.h"
+#include "quant/formats/words.h"
+
+namespace moraine::gpu {
+
+/// A block of weights in shared memory, for a lane that wants only some of its codes. Those of a planar format start
+/// `skip` words further into each half of the group, and the last `skip` words of each half mean nothing.
+template <int kAlignment>
+struct StagedBlock {
+  const std::byte* words_start;  ///< Is aligned to `kAlignment` and to a word.
+  unsigned skew;                 ///< The block starts at `words_start + skew + start`. A compiler should know `start`.
+  unsigned start;
+  int skip;
+
+  template <int kCount>
+  MORAINE_DEVICE quant::Words<kCount> words(unsigned offset) const {
+    if constexpr (kAlignment >= 4) {
+      return quant::load_words<kCount, kAlignment>(words_start + start + offset);
+    } else {
+      return load<kCount>(words_start, start + offset);
+    }
+  }
+  template <int kCount>
+  MORAINE_DEVICE quant::Words<kCount> plane(unsigned offset) const {
+    return load<kCount>(words_start + 4 * skip, start + offset);
+  }
+  MORAINE_DEVICE uint32_t u32(unsigned offset) const { return words<1>(offset).at[0]; }
+  MORAINE_DEVICE uint32_t u16(unsigned offset) const { return plain().u16(offset); }
+  MORAINE_DEVICE uint32_t u8(unsigned offset) const { return plain().u8(offset); }
+  MORAINE_DEVICE static uint32_t look_up(const uint32_t* codebook, uint32_t index) { return codebook[index]; }
+
+ private:
+  MORAINE_DEVICE quant::Block<kAlignment> plain() const { return {words_start + skew + start}; }
+
+  /// Fields that are whole words apart share their shift, and their address but for a constant.
+  template <int kCount>
+  MORAINE_DEVICE quant::Words<kCount> load(const std::byte* from, unsigned offset) const {
+    const unsigned odd = kAlignment >= 4 ? 0 : skew + offset % 4;
+    const auto* aligned = reinterpret_cast<const uint32_t*>(from + (odd & ~3U)) + offset / 4;
+    quant::Words<kCount> words;
+    MORAINE_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      words.at[i] = kAlignment >= 4 ? aligned[i] : quant::shift_in(aligned[i], aligned[i + 1], odd);
+    return words;
+  }
+};
+
+}  // namespace moraine::gpu
