@@ -76,7 +76,7 @@ void add_model_options(Command& command, engine::Settings& settings) {
         if (text != "auto") settings.draft.depth = parse_count(text, 1, engine::drafting::kMaxDepth);
       })
       .shown_default("auto");
-  add("--isa", "NAME", "The CPU's instructions: scalar, avx2, avx-vnni or avx512; by default its best",
+  add("--isa", "NAME", "The CPU's instructions: scalar, avx2, avx-vnni, avx512 or amx; by default its best",
       [&site](Text text) { site.cpu.isa = compute::parse_isa(text); });
   command
       .choice("--handoff", site.gpu.handoff,

@@ -3,6 +3,8 @@
 #include <cpuid.h>
 #include <hwloc.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -64,6 +66,14 @@ std::optional<int> quota_of(const fs::path& group) {
 }
 
 }  // namespace
+
+bool may_use_amx() {
+  constexpr unsigned kTilesAndInt8 = 3U << 24;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  unsigned unused = 0, features = 0;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & kTilesAndInt8) == kTilesAndInt8 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 
 std::string processor_name() {
   constexpr unsigned kFirstNameLeaf = 0x80000002;

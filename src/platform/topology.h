@@ -10,6 +10,9 @@ namespace moraine::platform {
 /// The processor's model as it names itself, or "CPU".
 std::string processor_name();
 
+/// Whether the processor has Intel's 8-bit matrix units, and the system grants this process their registers.
+bool may_use_amx();
+
 /// A physical core.
 struct Core {
   std::vector<int> processors;  ///< Those of its hardware threads that the process may use.

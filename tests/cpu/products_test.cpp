@@ -35,7 +35,7 @@ TEST_P(Products, MatchTheReferenceAndDoublesAtAwkwardSizes) {
   for (const quant::TypeInfo& type : quant::types()) {
     for (const int in : {5, 32, 77, 96, 160, 192, 224, 256, 320, 576, 640, 768}) {
       if (in % type.block_values != 0) continue;
-      for (const auto& [rows, out] : {std::pair{1, 75}, {2, 32}, {7, 17}, {13, 1}}) {
+      for (const auto& [rows, out] : {std::pair{1, 75}, {2, 32}, {7, 17}, {13, 1}, {35, 33}}) {
         SCOPED_TRACE(testing::Message() << type.name << ": " << rows << " x " << in << " x " << out);
         const auto weights = quant::random_weights(type.type, in, out, in + rows);
         const Matrix matrix{weights.data(), type.type, in, out};
@@ -58,9 +58,9 @@ TEST_P(Products, SurviveTheLargestSums) {
     for (size_t i = 0; i < weights.size(); i += type.block_bytes)
       quant::set_block_scales(type.type, &weights[i], 0.7F, 0.3F);
     Floats signs(kIn, 1);
-    signs.resize(2 * kIn, -1);
+    signs.resize(32 * kIn, -1);
     OwnedOperand input(signs, kIn);
-    for (const int rows : {1, 2}) {
+    for (const int rows : {1, 2, 32}) {
       agreed([&](Device& device) {
         return project(device, input.slice(0, rows), {weights.data(), type.type, kIn, kOut});
       });

@@ -24,6 +24,7 @@ namespace moraine::compute {
 namespace {
 
 const cpu::Kernels& kernels_of(Isa isa) {
+  if (isa == Isa::kAmx) return cpu::kAmxKernels;
   if (isa == Isa::kAvx512) return cpu::kAvx512Kernels;
   if (isa == Isa::kAvxVnni) return cpu::kAvxVnniKernels;
   return isa == Isa::kAvx2 ? cpu::kAvx2Kernels : cpu::kScalarKernels;

@@ -4,11 +4,12 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "compute/cpu/cpu.h"
+#include "platform/topology.h"
 
 namespace moraine::compute {
 namespace {
 
-constexpr std::array<std::string_view, 4> kNames = {"scalar", "avx2", "avx-vnni", "avx512"};
+constexpr std::array<std::string_view, 5> kNames = {"scalar", "avx2", "avx-vnni", "avx512", "amx"};
 
 }  // namespace
 
@@ -18,7 +19,7 @@ Isa parse_isa(std::string_view name) {
   for (size_t index = 0; index < kNames.size(); ++index) {
     if (lower_case(name) == kNames[index]) return static_cast<Isa>(index);
   }
-  fail<UsageError>("\"{}\" is not an instruction set. Choose scalar, avx2, avx-vnni or avx512.", printable(name));
+  fail<UsageError>("\"{}\" is not an instruction set. Choose scalar, avx2, avx-vnni, avx512 or amx.", printable(name));
 }
 
 std::vector<Isa> supported_isas() {
@@ -32,6 +33,7 @@ std::vector<Isa> supported_isas() {
   std::vector<Isa> supported = {Isa::kScalar, Isa::kAvx2};
   if (__builtin_cpu_supports("avxvnni")) supported.push_back(Isa::kAvxVnni);
   if (has_avx512) supported.push_back(Isa::kAvx512);
+  if (has_avx512 && platform::may_use_amx()) supported.push_back(Isa::kAmx);
   return supported;
 }
 

@@ -4,12 +4,13 @@
 
 #include "compute/cpu/kernels/kernels.h"
 #include "compute/cpu/kernels/segments.h"
+#include "compute/cpu/kernels/tile_product.h"
 
 namespace moraine::compute::cpu {
 
 /// Walks over a tile of quantised weights segment by segment. The rows are read side by side, which no hardware
 /// prefetcher follows, so the rows that come next are prefetched meanwhile, in the order of their addresses.
-template <class Simd>
+template <class Simd, bool kHasTiles = false>
 class QuantisedProduct {
  public:
   explicit QuantisedProduct(const Product& product)
@@ -18,6 +19,8 @@ class QuantisedProduct {
       using Loops = FormatKernels<Simd, Format>;
       format_ = {Loops::multiply, Loops::unpack, add_segment<Simd, typename Loops::Sums>, Loops::kBias,
                  quant::kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes};
+      if constexpr (kHasTiles && Loops::Sums::kIsWhole)
+        format_.add_segment = add_segment_by_tiles<Simd, typename Loops::Sums>;
     });
   }
 

@@ -80,6 +80,15 @@ struct Arithmetic {
     }
   }
 
+  /// Whether a group's halves can be multiplied as one, by `add_product`'s caller.
+  static constexpr bool kIsWhole = kHalves == Halves::kAlike;
+
+  static Floats add_product(const Group& weights, int bias, Words product, const quant::GroupScale& input, Floats sum) {
+    const Words input_sums = broadcast(input.sums);
+    if constexpr (kHasBias) product += Simd::dot_pairs(input_sums, unbias(weights, bias, 0));
+    return Simd::fma(term(weights, product, product, input_sums), Simd::splat(input.scale), sum);
+  }
+
  private:
   static constexpr Words kOnes = Words{} + 0x10001U;
 
@@ -144,10 +153,15 @@ struct FormatKernels {
   }
 };
 
+template <class Simd>
+void add_to_total(float* total, int first_group, typename Simd::Floats segment) {
+  Simd::store(total, (first_group == 0 ? Simd::splat(0) : Simd::load(total)) + segment);
+}
+
 /// Adds an unpacked segment of two vectors of rows to the sums of all inputs.
 template <class Simd, class Sums>
-[[gnu::flatten]] void add_segment(const ReadyGroup<Simd>* weights, int bias, int first_group, int groups,
-                                  const Product& product, int first_row) {
+[[gnu::flatten, gnu::noinline]] void add_segment(const ReadyGroup<Simd>* weights, int bias, int first_group, int groups,
+                                                 const Product& product, int first_row) {
   for_each_batch<Simd::kAccumulators / 4>(0, product.count, [&]<int kInputs>(int first) {
     typename Simd::Floats sums[kInputs][2] = {};
     for (int group = 0; group < groups; ++group) {
@@ -156,7 +170,7 @@ template <class Simd, class Sums>
     MORAINE_UNROLL_FULLY
     for (int i = 0; i < 2 * kInputs; ++i) {
       float* total = product.sums + (first + i / 2) * product.sums_stride + first_row + i % 2 * Simd::kLanes;
-      Simd::store(total, (first_group == 0 ? Simd::splat(0) : Simd::load(total)) + sums[i / 2][i % 2]);
+      add_to_total<Simd>(total, first_group, sums[i / 2][i % 2]);
     }
   });
 }
