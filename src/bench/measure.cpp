@@ -113,7 +113,7 @@ std::vector<text::Token> Measurer::verify(std::span<const text::Token> ids, int 
   for (size_t first = 0; first < ids.size(); first += rows) {
     const int count = std::min(rows, static_cast<int>(ids.size() - first));
     const engine::Run runs[] = {{&sequences_.front(), ids.subspan(first, count)}};
-    engine_.evaluator().step(runs);
+    engine_.evaluator().step(runs, 1);  // The verifier too fetches a further row only for a further token.
     if (count > 1) engine_.evaluator().commit({&count, 1});
     note_tokens(request, count, stopwatch);
   }

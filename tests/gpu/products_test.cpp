@@ -39,7 +39,7 @@ TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
 
 TEST_P(StepTiles, SeveralBandsOfMixedFormatsHaveTheReferenceBits) {
   const bool is_card = GetParam().starts_with("Card");
-  for (const int outputs : {is_card ? 9990 : 70, is_card ? 20001 : 150}) {
+  for (const int outputs : {is_card ? 6656 : 56, is_card ? 9990 : 70, is_card ? 20001 : 150}) {
     for (const std::vector<Type>& types : {std::vector{Type::Q4_K}, {Type::Q4_0, Type::Q6_K}}) {
       EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, types, 16, 1280, outputs); }))
           << outputs << " of " << types.size();

@@ -16,14 +16,22 @@ using namespace step_tiles;
 using quant::kGroupWords;
 using quant::kSegmentGroups;
 
+/// Blocks take their rows by half tiles, so that fewer multiprocessors are left idle.
+constexpr int kHalfTile = kTile / 2;
+
 template <class Format>
 using Blocks = StagedBlock<Format::kAlignment>[kLaneRows];
 
+/// Unrolled, a large block's groups share their loads and know their shifts.
 template <class Format>
+constexpr bool kUnrolls = Format::kIsPlanar && Format::kBlockGroups == kSegmentGroups;
+
+/// Of the lane's first `kRows` rows.
+template <class Format, int kRows>
 MORAINE_DEVICE WeightTile unpack_tile(const Blocks<Format>& blocks, unsigned group) {
-  WeightTile tile;
+  WeightTile tile{};
   MORAINE_UNROLL
-  for (int slot = 0; slot < kLaneRows; ++slot) {
+  for (int slot = 0; slot < kRows; ++slot) {
     auto block = blocks[slot];
     block.start = block_offset<Format>(group);
     Format::read(block, group % Format::kBlockGroups, tile.scales[slot]);
@@ -40,31 +48,31 @@ MORAINE_DEVICE WeightTile unpack_tile(const Blocks<Format>& blocks, unsigned gro
   return tile;
 }
 
-template <class Format>
+template <class Format, int kRows>
 MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const Blocks<Format>& blocks, int segment, int groups) {
-  // Unrolled, a large block's groups share their loads and know their shifts.
-  constexpr bool kUnrolls = Format::kIsPlanar && Format::kBlockGroups == kSegmentGroups;
   Sums<float> sums;
-  MORAINE_UNROLL_BY(kUnrolls ? kSegmentGroups : Format::kIsPlanar && !kRegistersAreFew ? 4 : 1)
-  for (int group = 0; group < (kUnrolls ? kSegmentGroups : groups); ++group) {
+  MORAINE_UNROLL_BY(kUnrolls<Format> ? kSegmentGroups : Format::kIsPlanar && !kRegistersAreFew ? 4 : 1)
+  for (int group = 0; group < (kUnrolls<Format> ? kSegmentGroups : groups); ++group) {
     hold_back_loads();
     const int place = segment * kSegmentGroups + group;
     const InputTile inputs(&stage.inputs[0][place * kGroupWords], Stage::kInputStride,
                            &stage.input_scales[0][2 * place], Stage::kPairStride);
-    add_terms<Format>(sums, unpack_tile<Format>(blocks, group), inputs);
+    add_terms<Format>(sums, unpack_tile<Format, kRows>(blocks, group), inputs);
   }
+  MORAINE_UNROLL
+  for (int i = 0; i < Sums<float>::kItems; ++i) sums[i] = Sums<float>::row_slot(i) < kRows ? sums[i] : 0;
   return sums;
 }
 
 /// A warp takes the same segment of the same tile in every stage.
-template <class Format>
+template <class Format, int kRows>
 MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& slab, int tile, int segment) {
   constexpr int kBytes = kSegmentBytes<Format>;
   unsigned starts[kLaneRows];
   unsigned skews[kLaneRows];
   MORAINE_UNROLL
   for (int slot = 0; slot < kLaneRows; ++slot) {
-    starts[slot] = by_now((tile * kTile + Tile::row(slot)) * row_stride(kBytes) + segment * kBytes);
+    starts[slot] = by_now(min(tile * kTile + Tile::row(slot), slab.rows - 1) * row_stride(kBytes) + segment * kBytes);
     skews[slot] = Format::kAlignment == kPieceBytes ? 0 : skew_of(slab.data + Tile::row(slot) * slab.row_bytes);
   }
 
@@ -80,7 +88,8 @@ MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& sl
     }
     const int groups = min(arguments.groups - at.group() - segment * kSegmentGroups, int{kSegmentGroups});
     Sums<float> sums;
-    if (groups > 0 && at.row + tile * kTile < slab.rows) sums = sum_segment<Format>(stage, blocks, segment, groups);
+    if (groups > 0 && at.row + tile * kTile < slab.rows)
+      sums = sum_segment<Format, kRows>(stage, blocks, segment, groups);
     MORAINE_UNROLL
     for (int i = 0; i < 2; ++i)
       arguments.sums(at, tile)[segment][i][lane()] = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
@@ -106,53 +115,61 @@ MORAINE_KERNEL(threads_for(kMostBandTiles), 1) multiply(Arguments arguments) {
     return Clerk(arguments, slab, static_cast<unsigned>(helper - Porter::kCount) % Clerk::kCount).run();
   }
   // Each of a multiprocessor's four schedulers gets all segments, as a band's last stage may lack some.
+  const int segment = (own + tile) % kStageSegments;
   quant::dispatch(slab.type, [&]<class Format>(Format) {
-    multiply_segments<Format>(arguments, slab, tile, (own + tile) % kStageSegments);
+    if constexpr (kUnrolls<Format> && kLaneRows == 2) {
+      if (slab.rows <= static_cast<int>(tile) * kTile + kHalfTile)
+        return multiply_segments<Format, 1>(arguments, slab, tile, segment);
+    }
+    multiply_segments<Format, kLaneRows>(arguments, slab, tile, segment);
   });
 }
 
 /// Cuts the matrices into at most so many blocks, with about equal bytes. Returns their number.
 int cut_evenly(Products& products, int most_blocks) {
-  const int narrowest = std::ranges::min(products.all_parts(), {}, &Products::Part::row_bytes).row_bytes;
-  for (int64_t tiles = 1;; ++tiles) {
+  const Products::Part tallest = std::ranges::max(products.all_parts(), {}, &Products::Part::out);
+  for (int64_t halves = 2;; ++halves) {
     const int blocks = products.cut_into_tiles([&](const Products::Part& part) {
-      return kTile * std::max(1, static_cast<int>(tiles * narrowest / part.row_bytes));
+      // The few blocks of another format lose time in fetching its code.
+      const int handicap = part.type != tallest.type && part.out < tallest.out / 8 ? 2 : 1;
+      return kHalfTile * std::max(2, static_cast<int>(halves * tallest.row_bytes / part.row_bytes / handicap));
     });
     if (blocks * products.groups <= most_blocks || blocks == products.part_count) return blocks;
   }
 }
 
-/// The shared memory that a launch may choose from.
-class Room {
- public:
-  Room(const Products& products, size_t shared_bytes) : shared_bytes_(shared_bytes) {
-    const int widest = std::ranges::max(products.all_parts(), {}, &Products::Part::row_bytes).row_bytes;
-    tile_bytes_ = kTile * row_stride(widest * kSegmentGroups / products.input.groups());
-  }
+/// The shared memory that a launch may choose from, once its matrices are cut.
+struct Room {
+  static constexpr size_t kStaticBytes = 64;
 
-  int stage_bytes(int band) const { return static_cast<int>(sizeof(Stage)) + band * tile_bytes_; }
+  const Products& products;
+  size_t shared_bytes;
+
+  int stage_bytes(int band) const {
+    int weights = 0;
+    for (const Products::Part& part : products.all_parts()) {
+      const int stride = row_stride(part.row_bytes * kSegmentGroups / products.input.groups());
+      weights = std::max(weights, std::min(band * kTile, part.tile_rows) * stride);
+    }
+    return static_cast<int>(sizeof(Stage)) + weights;
+  }
   size_t bytes(int band, int slots) const {
     return static_cast<size_t>(slots) * stage_bytes(band) + sizeof(TileSums) * std::min(slots, 2) * band;
   }
-  bool fits(int band, int slots) const { return bytes(band, slots) + kStaticBytes <= shared_bytes_; }
-
- private:
-  static constexpr size_t kStaticBytes = 64;
-
-  size_t shared_bytes_;
-  int tile_bytes_;
+  bool fits(int band, int slots) const { return bytes(band, slots) + kStaticBytes <= shared_bytes; }
 };
 
 }  // namespace
 
 void multiply_step_tiles(const Queue& queue, Products products) {
-  const Room room(products, queue.pace.shared_bytes);
+  int blocks = cut_evenly(products, queue.pace.multiprocessors);
+  const Room room = {products, queue.pace.shared_bytes};
   // Without room for a ring, two blocks on a multiprocessor take turns to fetch.
   const bool has_ring = room.fits(2, 2);
-  const int blocks = cut_evenly(products, (has_ring ? 1 : 2) * queue.pace.multiprocessors);
-  const int tiles = std::ranges::max(products.all_parts(), {}, &Products::Part::tile_rows).tile_rows / kTile;
+  if (!has_ring) blocks = cut_evenly(products, 2 * queue.pace.multiprocessors);
+  const int tiles = ceil_div(std::ranges::max(products.all_parts(), {}, &Products::Part::tile_rows).tile_rows, kTile);
 
-  // The widest band leaves no room for a third slot, and pays only where it spares a second band.
+  // The widest band seldom leaves room for a third slot, and pays only where it spares a second band.
   int widest = !has_ring ? 2 : tiles == kMostBandTiles ? tiles : kMostBandTiles - 1;
   while (has_ring && !room.fits(widest, 2)) --widest;
   const int band = ceil_div(tiles, ceil_div(tiles, widest));
