@@ -76,27 +76,40 @@ MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& sl
     skews[slot] = Format::kAlignment == kPieceBytes ? 0 : skew_of(slab.data + Tile::row(slot) * slab.row_bytes);
   }
 
-  meet();
-  for (Cursor at; at.row < slab.rows;) {
-    Stage& stage = arguments.stage(at);
-    Blocks<Format> blocks;
-    MORAINE_UNROLL
-    for (int slot = 0; slot < kLaneRows; ++slot) {
-      const unsigned start = starts[slot] + (skews[slot] + at.index * kStageSegments * kBytes) % kPieceBytes;
-      const unsigned odd = Format::kAlignment >= 4 ? 0 : start % 4;
-      blocks[slot] = {stage.weights() + (start - odd), odd, 0, Format::kIsPlanar ? Tile::column(0) : 0};
+  // A `Cursor` would cost a tenth of the instructions here.
+  const int ring_bytes = arguments.slots * arguments.stage_bytes;
+  const int other_side = arguments.slots == 1 ? 0 : arguments.band_tiles * sizeof(TileSums);
+  const int own_sums = by_now(static_cast<int>(
+      reinterpret_cast<std::byte*>(&arguments.sums({}, tile)[segment][0][lane()]) - dynamic_shared<std::byte>()));
+  int stage_offset = 0;
+  int side = 0;
+  MORAINE_UNROLL_BY(1)
+  for (int row = 0; row < slab.rows; row += arguments.band_tiles * kTile) {
+    const int own_groups = row + tile * kTile < slab.rows ? arguments.groups - segment * kSegmentGroups : 0;
+    MORAINE_UNROLL_BY(1)
+    for (int group = 0, shift = 0; group < arguments.groups;
+         group += kStageGroups, shift += kStageSegments * kBytes % kPieceBytes) {
+      Stage& stage = *reinterpret_cast<Stage*>(dynamic_shared<std::byte>() + stage_offset);
+      Blocks<Format> blocks;
+      MORAINE_UNROLL
+      for (int slot = 0; slot < kLaneRows; ++slot) {
+        const unsigned start = starts[slot] + (skews[slot] + shift) % kPieceBytes;
+        const unsigned odd = Format::kAlignment >= 4 ? 0 : start % 4;
+        blocks[slot] = {stage.weights() + (start - odd), odd, 0, Format::kIsPlanar ? Tile::column(0) : 0};
+      }
+      meet();
+      Sums<float> sums;
+      if (group < own_groups)
+        sums = sum_segment<Format, kRows>(stage, blocks, segment, min(own_groups - group, int{kSegmentGroups}));
+      if (arguments.slots == 1) meet();
+      auto* to = reinterpret_cast<Pack<float, 4>*>(dynamic_shared<std::byte>() + own_sums + side);
+      MORAINE_UNROLL
+      for (int i = 0; i < 2; ++i) to[i * kLanes] = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
+      side ^= other_side;
+      stage_offset = stage_offset + arguments.stage_bytes < ring_bytes ? stage_offset + arguments.stage_bytes : 0;
     }
-    const int groups = min(arguments.groups - at.group() - segment * kSegmentGroups, int{kSegmentGroups});
-    Sums<float> sums;
-    if (groups > 0 && at.row + tile * kTile < slab.rows)
-      sums = sum_segment<Format, kRows>(stage, blocks, segment, groups);
-    MORAINE_UNROLL
-    for (int i = 0; i < 2; ++i)
-      arguments.sums(at, tile)[segment][i][lane()] = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-    at = arguments.after(at);
-    meet();
-    if (arguments.slots == 1 && at.row < slab.rows) meet();
   }
+  meet();
 }
 
 constexpr int threads_for(int band_tiles) {

@@ -38,7 +38,7 @@ class Porter {
       if (arguments_.slots == 1) meet();
       due = arguments_.after(due);
     }
-    if (arguments_.slots > 1) meet();
+    meet();
   }
 
  private:
@@ -82,25 +82,24 @@ class Clerk {
   MORAINE_DEVICE Clerk(const Arguments& arguments, const Slab& slab, int index)
       : arguments_(arguments), slab_(slab), index_(index) {
     quant::dispatch(slab.type, [&]<class Format>(Format) { has_halves_ = kHasHalves<Format>; });
+    MORAINE_UNROLL
+    for (int i = 0; i < kShare; ++i)
+      first_groups_[i] =
+          by_now(arguments.input_row(min(index * kShare + i, arguments.inputs() - 1)) * arguments.groups);
   }
 
   MORAINE_DEVICE void run() {
     await_turn();
-    stage_scales({}, load_scales({}));
-    meet();
+    Scales scales = load_scales({});
     MORAINE_UNROLL_BY(1)
-    for (Cursor at; at.row < slab_.rows;) {
-      const Cursor next = arguments_.after(at);
-      const Scales scales = load_scales(next);
-      if (arguments_.slots > 1) stage_scales(next, scales);
+    for (Cursor at, done = {-1};; done = at, at = arguments_.after(at)) {
+      stage_scales(at, scales);
       meet();
-      add(at);
-      if (next.index == 0) store(at);
-      if (arguments_.slots == 1 && next.row < slab_.rows) {
-        stage_scales(next, scales);
-        meet();
-      }
-      at = next;
+      scales = load_scales(arguments_.after(at));
+      if (done.row >= 0) add(done);
+      if (done.row >= 0 && at.index == 0) store(done);
+      if (at.row >= slab_.rows) return;
+      if (arguments_.slots == 1) meet();
     }
   }
 
@@ -118,9 +117,7 @@ class Clerk {
     const unsigned group = min(at.group() + lane(), arguments_.groups - 1);
     Scales scales;
     MORAINE_UNROLL
-    for (int i = 0; i < kShare; ++i)
-      scales[i] =
-          all[arguments_.input_row(min(index_ * kShare + i, arguments_.inputs() - 1)) * arguments_.groups + group];
+    for (int i = 0; i < kShare; ++i) scales[i] = all[first_groups_[i] + group];
     return scales;
   }
 
@@ -164,6 +161,7 @@ class Clerk {
   const Arguments& arguments_;
   const Slab& slab_;
   int index_;
+  unsigned first_groups_[kShare];  ///< Of its inputs. Past the last, that one is repeated.
   bool has_halves_ = false;
   Pack<float, 4> totals_[kOwnTiles] = {};
 };

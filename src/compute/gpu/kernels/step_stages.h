@@ -70,7 +70,8 @@ struct Arguments {
   MORAINE_DEVICE std::byte* after_slots(int count) const { return dynamic_shared<std::byte>() + count * stage_bytes; }
 };
 
-/// The block's barrier. The warps that fetch and those that multiply come to it from loops of their own.
+/// The block's barrier, which each kind of warp comes to from a loop of its own: before each stage and after the last.
+/// With one slot they also meet when a stage has been read.
 MORAINE_DEVICE void meet() { __syncthreads(); }
 
 }  // namespace moraine::gpu::step_tiles
