@@ -22,14 +22,20 @@ class Porter {
   }
 
   MORAINE_DEVICE void run() {
+    int fetched = min(arguments_.slots, 2);
+    MORAINE_UNROLL_BY(1)
+    for (Cursor at; at.row < slab_.rows; at = arguments_.after(at)) {
+      fetch_weights(at);
+      if (at.slot + 1 == fetched) break;
+    }
+    await_turn();
     // With three slots, a stage may take the time of two to arrive.
     bool is_early = arguments_.slots == 3;
     MORAINE_UNROLL_BY(1)
     for (Cursor ahead, due; due.row < slab_.rows; ahead = arguments_.after(ahead), is_early = false) {
       if (ahead.row < slab_.rows) {
-        fetch_weights(ahead);
-        await_turn();
         fetch_inputs(ahead);
+        if (fetched-- <= 0) fetch_weights(ahead);
         copier_.close(ahead.slot);
       }
       if (is_early) continue;
