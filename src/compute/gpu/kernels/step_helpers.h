@@ -87,7 +87,10 @@ class Clerk {
 
   MORAINE_DEVICE Clerk(const Arguments& arguments, const Slab& slab, int index)
       : arguments_(arguments), slab_(slab), index_(index) {
-    quant::dispatch(slab.type, [&]<class Format>(Format) { has_halves_ = kHasHalves<Format>; });
+    quant::dispatch(slab.type, [&]<class Format>(Format) {
+      has_halves_ = kHasHalves<Format>;
+      stage_bytes_ = kStageSegments * kSegmentBytes<Format>;
+    });
     MORAINE_UNROLL
     for (int i = 0; i < kShare; ++i)
       first_groups_[i] =
@@ -102,6 +105,7 @@ class Clerk {
       stage_scales(at, scales);
       meet();
       scales = load_scales(arguments_.after(at));
+      if (arguments_.slots < 3) prefetch_weights(arguments_.after(arguments_.after(at)));
       if (done.row >= 0) add(done);
       if (done.row >= 0 && at.index == 0) store(done);
       if (at.row >= slab_.rows) return;
@@ -117,6 +121,16 @@ class Clerk {
   /// It adds up half of its items in every so many tiles.
   static constexpr int kTileStep = kCount / 2;
   static constexpr int kOwnTiles = ceil_div(kMostBandTiles, kTileStep);
+
+  /// The second-level cache stands in for a third slot.
+  MORAINE_DEVICE void prefetch_weights(Cursor at) const {
+    const int row = (index_ * kLanes + lane()) / 2;
+    if (row >= min(slab_.rows - at.row, arguments_.band_tiles * kTile)) return;
+    const int end = min((at.index + 1) * stage_bytes_, slab_.row_bytes);
+    MORAINE_UNROLL_BY(1)
+    for (int byte = at.index * stage_bytes_ + lane() % 2 * kLineBytes; byte < end; byte += 2 * kLineBytes)
+      prefetch(slab_.row(at.row + row, byte));
+  }
 
   MORAINE_DEVICE Scales load_scales(Cursor at) const {
     const auto* all = reinterpret_cast<const uint64_t*>(arguments_.products.input.scales);
@@ -168,6 +182,7 @@ class Clerk {
   const Slab& slab_;
   int index_;
   unsigned first_groups_[kShare];  ///< Of its inputs. Past the last, that one is repeated.
+  int stage_bytes_ = 0;            ///< Of a row.
   bool has_halves_ = false;
   Pack<float, 4> totals_[kOwnTiles] = {};
 };
