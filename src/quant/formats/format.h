@@ -39,4 +39,11 @@ struct Format {  // NOLINT(bugprone-crtp-constructor-accessibility): description
   }
 };
 
+/// Whether the halves of a group need a product each.
+template <class Format>
+inline constexpr bool kHasHalves = Format::kHasFactors || Format::kHasTwoScales;
+
+template <class Format>
+inline constexpr int kSegmentBytes = kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes;
+
 }  // namespace moraine::quant

@@ -74,10 +74,8 @@ struct Avx512 {
 };
 
 void amx_product(const Product& product) {
-  const quant::Type type = product.weights.type;
-  const bool is_float = type == quant::Type::F32 || type == quant::Type::F16 || type == quant::Type::BF16;
   // With fewer inputs, waking the matrix units costs more than they gain.
-  if (is_float || product.count < 2 * kTileInputs) return vector_product<Avx512>(product);
+  if (quant::is_float(product.weights.type) || product.count < 2 * kTileInputs) return vector_product<Avx512>(product);
   const Tiles<Avx512> tiles;
   QuantisedProduct<Avx512, true>(product).run();
 }

@@ -18,7 +18,7 @@ class QuantisedProduct {
     quant::dispatch(product.weights.type, [&]<class Format>(Format) {
       using Loops = FormatKernels<Simd, Format>;
       format_ = {Loops::multiply, Loops::unpack, add_segment<Simd, typename Loops::Sums>, Loops::kBias,
-                 quant::kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes};
+                 quant::kSegmentBytes<Format>};
       if constexpr (kHasTiles && Loops::Sums::kIsWhole)
         format_.add_segment = add_segment_by_tiles<Simd, typename Loops::Sums>;
     });

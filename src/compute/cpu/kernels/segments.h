@@ -105,9 +105,9 @@ struct FormatKernels {
   using Dot = typename Simd::template Dot<Format::kMostCode - Format::kLeastCode>;
   /// Makes the codes unsigned, as the byte products want one of their sides.
   static constexpr int kBias = Dot::kTakesSignedCodes ? 0 : -Format::kLeastCode;
-  static constexpr Halves kHalves = Format::kHasFactors && Dot::kWeighsRuns        ? Halves::kWeighed
-                                    : Format::kHasFactors || Format::kHasTwoScales ? Halves::kScaled
-                                                                                   : Halves::kAlike;
+  static constexpr Halves kHalves = Format::kHasFactors && Dot::kWeighsRuns ? Halves::kWeighed
+                                    : quant::kHasHalves<Format>             ? Halves::kScaled
+                                                                            : Halves::kAlike;
   using Sums = Arithmetic<Simd, Dot, kBias != 0, Format::kHasOffset, kHalves>;
 
   static void make_ready(const LaneGroup<Simd>& group, ReadyGroup<Simd>& ready) {

@@ -68,7 +68,7 @@ MORAINE_DEVICE quant::Group unpack_raised(const std::byte* start, unsigned group
 
 template <class Format>
 MORAINE_DEVICE float group_term(const quant::Group& raised, const InputGroup<Format>& input) {
-  constexpr bool kIsWhole = !Format::kHasFactors && !Format::kHasTwoScales;
+  constexpr bool kIsWhole = !quant::kHasHalves<Format>;
   int halves[2] = {-kRaise<Format> * input.scale.sums[0], -kRaise<Format> * input.scale.sums[1]};
   if constexpr (kIsWhole) {
     halves[0] += halves[1];

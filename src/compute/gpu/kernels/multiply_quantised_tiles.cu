@@ -148,7 +148,7 @@ MORAINE_DEVICE void multiply_slab(Stage& stage, const Slab& slab, const compute:
     stage_weights<Format>(stage, slab, group);
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords]) = low;
     pack_at<4>(&stage.inputs[staged_row][slot * kGroupWords + 4]) = high;
-    stage.input_scales[slot][staged_row] = TileScale::of(scale, kHasHalves<Format>);
+    stage.input_scales[slot][staged_row] = TileScale::of(scale, quant::kHasHalves<Format>);
     __syncthreads();
 
     start_raw_rows(first + kStageGroups);

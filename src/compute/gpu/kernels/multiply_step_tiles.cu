@@ -67,7 +67,7 @@ MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const Blocks<Format>&
 /// A warp takes the same segment of the same tile in every stage.
 template <class Format, int kRows>
 MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& slab, int tile, int segment) {
-  constexpr int kBytes = kSegmentBytes<Format>;
+  constexpr int kBytes = quant::kSegmentBytes<Format>;
   unsigned starts[kLaneRows];
   unsigned skews[kLaneRows];
   MORAINE_UNROLL

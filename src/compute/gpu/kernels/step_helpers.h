@@ -16,8 +16,8 @@ class Porter {
   MORAINE_DEVICE Porter(const Arguments& arguments, const Slab& slab, RowCopier& copier, int index)
       : arguments_(arguments), slab_(slab), copier_(copier), index_(index) {
     quant::dispatch(slab.type, [&]<class Format>(Format) {
-      static_assert(row_stride(kSegmentBytes<Format>) <= RowCopy::kMostBytes);
-      segment_bytes_ = kSegmentBytes<Format>;
+      static_assert(row_stride(quant::kSegmentBytes<Format>) <= RowCopy::kMostBytes);
+      segment_bytes_ = quant::kSegmentBytes<Format>;
     });
   }
 
@@ -88,8 +88,8 @@ class Clerk {
   MORAINE_DEVICE Clerk(const Arguments& arguments, const Slab& slab, int index)
       : arguments_(arguments), slab_(slab), index_(index) {
     quant::dispatch(slab.type, [&]<class Format>(Format) {
-      has_halves_ = kHasHalves<Format>;
-      stage_bytes_ = kStageSegments * kSegmentBytes<Format>;
+      has_halves_ = quant::kHasHalves<Format>;
+      stage_bytes_ = kStageSegments * quant::kSegmentBytes<Format>;
     });
     MORAINE_UNROLL
     for (int i = 0; i < kShare; ++i)

@@ -34,9 +34,6 @@ MORAINE_SHARED constexpr int row_stride(int segment_bytes) {
   return ((ceil_div(kStageSegments * segment_bytes, int{kPieceBytes}) + 1) | 1) * kPieceBytes;
 }
 
-template <class Format>
-inline constexpr int kSegmentBytes = quant::kSegmentGroups / Format::kBlockGroups * Format::kBlockBytes;
-
 /// One stage of a slab.
 struct Cursor {
   int row = 0;    ///< The band's first.

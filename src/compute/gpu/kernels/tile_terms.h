@@ -3,15 +3,10 @@
 // One group of quant/arithmetic.h for 16 rows of weights and 16 inputs at once.
 
 #include "compute/gpu/vendor/tiles.h"
-#include "quant/arithmetic.h"
-#include "quant/type.h"
+#include "quant/formats/format.h"
 
 namespace moraine::gpu {
 inline namespace MORAINE_TILES {
-
-/// Whether the halves of a group need a product each.
-template <class Format>
-inline constexpr bool kHasHalves = Format::kHasFactors || Format::kHasTwoScales;
 
 /// A `quant::GroupScale` as the kernels keep it in shared memory.
 struct alignas(8) TileScale {
@@ -52,7 +47,7 @@ struct WeightTile {
 template <class Format>
 MORAINE_DEVICE void add_terms(Sums<float>& sums, const WeightTile& weights, const InputTile& inputs) {
   Sums<int> low;
-  if constexpr (kHasHalves<Format>) {
+  if constexpr (quant::kHasHalves<Format>) {
     Sums<int> high;
     multiply_half_of_bytes<0>(low, weights.codes, inputs.codes);
     multiply_half_of_bytes<1>(high, weights.codes, inputs.codes);
