@@ -133,6 +133,8 @@ std::vector<Field> fields_of(const Cell& cell) {
     return fmt::format("{:.0f} / {:.0f} / {:.0f} / {:.0f}", 100 * it[0], 100 * it[1], 100 * it[2], 100 * it[3]);
   };
   const auto size = [](double bytes) { return format_size(std::llround(bytes)); };
+  const Labels& settings = cell.provenance.settings;
+  const auto warm_after = settings.find("warm_after");
   return {
       {"runs", "Runs", std::to_string(cell.repetitions.size())},
       {"prompt", "", shown(summary.prompt, mean)},
@@ -151,6 +153,7 @@ std::vector<Field> fields_of(const Cell& cell) {
       {"peak_ram", "Peak RAM", shown(cell.usage.peak_ram_bytes, size)},
       {"peak_vram", "Peak VRAM", shown(cell.usage.peak_vram_bytes, size)},
       {"swap_out", "Swapped out", shown(cell.usage.swap_out_bytes, size)},
+      {"warm_after", "Warm after, s", warm_after == settings.end() ? "" : warm_after->second},
       {"output_hash", "Output hash", summary.output_hash},
       {"command", "Command", made.command},
       {"url", "URL", made.url},

@@ -90,9 +90,11 @@ Cell Rig::new_cell(const Workload& workload) const {
 }
 
 bool Rig::measure(Cell& cell, int repetitions) {
+  const bool starts_server = !client_ && variant_.arm.url.empty();
   return use(cell, [&](const Client& client) {
     cell.provenance.build = redactor_.text(client.build());
     player_.warm_up(client, cell);
+    if (starts_server) cell.provenance.settings["warm_after"] = fmt::format("{:.2f}", stopwatch_.seconds());
     watch_.start();
     for (int done = 0; done < repetitions; ++done) player_.repeat(client, cell);
     watch_.finish(server_ ? server_->processes() : std::vector<int>(), cell);
