@@ -127,7 +127,7 @@ std::vector<text::Token> Measurer::decode(std::span<const engine::Task> tasks, s
   Stopwatch stopwatch;
   for (size_t index = 0; index < tasks.size(); ++index) {
     engine::Generation& generation = generations.emplace_back(tasks[index], engine_.context());
-    const auto take = [&generation, &stopwatch, &request = requests[index]](std::span<float> logits) {
+    const auto take = [&generation, &stopwatch, &request = requests[index]](engine::LogitRow logits) {
       generation.choose(logits);
       note_tokens(request, 1, stopwatch);
     };

@@ -22,6 +22,7 @@ struct DeltaNetInput;
 struct Indexer;
 struct LatentAttention;
 struct Routine;
+struct StreamReading;
 
 /// Owned memory. It must not outlive the device that gave it.
 using Buffer = std::shared_ptr<std::byte>;
@@ -70,7 +71,7 @@ class Device {
   virtual Scratch& scratch() = 0;
 
   /// Calls `branch`, whose operations a device may run beside those that follow, up to `join`. Neither side may touch
-  /// what the other writes, nor wait for the host, and the branch holds its scratch memory until the caller's scope
+  /// what the other writes. The branch may not wait for the host, and holds its scratch memory until the caller's scope
   /// ends. Branches do not nest.
   virtual void fork(const Program& branch) { branch(); }
   /// Does nothing without a branch.
@@ -96,6 +97,8 @@ class Device {
 
   /// Runs one of the small operations in routines/.
   virtual void run(const Routine& routine) = 0;
+  /// Is made of the operations above, unless a device has a faster way.
+  virtual void read_streams(const Batch& batch, const StreamReading& gate);
   /// Fills `to` from the host. `source` is called anew in every step, while the earlier operations run, and may take as
   /// long as it needs. `staging` is from `allocate_host`, and has at least `kMaxStepRows` rows of the same width.
   virtual void bring(Rows to, Rows staging, const RowSource& source) = 0;

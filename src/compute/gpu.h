@@ -67,6 +67,10 @@ class Gpu : public Device {
   /// True while a program runs only to learn how much scratch memory it takes. Operations then do nothing.
   virtual bool is_rehearsing() const = 0;
 
+  static constexpr int kPeakColumns = 128;
+  /// An operation: the largest of each so many columns, or NaN if any is. `peaks` may be from `allocate_host`.
+  virtual void find_peaks(Rows rows, Rows peaks) = 0;
+
   // A step's exchanges with the host, replayed with the step.
 
   /// Copies to the host. Host tasks added after this wait for the copies.

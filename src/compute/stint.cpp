@@ -2,6 +2,7 @@
 
 #include "compute/latent_attention.h"
 #include "compute/mixers.h"
+#include "compute/stream_reading.h"
 
 namespace moraine::compute {
 namespace {
@@ -22,6 +23,10 @@ Stint stint_of(std::span<const Projection> projections) {
 
 Stint stint_of(const FeedForward& weights) {
   return {Part::kDense, size_of(weights.gate) + size_of(weights.up) + size_of(weights.down)};
+}
+
+Stint stint_of(const StreamReading& gate) {
+  return {Part::kDense, size_of(gate.down) + size_of(gate.inject) + size_of(gate.up)};
 }
 
 Stint stint_of(const Batch& batch, const Attention& attention, const AttentionInput& in) {

@@ -13,6 +13,7 @@ struct AttentionInput;
 struct DeltaNet;
 struct Indexer;
 struct LatentAttention;
+struct StreamReading;
 
 /// An operation as a profile sees it. Positions and picks lie in the device's memory, so only the device can tell how
 /// many bytes it moves.
@@ -72,6 +73,7 @@ struct Stint {
 Stint stint_of(const Matrix& weights);
 Stint stint_of(std::span<const Projection> projections);
 Stint stint_of(const FeedForward& weights);
+Stint stint_of(const StreamReading& gate);
 Stint stint_of(const Batch& batch, const Attention& attention, const AttentionInput& in);
 Stint stint_of(const Batch& batch, const LatentAttention& attention);
 Stint stint_of(const Batch& batch, const Indexer& indexer);

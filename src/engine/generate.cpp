@@ -63,15 +63,15 @@ class Solo {
   void decode() {
     if (request_.max_tokens == 0) return generation_.end(Stop::kLimit);
     choose(latest_);
-    drafting::Stream stream{&sequence_, &generation_, [this](std::span<float> logits) {
-                              take({logits.data(), 1, static_cast<int>(logits.size())});
-                              choose(logits);
+    drafting::Stream stream{&sequence_, &generation_, [this](LogitRow row) {
+                              take({row.values.data(), 1, static_cast<int>(row.values.size())});
+                              choose(request_.on_logits ? LogitRow(row.values) : row);  // That may change them.
                             }};
     while (!generation_.has_ended() && !stream.failure) engine_.verifier().round({&stream, 1});
     if (stream.failure) std::rethrow_exception(stream.failure);
   }
 
-  void choose(std::span<float> logits) {
+  void choose(LogitRow logits) {
     const Token token = generation_.choose(logits).token;
     if (request_.on_token) request_.on_token(token);
   }

@@ -54,11 +54,12 @@ Generation::Generation(const Task& task, int context)
 
 Generation::~Generation() = default;
 
-Choice Generation::choose(std::span<float> logits) {
+Choice Generation::choose(LogitRow row) {
+  const std::span<const float> logits = row.values;
   if (hash_) hash_->add(logits);
   if (task_.top_logprobs) model_logits_.assign(logits.begin(), logits.end());
-  steer(logits);
-  Choice choice{sampler_.choose(logits, history_)};
+  steer(row);
+  Choice choice{sampler_.choose(row, history_)};
   choice.is_end = task_.is_end && task_.is_end(choice.token);
   add_likelihoods(choice);
   if (task_.guide) task_.guide->accept(choice.token);
@@ -79,8 +80,10 @@ int Generation::tokens_left() const {
                           : in_context;
 }
 
-void Generation::steer(std::span<float> logits) const {
+void Generation::steer(LogitRow& row) const {
   if (task_.logit_bias.empty() && !task_.guide) return;
+  const std::span<float> logits = row.values;
+  row.peaks = {};
   for (const Bias& bias : task_.logit_bias) logits[bias.token] += bias.amount;
   if (task_.guide) task_.guide->restrict(logits);
   if (std::ranges::all_of(logits, is_barred)) fail("The logit bias and the constraints leave no token to choose.");

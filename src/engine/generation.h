@@ -17,8 +17,8 @@ class Generation {
   Generation(const Task& task, int context);
   ~Generation();
 
-  /// Chooses the next token, and changes `logits`. Throws `Error` if they are not numbers.
-  Choice choose(std::span<float> logits);
+  /// Chooses the next token, and changes the logits. Throws `Error` if they are not numbers.
+  Choice choose(LogitRow row);
   void end(Stop stop, std::string error = {});
 
   bool has_ended() const { return has_ended_; }
@@ -32,7 +32,7 @@ class Generation {
  private:
   class Hash;
 
-  void steer(std::span<float> logits) const;
+  void steer(LogitRow& row) const;
   void add_likelihoods(Choice& choice) const;
   void record(const Choice& choice);
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "compute/device_full.h"
 #include "compute/routines/routine.h"
+#include "engine/logit_row.h"
 
 namespace moraine::engine {
 namespace {
@@ -42,6 +43,11 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, experts
   if (!is_last_) return;
   logits_ = device_.allocate(float_bytes(kMaxStepRows, vocabulary_), Lifetime::kModel);
   host_logits_ = device_.allocate_host(float_bytes(kMaxStepRows, vocabulary_));
+  if (station.gpu() == nullptr) return;
+  static_assert(compute::Gpu::kPeakColumns == LogitRow::kBlock);
+  const int blocks = ceil_div(vocabulary_, LogitRow::kBlock);
+  peak_memory_ = device_.allocate_host(float_bytes(kMaxStepRows, blocks));
+  peaks_ = {as_floats(peak_memory_.get()), kMaxStepRows, blocks};
 }
 
 void Runner::read(const Chunk& chunk) {
@@ -73,7 +79,12 @@ void Runner::read(const Chunk& chunk) {
 void Runner::upload_embeddings(std::span<const models::Recent> tokens, Rows residual) {
   for (int first = 0; first < residual.count; first += kStagedRows) {
     const Rows staged{as_floats(host_input_.get()), std::min(kStagedRows, residual.count - first), width_};
-    for (int row = 0; row < staged.count; ++row) model_.embed(tokens[first + row][0], row_of(staged, row));
+    const auto embed = [&](int row) { model_.embed(tokens[first + row][0], row_of(staged, row)); };
+    if (is_last_) {
+      station_.cpu().run_once([&] { station_.cpu().parallel_for(staged.count, embed); });
+    } else {  // A later stage may hold the CPU's threads for long.
+      for (int row = 0; row < staged.count; ++row) embed(row);
+    }
     upload(residual.row(first), staged.data, float_bytes(staged.count, width_));
   }
 }
@@ -101,6 +112,7 @@ void Runner::step(std::span<const Place> places, std::span<const models::Recent>
   device_.run_step(rows, [this, batch = step_batch(rows), residual] {
     model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
     if (is_last_) model_.run_head(device_, station_.store(), residual, device_logits(residual.count));
+    if (peak_memory_) station_.gpu()->find_peaks(device_logits(residual.count), peaks_);
   });
   if (next != nullptr) download(next->step_input(rows), residual.data);
 }

@@ -48,6 +48,8 @@ class Runner {
   std::vector<int> guess(std::span<const compute::Place> places, std::span<const models::Recent> tokens);
   /// Of the last step or guess.
   Logits download_logits(int first, int rows);
+  /// Of a row of the last step, once any logits have been downloaded. Empty on the CPU.
+  std::span<const float> peaks(int row) const { return row_of(peaks_, row); }
 
  private:
   void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);
@@ -70,6 +72,8 @@ class Runner {
   compute::Buffer host_input_;
   compute::Buffer logits_;
   compute::Buffer host_logits_;
+  compute::Buffer peak_memory_;  ///< In host memory, where a GPU writes them.
+  compute::Rows peaks_;
 };
 
 }  // namespace moraine::engine

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "quant/arithmetic.h"
@@ -15,9 +16,9 @@ namespace {
 
 using text::Token;
 
-// A step on a GPU takes 2 ms, so there is time for one pass over the logits. It finds each block's largest, and only
-// the few blocks that can hold a candidate are looked at again.
-constexpr size_t kBlock = 128;
+// A step on a GPU takes 2 ms, which leaves no time to go over the logits. Given each block's largest, only the few
+// blocks that can hold a candidate are looked at.
+constexpr size_t kBlock = LogitRow::kBlock;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 using Lanes = float __attribute__((vector_size(16)));
@@ -74,6 +75,15 @@ float block_peak(const float* values) {
   return std::isnan(total) ? total : std::max({peak[0], peak[1], peak[2], peak[3]});
 }
 
+/// Of one block of the logits, which may be the last and shorter.
+float peak_of_block(std::span<const float> logits, size_t block) {
+  const std::span<const float> rest = logits.subspan(block * kBlock);
+  if (rest.size() >= kBlock) return block_peak(rest.data());
+  float padded[kBlock];
+  std::fill(std::ranges::copy(rest, padded).out, padded + kBlock, kLowest);
+  return block_peak(padded);
+}
+
 /// Uniform in [0, 1): output number `position` of the SplitMix64 generator, started from the scrambled seed.
 double random_fraction(uint64_t seed, uint64_t position) {
   const auto scramble = [](uint64_t bits) {
@@ -119,9 +129,10 @@ void check(const Sampling& settings) {
 
 Sampler::Sampler(const Sampling& settings) : settings_(settings) { check(settings); }
 
-Token Sampler::choose(std::span<float> logits, std::span<const Token> history) {
+Token Sampler::choose(LogitRow row, std::span<const Token> history) {
+  const std::span<float> logits = row.values;
   penalise(logits, history);
-  const float best = find_peaks(logits);
+  const float best = find_peaks(row);
   if (settings_.temperature == 0) {
     const size_t block = std::ranges::find(peaks_, best) - peaks_.begin();
     return static_cast<Token>(std::ranges::find(logits.subspan(block * kBlock), best) - logits.begin());
@@ -145,14 +156,13 @@ void Sampler::penalise(std::span<float> logits, std::span<const Token> history) 
   }
 }
 
-float Sampler::find_peaks(std::span<const float> logits) {
-  peaks_.clear();
-  size_t first = 0;
-  for (; first + kBlock <= logits.size(); first += kBlock) peaks_.push_back(block_peak(&logits[first]));
-  if (first < logits.size()) {
-    float padded[kBlock];
-    std::fill(std::ranges::copy(logits.subspan(first), padded).out, padded + kBlock, kLowest);
-    peaks_.push_back(block_peak(padded));
+float Sampler::find_peaks(LogitRow row) {
+  peaks_.assign(row.peaks.begin(), row.peaks.end());
+  while (peaks_.size() * kBlock < row.values.size()) peaks_.push_back(peak_of_block(row.values, peaks_.size()));
+  size_t done = peaks_.size();
+  for (const Token token : seen_) {
+    const size_t block = token / kBlock;
+    if (std::exchange(done, block) != block) peaks_[block] = peak_of_block(row.values, block);
   }
   float best = kLowest;
   for (const float peak : peaks_) {

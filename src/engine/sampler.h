@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/logit_row.h"
 #include "text/token.h"
 
 namespace moraine::engine {
@@ -30,8 +31,8 @@ class Sampler {
  public:
   explicit Sampler(const Sampling& settings);
 
-  /// `history` is the whole sequence so far. Applies the penalties to `logits`. Throws `Error` if any is NaN.
-  text::Token choose(std::span<float> logits, std::span<const text::Token> history);
+  /// `history` is the whole sequence so far. Applies the penalties to the logits. Throws `Error` if any is NaN.
+  text::Token choose(LogitRow row, std::span<const text::Token> history);
 
  private:
   struct Candidate {
@@ -40,8 +41,9 @@ class Sampler {
     float weight;
   };
 
+  /// Notes in `seen_` whose logits it changed.
   void penalise(std::span<float> logits, std::span<const text::Token> history);
-  float find_peaks(std::span<const float> logits);
+  float find_peaks(LogitRow row);
   /// Makes the tokens from `floor` up the candidates.
   void gather(std::span<const float> logits, float floor);
   // These two return the weight of which top-p takes its share. The best token has weight 1.

@@ -64,7 +64,7 @@ int Slot::read(int most) {
 }
 
 drafting::Stream Slot::stream() {
-  return {&sequence(), &generation_, [this](std::span<float> logits) { take(logits); }};
+  return {&sequence(), &generation_, [this](LogitRow logits) { take(logits); }};
 }
 
 void Slot::finish_round(const drafting::Stream& stream) {
@@ -106,7 +106,7 @@ std::span<float> Slot::evaluate(int first, int end) {
   return last;
 }
 
-void Slot::take(std::span<float> logits) {
+void Slot::take(LogitRow logits) {
   if (job_.max_tokens == 0) return generation_.end(Stop::kLimit);
   const Choice choice = generation_.choose(logits);
   if (job_.on_token && !job_.on_token(choice)) generation_.end(Stop::kEnd);

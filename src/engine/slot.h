@@ -53,7 +53,7 @@ class Slot {
   int generated() const { return static_cast<int>(outcome().tokens.size()); }
   Sequence& sequence();
   std::span<float> evaluate(int first, int end);
-  void take(std::span<float> logits);
+  void take(LogitRow logits);
   void report_progress() const;
   void release();
 

@@ -1,8 +1,29 @@
 #include "engine/spread.h"
 
+#include <algorithm>
+#include <future>
+
+#include "base/units.h"
 #include "platform/pages.h"
 
 namespace moraine::engine {
+namespace {
+
+/// Has the system clear fresh pages on several threads, so that a download does not wait for each in turn.
+void touch(std::byte* pages, size_t bytes) {
+  constexpr size_t kLeastShare = 8 * kMiB;
+  constexpr size_t kMostThreads = 6;
+  constexpr size_t kPageBytes = 4 * kKiB;
+  const size_t threads = std::min(bytes / kLeastShare, kMostThreads);
+  std::vector<std::future<void>> helpers;
+  for (size_t index = 0; threads > 1 && index < threads; ++index) {
+    helpers.push_back(std::async([=] {
+      for (size_t at = bytes * index / threads; at < bytes * (index + 1) / threads; at += kPageBytes) pages[at] = {};
+    }));
+  }
+}
+
+}  // namespace
 
 size_t Spread::bytes() const {
   return std::accumulate(parts.begin(), parts.end(), size_t{0},
@@ -25,6 +46,7 @@ void Spread::upload(const std::byte* from) const {
 compute::Buffer Spread::download() const {
   compute::Buffer copy = platform::allocate_pages(bytes());
   std::byte* to = copy.get();
+  touch(to, bytes());
   for (const Part& part : parts) {
     if (part.memory) part.device->download(to, part.memory.get(), part.bytes);
     to += part.bytes;

@@ -29,8 +29,9 @@ class Station {
   const plan::Stage& stage() const { return stage_; }
   const std::vector<Layer>& layers() const { return layers_; }
   compute::Device& device() const { return gpu_ ? static_cast<compute::Device&>(*gpu_) : cpu_; }
+  compute::Cpu& cpu() const { return cpu_; }
   /// Null on the CPU.
-  const compute::Gpu* gpu() const { return gpu_.get(); }
+  compute::Gpu* gpu() const { return gpu_.get(); }
   Store& store() const { return *store_; }
   /// Null unless some experts are in RAM.
   const Shelf* shelf() const { return shelf_.get(); }

@@ -37,6 +37,8 @@ class Architecture {
   virtual void begin(std::span<float> /*row*/) const {}
   /// Lets a layer start to read from the disk what the next pass will need.
   virtual void announce(const Announcement& /*tokens*/, int /*index*/) const {}
+  /// Of `Pass::carried`.
+  virtual int carried_width() const { return 0; }
   virtual void layer(const Pass& pass, int index) const = 0;
   /// What the head makes the logits of.
   virtual compute::Operand conclude(const Pass& pass) const = 0;

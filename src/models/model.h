@@ -12,12 +12,6 @@
 
 namespace moraine::models {
 
-/// Consecutive layers.
-struct Layers {
-  int first;
-  int count;
-};
-
 /// A model's dense weights on its devices, and the programs that it runs there. It holds no state of any sequence.
 class Model {
  public:

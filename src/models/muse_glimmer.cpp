@@ -41,11 +41,13 @@ struct Sandwich {
   Block block;
   Norm after;
 
-  void add(const Pass& pass) const {
+  /// Finds the norm of `from` in `pass.normalised`. It leaves the `next` norm of `to` there, unless that is empty.
+  void add(const Pass& pass, compute::Rows from, compute::Rows to, const Norm& next) const {
     const auto scope = pass.scope();
     const compute::Rows result = pass.rows(pass.width);
-    block.add(pass.into(result), pass.norm(before));
-    pass.device.run(compute::AddNormalised{result, after.weight, kResultEpsilon, pass.residual});
+    block.add(pass.into(result), pass.normalised);
+    pass.device.run(compute::AddNormalised{result, after.weight, kResultEpsilon, from, to, next.weight, next.epsilon,
+                                           pass.normalised});
   }
 };
 
@@ -55,7 +57,7 @@ class MuseGlimmer final : public Architecture {
     const Keys& keys = loader.keys();
     scales_.logits = keys.positive("logit_scale");
     if (keys.get("final_logit_softcapping", 0.0F) != 0) scales_.logit_cap = keys.positive("final_logit_softcapping");
-    loader.hold_scratch(loader.width());
+    loader.hold_scratch(int64_t{2} * loader.width());
     loader.for_each_layer([&](int index) {
       const auto norm = [&](std::string_view name) { return Norm(loader, in_layer(index, name)); };
       layers_.push_back({{norm("attn_norm.weight"), AttentionBlock(loader, index, style_of(loader, index)),
@@ -72,8 +74,13 @@ class MuseGlimmer final : public Architecture {
   }
 
   void layer(const Pass& pass, int index) const override {
-    layers_[index].attention.add(pass);
-    layers_[index].feed_forward.add(pass);
+    const auto& [attention, feed_forward] = layers_[index];
+    const auto scope = pass.scope();
+    const compute::Rows middle = pass.rows(pass.width);
+    if (!pass.layers.has_pair(index)) pass.norm(attention.before);
+    attention.add(pass, pass.residual, middle, feed_forward.before);
+    feed_forward.add(pass, middle, pass.residual,
+                     pass.layers.has_pair(index + 1) ? layers_[index + 1].attention.before : Norm());
   }
 
   compute::Operand conclude(const Pass& pass) const override { return pass.norm(head_norm_); }

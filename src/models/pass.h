@@ -10,11 +10,21 @@ namespace moraine::models {
 
 /// An RMS norm of the residual.
 struct Norm {
+  Norm() = default;
   Norm(Loader& loader, const std::string& name)
       : weight(loader.floats(name, {loader.width()})), epsilon(loader.epsilon()) {}
 
-  const float* weight;
-  float epsilon;
+  const float* weight = nullptr;
+  float epsilon = 0;
+};
+
+/// Consecutive layers.
+struct Layers {
+  int first = 0;
+  int count = 0;
+
+  /// Whether they include a layer and the one before it.
+  bool has_pair(int second) const { return second > first && second < first + count; }
 };
 
 /// One batch on its way through the layers. It exists only inside a device's program.
@@ -27,6 +37,8 @@ struct Pass {
   compute::Rows residual;
   compute::Target result = {residual, 1, true};  ///< Where a block puts its own.
   int wanted_rows = batch.count;                 ///< Nothing after the last layer looks at the rows before these.
+  Layers layers{};                               ///< Those that the pass goes through, which are all on its device.
+  compute::Rows carried{};                       ///< What one of those leaves for the next, besides the residual.
   /// Each block is done with its input before the next norm, so one operand serves them all.
   compute::Operand normalised = operand(width);
 

@@ -28,9 +28,12 @@ Mixer load_mixer(Loader& loader, int layer) {
 /// Qwen3.8-Flash-Next: Qwen's hybrid decoder on gated residual streams, with sparse attention and a table of n-grams.
 class Qwen4Exp final : public Architecture {
  public:
-  explicit Qwen4Exp(Loader& loader) : width_(loader.width()), head_gate_(loader, "output_hc_", StreamGate::Use::kRead) {
-    loader.set_row_width(stream_count(loader) * width_);
-    loader.hold_scratch(width_);
+  explicit Qwen4Exp(Loader& loader)
+      : width_(loader.width()),
+        streams_(stream_count(loader)),
+        head_gate_(loader, "output_hc_", StreamGate::Use::kRead) {
+    loader.set_row_width(streams_ * width_);
+    loader.hold_scratch(width_ + streams_);
     loader.for_each_layer([&](int index) {
       layers_.push_back({load_ngram_block<NGramMemory>(loader, index), StreamGate(loader, in_layer(index, "hc_attn_")),
                          load_mixer(loader, index), StreamGate(loader, in_layer(index, "hc_ffn_")),
@@ -46,11 +49,19 @@ class Qwen4Exp final : public Architecture {
     if (const auto& memory = layers_[index].memory) memory->announce(tokens);
   }
 
+  /// The strengths with which the streams take a block's result.
+  int carried_width() const override { return streams_; }
+
   void layer(const Pass& pass, int index) const override {
     const Layer& weights = layers_[index];
+    const auto scope = pass.scope();
+    const compute::Rows result = pass.rows(width_);
     if (weights.memory) weights.memory->add(pass);
-    std::visit([&](const auto& mixer) { weights.mixer_gate.add(pass, mixer); }, weights.mixer);
-    weights.expert_gate.add(pass, weights.experts);
+    if (!is_prepared(pass, index)) weights.mixer_gate.read(pass, pass.carried);
+    std::visit([&](const auto& mixer) { mixer.add(pass.into(result), pass.normalised); }, weights.mixer);
+    weights.experts.add(pass.into(result), weights.expert_gate.read(pass, pass.carried, result));
+    if (!is_prepared(pass, index + 1)) return StreamGate::write(pass, pass.carried, result);
+    layers_[index + 1].mixer_gate.read(pass, pass.carried, result);
   }
 
   compute::Operand conclude(const Pass& pass) const override { return head_gate_.read(pass); }
@@ -73,7 +84,11 @@ class Qwen4Exp final : public Architecture {
     ExpertBlock experts;
   };
 
+  /// Whether the layer before reads the streams for this one.
+  bool is_prepared(const Pass& pass, int index) const { return pass.layers.has_pair(index) && !layers_[index].memory; }
+
   int width_;
+  int streams_;
   StreamGate head_gate_;
   std::vector<Layer> layers_;
 };

@@ -43,7 +43,7 @@ class Oracle final : public Drafter {
 Outcome decode(Engine& engine, Verifier& verifier, const Task& task) {
   Sequence sequence = engine.new_sequence();
   Generation generation(task, engine.context());
-  const auto choose = [&](std::span<float> logits) { generation.choose(logits); };
+  const auto choose = [&](LogitRow logits) { generation.choose(logits); };
   engine.evaluator().read(sequence, task.prompt, {1, [&](Logits logits) { choose(row_of(logits, 0)); }});
   Stream stream{&sequence, &generation, choose};
   while (!generation.has_ended() && !stream.failure) verifier.round({&stream, 1});
@@ -227,7 +227,7 @@ TEST(Draft, GoesWithoutDraftsWhenTheyFindNoMemory) {
   const Task task = task_for(62, kGreedy);
   engine.evaluator().read(sequence, std::span(task.prompt).first(61));
   Generation generation(task, engine.context());
-  Stream stream{&sequence, &generation, [&](std::span<float> logits) { generation.choose(logits); }};
+  Stream stream{&sequence, &generation, [&](LogitRow logits) { generation.choose(logits); }};
   Verifier verifier = verifier_with<Oracle>(engine, 5, random_tokens(80, 2), 5);
   for (int round = 0; round < 3; ++round) EXPECT_EQ(verifier.round({&stream, 1}), 1);
   EXPECT_THROW(verifier.round({&stream, 1}), compute::DeviceFull);

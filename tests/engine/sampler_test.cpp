@@ -136,5 +136,16 @@ TEST(Sampler, RefusesSettingsOutOfRange) {
   for (const Sampling& settings : cases) EXPECT_THROW(Sampler{settings}, UsageError);
 }
 
+TEST(Sampler, PenaltiesCountDespiteKnownPeaks) {
+  std::vector<float> logits(2 * LogitRow::kBlock + 3);
+  logits[5] = 4;
+  logits[LogitRow::kBlock] = 2;
+  logits.back() = 5;
+  const std::vector<float> peaks = {4, 2, 5};
+  const std::vector<text::Token> history = {5, 2 * LogitRow::kBlock + 2};
+  EXPECT_EQ(Sampler({.temperature = 0}).choose({logits, peaks}, history), history[1]);
+  EXPECT_EQ(Sampler({.presence_penalty = 3.5F, .temperature = 0}).choose({logits, peaks}, history), LogitRow::kBlock);
+}
+
 }  // namespace
 }  // namespace moraine::engine

@@ -47,6 +47,46 @@ TEST_P(StepTiles, SeveralBandsOfMixedFormatsHaveTheReferenceBits) {
   }
 }
 
+/// A card takes panels only for sizes that would keep the scalar reference busy for minutes.
+class Panels : public GpuTest {
+ protected:
+  Panels() { cpu = open_cpu({}); }
+};
+INSTANTIATE_TEST_SUITE_P(Roomy, Panels, testing::Values("roomy"), [](const auto& test) { return test.param; });
+ON_EVERY_GPU(Panels);
+
+TEST_P(Panels, EveryFormatHasTheReferenceBits) {
+  const bool is_card = GetParam().starts_with("Card");
+  for (const quant::TypeInfo& format : quant::types()) {
+    if (quant::is_float(format.type)) continue;
+    const int width = round_up(1152, format.block_values);
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
+      return project(bench, {format.type}, is_card ? 1001 : 385, width, is_card ? 2001 : 17);
+    })) << format.name;
+  }
+}
+
+TEST_P(Panels, MayBeginInOneMatrixAndEndInAnother) {
+  const bool is_card = GetParam().starts_with("Card");
+  EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
+    return project(bench, {Type::Q4_K, Type::Q6_K}, is_card ? 1024 : 400, 1024, is_card ? 2700 : 132);
+  }));
+}
+
+TEST_P(Panels, FeedForwardHasTheReferenceBits) {
+  const bool is_card = GetParam().starts_with("Card");
+  const ExpertShape shape(Type::Q4_K, Type::Q6_K, Type::Q4_0, is_card ? 2048 : 1024, is_card ? 4064 : 160);
+  EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return feed_forward(bench, shape, is_card ? 1001 : 385); }));
+}
+
+TEST_P(Products, AShortPromptInStepsHasTheReferenceBits) {
+  for (const int rows : {17, 50}) {
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
+      return project(bench, {Type::Q4_K, Type::Q6_K}, rows, 512, 45);
+    })) << rows;
+  }
+}
+
 TEST_P(Products, ManyShortRowsOfPairsHaveTheReferenceBits) {
   for (const int width : {64, 640, 2560}) {
     const int outputs = (GetParam().starts_with("Card") ? 40'000'000 : 200'000) / width + 1;

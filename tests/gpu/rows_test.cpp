@@ -1,6 +1,7 @@
 #include <set>
 
 #include "compute/check/samples.h"
+#include "compute/check/sparse_samples.h"
 #include "gpu/workbench.h"
 
 namespace moraine::compute {
@@ -12,6 +13,51 @@ ON_EVERY_GPU(RowOperations);
 TEST_P(RowOperations, NormaliseMatchesTheCpu) {
   for (const int width : {36, 96, 576, 2560}) {
     EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::normalise(bench, width); }), 1e-6);
+  }
+}
+
+TEST_P(RowOperations, AddedNormsMatchTheCpu) {
+  for (const int width : {36, 2560, 6656, 8224}) {
+    for (const int rows : {1, GetParam().starts_with("Card") ? 300 : 2}) {
+      EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::add_normalised(bench, width, rows); }), 1e-6)
+          << rows << " rows of " << width;
+    }
+  }
+}
+
+TEST_P(RowOperations, StreamGatesMatchTheCpu) {
+  const int widest = GetParam().starts_with("Card") ? 2560 : 288;
+  for (const auto& [width, rank, rows] : {std::tuple{32, 4, 16}, {widest, 320, 1}, {widest, 36, 3}, {64, 324, 2}}) {
+    EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::read_streams(bench, width, rank, rows, rows); }),
+              1e-6)
+        << width << " by " << rank;
+  }
+}
+
+TEST_P(RowOperations, AStreamGatesRowsDoNotDependOnOneAnother) {
+  const auto run = [&](int at_once) {
+    Workbench bench(*gpu);
+    return samples::read_streams(bench, 96, 32, 6, at_once);
+  };
+  EXPECT_TRUE(same_floats(run(1), run(6)));
+}
+
+TEST_P(RowOperations, PeaksAreTheLargestOfEachBlockOrNan) {
+  constexpr int kBlock = Gpu::kPeakColumns;
+  constexpr int kWidth = 33 * kBlock + 5;
+  Workbench bench(*gpu);
+  std::vector<float> values = bench.noise(2 * kWidth, -3);
+  std::fill_n(&values[kBlock], kBlock, -INFINITY);
+  values[kWidth + 7] = -NAN;
+  const Rows rows = {bench.put(values), 2, kWidth};
+  const Rows peaks = bench.blank_rows(2, 34);
+  gpu->run_once([&] { gpu->find_peaks(rows, peaks); });
+  const std::vector<float> found = bench.get(peaks);
+  EXPECT_TRUE(std::isnan(found[34]));
+  for (int i = 0; i < 68; ++i) {
+    const auto rest = std::span(values).subspan(i / 34 * kWidth, kWidth).subspan(i % 34 * kBlock);
+    if (i == 34) continue;
+    EXPECT_EQ(found[i], std::ranges::max(rest.first(std::min<size_t>(rest.size(), kBlock)))) << i;
   }
 }
 

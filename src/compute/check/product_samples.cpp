@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "compute/check/samples.h"
+#include "compute/routines/routine.h"
 #include "platform/pages.h"
 
 namespace moraine::compute::samples {
@@ -15,6 +16,22 @@ std::vector<float> normalise(Workbench& bench, int width) {
   const Operand out = bench.blank_operand(3, width);
   bench.device.run_once([&] { bench.device.normalise(in, weight, 1e-6F, out); });
   return bench.values_of(out);
+}
+
+std::vector<float> add_normalised(Workbench& bench, int width, int rows) {
+  const Rows in = bench.random_rows(rows, width);
+  const Rows earlier = bench.random_rows(rows, width);
+  const Rows sum = bench.blank_rows(rows, width);
+  const float* weight = bench.put(bench.noise(width));
+  const float* next_weight = bench.put(bench.noise(width));
+  const Operand next = bench.blank_operand(rows, width);
+  bench.device.run_once([&] {
+    bench.device.run(AddNormalised{in, weight, 1e-8F, earlier, sum, next_weight, 0.1F, next});
+    bench.device.run(AddNormalised{next.values, weight, 0.2F, sum, earlier});
+  });
+  std::vector<float> results = bench.values_of(next);
+  append(results, bench.get(earlier));
+  return results;
 }
 
 std::vector<int> awkward_widths(const quant::TypeInfo& format) {

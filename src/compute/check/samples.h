@@ -11,6 +11,8 @@
 namespace moraine::compute::samples {
 
 std::vector<float> normalise(Workbench& bench, int width);
+/// Adds a norm with and without taking the next one.
+std::vector<float> add_normalised(Workbench& bench, int width, int rows);
 
 /// Lengths that end inside a segment and inside a stage, where the format's blocks allow it.
 std::vector<int> awkward_widths(const quant::TypeInfo& format);

@@ -5,11 +5,13 @@
 #include <optional>
 #include <utility>
 
+#include "compute/gpu/branch.h"
 #include "compute/gpu/multiply.h"
 #include "compute/gpu/pinned.h"
 #include "compute/gpu/recording.h"
 #include "compute/gpu/spin_probe.h"
 #include "compute/gpu/timeline.h"
+#include "compute/stream_reading.h"
 
 namespace moraine::gpu {
 namespace {
@@ -39,7 +41,7 @@ class GpuDevice final : public Gpu {
     // The twins round attention differently, and cached results go by the device's name.
     if (info.has_matrix_units && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
-    branch_ = runtime::create_stream(index);
+    branch_ = Branch(runtime::create_stream(index));
     transfers_ = runtime::create_stream(index);
     flags_ = allocate_host(sizeof(Flags));
     closed_ = runtime::allocate(index, sizeof(uint32_t));
@@ -104,15 +106,10 @@ class GpuDevice final : public Gpu {
   Scratch& scratch() override { return scratch_; }
   void fork(const Program& branch) override {
     if (!forks_) return branch();
-    if (is_rehearsing()) return scratch_.keep_after(branch);
-    runtime::order_after(branch_, queue_.stream);
-    has_branch_ = true;
-    const Temporarily aside(queue_.stream, branch_);
+    const Temporarily aside(queue_, is_rehearsing() ? queue_ : branch_.fork(queue_));
     scratch_.keep_after(branch);
   }
-  void join() override {
-    if (std::exchange(has_branch_, false)) runtime::order_after(queue_.stream, branch_);
-  }
+  void join() override { branch_.join(queue_.stream); }
   bool is_rehearsing() const override { return !queue_.stream; }
   uint64_t failed_steps() const override { return failed_steps_; }
 
@@ -133,7 +130,9 @@ class GpuDevice final : public Gpu {
   }
   void receive(std::span<const Copy> copies) override {
     enter({Part::kWaiting});
-    if (recording_ != nullptr) recording_->receive(copies);
+    if (recording_ == nullptr) return;
+    if (options_.handoff != Handoff::kSpin) join();  // The graph is cut here.
+    recording_->receive(copies);
   }
 
   void normalise(Rows in, const float* weight, float epsilon, Operand out) override {
@@ -142,11 +141,11 @@ class GpuDevice final : public Gpu {
   }
   void project(Operand in, std::span<const Projection> projections) override {
     enter(stint_of(projections));
-    gpu::project(queue_, in, projections);
+    gpu::project(queue_, scratch_, in, projections);
   }
   void project_groups(Operand in, const Matrix& weights, Rows out) override {
     enter(stint_of(weights));
-    gpu::project_groups(queue_, in, in.width() / weights.in, {weights, {out}});
+    gpu::project_groups(queue_, scratch_, in, in.width() / weights.in, {weights, {out}});
   }
   void feed_forward(Operand in, const FeedForward& weights, Target target) override {
     const Scratch::Scope scope(scratch_);
@@ -157,12 +156,19 @@ class GpuDevice final : public Gpu {
     enter({Part::kDense});
     gpu::run(queue_, routine);
   }
+  void read_streams(const Batch& batch, const StreamReading& gate) override {
+    if (batch.is_prompt || !fits_stream_gate(gate)) return Device::read_streams(batch, gate);
+    const Scratch::Scope scope(scratch_);
+    enter(stint_of(gate));
+    gpu::read_streams(queue_, scratch_, gate);
+  }
   void bring(Rows to, Rows staging, const RowSource& source) override {
     if (is_rehearsing()) return;
     if (recording_ != nullptr) {
       enter({Part::kWaiting});
       const Copy copies[] = {{to.data, staging.data, sizeof(float) * to.size()}};
       recording_->on_host([source, rows = staging.slice(0, to.count)] { source(0, rows); });
+      join();
       return recording_->receive_after_cut(copies);
     }
     for (int first = 0; first < to.count; first += staging.count) {
@@ -205,6 +211,10 @@ class GpuDevice final : public Gpu {
     enter(stint_of(work, jobs));
     gpu::apply_jobs(queue_, scratch_, work, jobs);
   }
+  void find_peaks(Rows rows, Rows peaks) override {
+    enter({Part::kDense});
+    gpu::find_peaks(queue_, rows, peaks);
+  }
   void mix(const Mixture& mixture, Rows residual) override {
     enter({Part::kDense});
     gpu::mix(queue_, mixture, residual);
@@ -244,16 +254,17 @@ class GpuDevice final : public Gpu {
       step_scratch_ = allocate(bytes, Lifetime::kSequence);
       step_scratch_bytes_ = bytes;
     }
-    Recording recording(queue_.stream, channel(), options_.handoff);
+    Recording recording(queue_, channel(), options_.handoff);
     const Temporarily target(recording_, &recording);
     const Temporarily stack(scratch_, Scratch(step_scratch_.get(), bytes));
     recording.record([&] {
       try {
         program();
       } catch (...) {
-        join();  // Or the recording could not end.
+        branch_.abandon(queue_.stream);  // Or the recording could not end.
         throw;
       }
+      join();
       enter({Part::kOther});
     });
     return recording;
@@ -271,9 +282,8 @@ class GpuDevice final : public Gpu {
   Buffer step_scratch_;
   size_t step_scratch_bytes_ = 0;
   Queue queue_;
-  runtime::Stream branch_;
+  Branch branch_;
   bool forks_ = false;
-  bool has_branch_ = false;
   runtime::Stream transfers_;
   std::optional<Timeline> timeline_;
   std::map<uint64_t, Recording> steps_;

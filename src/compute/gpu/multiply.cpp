@@ -31,26 +31,44 @@ Products with(Products products, const Matrix& matrix, const Target& target,
 
 constexpr int kTaskRows = compute::ExpertJob::kMaxPicks;
 
-Operand from_row(const Operand& operand, int first) {
-  const compute::Rows values = operand.values.slice(first, operand.count() - first);
-  if (operand.codes == nullptr) return {values};
-  return {values, operand.codes_of(first), operand.scales_of(first)};
+Operand from_row(const Operand& operand, int first) { return operand.slice(first, operand.count() - first); }
+
+/// Up to `count` rows of a dense product.
+Products some_rows(Products products, int first, int count) {
+  products.target_rows = std::min(count, products.target_rows - first);
+  products.input = from_row(products.input, first * products.groups);
+  products.hidden = from_row(products.hidden, first);
+  for (Products::Part& part : std::span(products.parts, products.part_count))
+    part.target.rows = part.target.rows.slice(first * products.groups, products.target_rows * products.groups);
+  return products;
 }
 
 /// Up to `count` of a prompt's tasks.
 Products some_tasks(Products products, int first, int count) {
-  if (products.jobs.jobs != nullptr) {
-    products.jobs.jobs += first;
-    products.jobs.count = std::min(count, products.jobs.count - first);
-    return products;
-  }
-  const int row = first * kTaskRows;
-  products.target_rows = std::min(count * kTaskRows, products.target_rows - row);
-  products.input = from_row(products.input, row * products.groups);
-  products.hidden = from_row(products.hidden, row);
-  for (Products::Part& part : std::span(products.parts, products.part_count))
-    part.target.rows = part.target.rows.slice(row * products.groups, products.target_rows * products.groups);
+  if (products.jobs.jobs == nullptr) return some_rows(products, first * kTaskRows, count * kTaskRows);
+  products.jobs.jobs += first;
+  products.jobs.count = std::min(count, products.jobs.count - first);
   return products;
+}
+
+/// The step tiles unpack the other formats four times over.
+bool is_planar(quant::Type type) {
+  bool is_so = false;
+  quant::dispatch(type, [&]<class Format>(Format) { is_so = Format::kIsPlanar; });
+  return is_so;
+}
+
+/// Whether a short prompt would leave so many multiprocessors idle that a few steps' worth of rows at a time are
+/// faster.
+bool is_better_in_steps(const Queue& queue, const Products& products) {
+  constexpr int kOutputsOfAMultiprocessor = 300;
+  int64_t outputs = 0;
+  for (const Products::Part& part : products.all_parts()) outputs += int64_t{part.out} * products.groups;
+  return queue.matrix_tiles && !products.is_routed() && products.hidden.values.data == nullptr &&
+         products.target_rows <= kTaskRows &&
+         std::ranges::all_of(products.all_parts(), is_planar, &Products::Part::type) &&
+         outputs * products.tasks(compute::kMaxStepRows) <=
+             int64_t{kOutputsOfAMultiprocessor} * queue.pace.multiprocessors;
 }
 
 enum class Kernel { kRows, kStepTiles, kQuantisedTiles, kFloatTiles };
@@ -59,17 +77,20 @@ enum class Kernel { kRows, kStepTiles, kQuantisedTiles, kFloatTiles };
 Kernel kernel_for(const Queue& queue, int rows, const Matrix& matrix) {
   if (quant::is_float(matrix.type)) return Kernel::kFloatTiles;
   if (rows > compute::kMaxStepRows) return Kernel::kQuantisedTiles;
-  // The tiles cost the same for any number of rows. They need enough blocks, and unpack some formats four times over.
-  bool is_planar = false;
-  quant::dispatch(matrix.type, [&]<class Format>(Format) { is_planar = Format::kIsPlanar; });
-  const bool pays = rows > (is_planar ? 4 : 8) && rows * matrix.out > 64 * queue.pace.multiprocessors;
+  // The tiles cost the same for any number of rows, and need enough blocks.
+  const bool pays = rows > (is_planar(matrix.type) ? 4 : 8) && rows * matrix.out > 64 * queue.pace.multiprocessors;
   return pays && queue.matrix_tiles ? Kernel::kStepTiles : Kernel::kRows;
 }
 
-void multiply(const Queue& queue, Products products, Kernel kernel) {
+void multiply(const Queue& queue, compute::Scratch& scratch, Products products, Kernel kernel) {
   if (kernel == Kernel::kRows) return multiply_rows(queue, products);
   if (kernel == Kernel::kStepTiles) return multiply_step_tiles(queue, products);
   const bool quantised = kernel == Kernel::kQuantisedTiles;
+  if (quantised && is_better_in_steps(queue, products)) {
+    for (int first = 0; first < products.target_rows; first += compute::kMaxStepRows)
+      multiply_step_tiles(queue, some_rows(products, first, compute::kMaxStepRows));
+    return;
+  }
   double task_work = 1;
   for (const Products::Part& part : products.all_parts())
     task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
@@ -79,10 +100,10 @@ void multiply(const Queue& queue, Products products, Kernel kernel) {
 
   for (int first = 0; first < tasks; first += at_once) {
     const Products some = some_tasks(products, first, at_once);
-    if (quantised) {
-      with_tiles(queue, [&](auto tiles) { multiply_quantised_tiles(tiles, queue, some); });
-    } else {
+    if (!quantised) {
       multiply_float_tiles(queue, some);
+    } else if (!multiply_panels(queue, scratch, some)) {
+      with_tiles(queue, [&](auto tiles) { multiply_quantised_tiles(tiles, queue, some); });
     }
   }
 }
@@ -105,14 +126,14 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
   const Kernel for_up = kernel_for(queue, products, weights.up);
   if (is_few(products.input)) {
     const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
-    multiply(queue, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
+    multiply(queue, scratch, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
     return gate_rows(queue, ups, weights.limit, hidden);
   }
   Products gated = products;
   gated.hidden = hidden;
   gated.limit = weights.limit;
-  multiply(queue, with_gate(products), for_gate);
-  multiply(queue, with_up(gated), for_up);
+  multiply(queue, scratch, with_gate(products), for_gate);
+  multiply(queue, scratch, with_up(gated), for_up);
 }
 
 /// Takes the tasks of `products` through a feed-forward network.
@@ -124,7 +145,8 @@ void multiply_through(const Queue& queue, compute::Scratch& scratch, const Produ
   down.input = hidden;
   down.targets_per_input = 1;
   down.tasks_are_settled = true;
-  multiply(queue, with(down, weights.down, target, &ExpertScales::down), kernel_for(queue, products, weights.down));
+  multiply(queue, scratch, with(down, weights.down, target, &ExpertScales::down),
+           kernel_for(queue, products, weights.down));
 }
 
 Products expert_products(const compute::ExpertWork& work, const std::byte* weights) {
@@ -138,7 +160,8 @@ Products expert_products(const compute::ExpertWork& work, const std::byte* weigh
 
 }  // namespace
 
-void project(const Queue& queue, Operand in, std::span<const compute::Projection> projections) {
+void project(const Queue& queue, compute::Scratch& scratch, Operand in,
+             std::span<const compute::Projection> projections) {
   // To save launches, lesser matrices go with the tallest quantised one wherever its kernel can take them.
   Matrix tallest;
   for (const auto& [matrix, target] : projections) {
@@ -151,20 +174,21 @@ void project(const Queue& queue, Operand in, std::span<const compute::Projection
     for (const auto& [matrix, target] : projections) {
       if (kernel != (quant::is_float(matrix.type) ? for_floats : for_quantised)) continue;
       products = with(products.part_count == 0 ? dense_products(in, matrix.data) : products, matrix, target);
-      if (products.part_count == Products::kMaxParts) multiply(queue, std::exchange(products, {}), kernel);
+      if (products.part_count == Products::kMaxParts) multiply(queue, scratch, std::exchange(products, {}), kernel);
     }
-    if (products.part_count > 0) multiply(queue, products, kernel);
+    if (products.part_count > 0) multiply(queue, scratch, products, kernel);
   }
 }
 
-void project_groups(const Queue& queue, Operand in, int groups, const compute::Projection& projection) {
+void project_groups(const Queue& queue, compute::Scratch& scratch, Operand in, int groups,
+                    const compute::Projection& projection) {
   auto [matrix, target] = projection;
   matrix.out /= groups;
   target.rows = {target.rows.data, in.count() * groups, matrix.out};
   Products products = dense_products(in, matrix.data);
   products.input.values = {in.values.data, in.count() * groups, matrix.in};
   products.groups = groups;
-  multiply(queue, with(products, matrix, target), kernel_for(queue, in.count(), projection.weights));
+  multiply(queue, scratch, with(products, matrix, target), kernel_for(queue, in.count(), projection.weights));
 }
 
 void feed_forward(const Queue& queue, compute::Scratch& scratch, Operand in, const FeedForward& weights,

@@ -9,9 +9,11 @@
 
 namespace moraine::gpu {
 
-void project(const Queue& queue, compute::Operand in, std::span<const compute::Projection> projections);
+void project(const Queue& queue, compute::Scratch& scratch, compute::Operand in,
+             std::span<const compute::Projection> projections);
 /// Cuts the matrix into `groups` runs of rows, and multiplies each run by its own part of every row of `in`.
-void project_groups(const Queue& queue, compute::Operand in, int groups, const compute::Projection& projection);
+void project_groups(const Queue& queue, compute::Scratch& scratch, compute::Operand in, int groups,
+                    const compute::Projection& projection);
 void feed_forward(const Queue& queue, compute::Scratch& scratch, compute::Operand in,
                   const compute::FeedForward& weights, compute::Target target);
 void apply_experts(const Queue& queue, compute::Scratch& scratch, const compute::ExpertWork& work,

@@ -15,8 +15,8 @@ void write(uint32_t& flag, uint32_t value) { std::atomic_ref(flag).store(value, 
 
 }  // namespace
 
-Recording::Recording(runtime::Stream stream, Channel channel, compute::Handoff handoff)
-    : queue_{std::move(stream)}, channel_(channel), handoff_(handoff) {}
+Recording::Recording(Queue queue, Channel channel, compute::Handoff handoff)
+    : queue_(std::move(queue)), channel_(channel), handoff_(handoff) {}
 
 void Recording::record(const compute::Program& program) {
   open_segment();

@@ -13,7 +13,7 @@ namespace moraine::gpu {
 class Recording {
  public:
   /// Recordings may share a channel, since only one is replayed at a time.
-  Recording(runtime::Stream stream, Channel channel, compute::Handoff handoff);
+  Recording(Queue queue, Channel channel, compute::Handoff handoff);
 
   /// Records what `program` launches on the stream, and its calls of the next four functions.
   void record(const compute::Program& program);

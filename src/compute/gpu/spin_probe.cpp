@@ -19,7 +19,7 @@ bool can_spin(int device, const runtime::Stream& stream, Channel channel) {
   auto* const answer = reinterpret_cast<uint32_t*>(on_host.get() + kBytes);
   const compute::Copy out = {question, on_device.get(), kBytes};
   const compute::Copy in = {on_device.get(), answer, kBytes};
-  Recording recording(stream, channel, compute::Handoff::kSpin);
+  Recording recording({stream}, channel, compute::Handoff::kSpin);
   recording.record([&] {
     for (uint32_t round = 0; round < kRounds; ++round) {
       recording.send({&out, 1});

@@ -47,6 +47,7 @@ struct PlaceQueries {
 };
 
 /// A row that completes a block stores the block's key: the mean of its raw keys, placed at its first position.
+/// A step's rows also go on the trail, which has room for them.
 struct PoolKeys {
   Batch batch;
   HeadPlacement placement;
@@ -55,10 +56,11 @@ struct PoolKeys {
   PagedRows keys;
   Rows means;  ///< Scratch, as large as `raw`.
 
-  Items items() const { return {raw.count, 1, raw.width * keys.ratio}; }
+  Items items() const { return {raw.count, 1, 2 * raw.width}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const Place& place = batch.places[row];
+    if (!batch.is_prompt) team.each(raw.width, [&](int i) { trail.at(place, place.position)[i] = raw.row(row)[i]; });
     if ((place.position + 1) % keys.ratio != 0) return;
     float* mean = means.row(row);
     team.each(raw.width, [&](int i) {

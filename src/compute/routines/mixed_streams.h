@@ -71,7 +71,7 @@ struct ReadStreams {
   float epsilon;
   Operand out;
 
-  Items items() const { return {streams.count, 1, out.width(), std::span(norm, out.width())}; }
+  Items items() const { return {streams.count, 1, out.width()}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const int width = out.width();

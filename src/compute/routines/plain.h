@@ -20,20 +20,28 @@ struct Round {
   }
 };
 
-/// Adds the RMS norm of each row to the residual.
+/// sum = earlier + the RMS norm of `in`. With `next_weight`, `next` becomes the RMS norm of that sum.
 struct AddNormalised {
   Rows in;
   const float* weight;
   float epsilon;
-  Rows residual;
+  Rows earlier;
+  Rows sum;  ///< Lies apart from `earlier`.
+  const float* next_weight = nullptr;
+  float next_epsilon = 0;
+  Operand next{};
 
   Items items() const { return {in.count, 1, in.width}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
     const float* from = in.row(row);
-    float* to = residual.row(row);
+    const float* base = earlier.row(row);
+    float* to = sum.row(row);
     const float inverse = inverse_rms_of(team, from, in.width, epsilon);
-    team.fill(to, in.width, [&](int i) { return fmaf(from[i] * inverse, weight[i], to[i]); });
+    team.fill(to, in.width, [&](int i) { return fmaf(from[i] * inverse, weight[i], base[i]); });
+    if (next_weight == nullptr) return;
+    const float next_inverse = inverse_rms_of(team, to, in.width, next_epsilon);
+    team.write(next, row, 0, in.width, [&](int i) { return to[i] * next_inverse * next_weight[i]; });
   }
 };
 

@@ -25,7 +25,6 @@
 #endif
 
 #include <cmath>
-#include <span>
 
 namespace moraine::compute {
 
@@ -33,7 +32,6 @@ struct Items {
   int rows;
   int parts;
   int values;  ///< About how many a part has. This sets the size of a team, so it must not depend on the batch.
-  std::span<const float> weights = {};  ///< That a GPU should fetch while it waits for the rows.
 };
 
 /// A part of a row, for routines that treat each column alone.

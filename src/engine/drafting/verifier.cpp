@@ -133,7 +133,9 @@ Verifier::Verdict Verifier::verify(std::span<Stream> streams, const Drafts& draf
   for (size_t index = 0; index < streams.size(); ++index) {
     const int rows = static_cast<int>(runs[index].tokens.size());
     const auto logits_at = [&](int row) {
-      return first + row < logits.count ? row_of(logits, first + row) : row_of(evaluator_.logits(first + row, 1), 0);
+      const int at = first + row;
+      return LogitRow(at < logits.count ? row_of(logits, at) : row_of(evaluator_.logits(at, 1), 0),
+                      evaluator_.peaks(at));
     };
     const int chosen = is_lagging[index] ? 0 : choose_along(streams[index], logits_at, drafts[index]);
     if (rows > 1) kept.push_back(chosen);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/drafting/drafter.h"
+#include "engine/logit_row.h"
 
 namespace moraine::engine {
 class Evaluator;
@@ -23,7 +24,7 @@ struct Stream {
   Sequence* sequence;
   Generation* generation;
   /// Has the generation choose from these logits. It may end the generation, but must leave the sequence alone.
-  std::function<void(std::span<float> logits)> take;
+  std::function<void(LogitRow logits)> take;
   std::exception_ptr failure{};  ///< What `take` threw. The sequence is whole all the same.
 };
 

@@ -151,9 +151,9 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   }
   pass.device.route(scores, picks);
   pass.store.request(store_layer_, pass.batch, work);
-  pass.device.join();
 
   compute::Mixture mixture = pass.store.collect(store_layer_, pass.batch, work);
+  pass.device.join();
   mixture.shared = shared;
   mixture.shared_gates = shared_gates.data;
   mixture.scale = pass.result.scale;

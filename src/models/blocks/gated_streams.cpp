@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "compute/routines/routine.h"
+#include "compute/stream_reading.h"
 
 namespace moraine::models {
 
@@ -33,23 +34,14 @@ StreamGate::StreamGate(Loader& loader, const std::string& prefix, Use use)
   loader.need_scratch(2 * width + rank);
 }
 
-compute::Operand StreamGate::read(const Pass& pass, compute::Rows strengths) const {
-  const auto scope = pass.scope();
-  const compute::Operand streams = pass.operand(down_.in);
-  const compute::Operand summary = pass.operand(down_.out);
-  const compute::Rows gates = pass.rows(up_.out);
-  const float share = static_cast<float>(pass.width) / static_cast<float>(streams.width());
-  const compute::Projection projections[] = {{down_, {summary.values, share}}, {inject_, {strengths, share}}};
-
-  pass.device.run(compute::NormaliseStreams{pass.residual, pass.width, norm_, epsilon_, streams});
-  pass.device.project(streams, std::span(projections, strengths.width > 0 ? 2 : 1));
-  pass.device.run(compute::Silu{summary});
-  pass.project(summary, {{up_, {gates}}});
-  pass.device.run(compute::BlendStreams{streams.values, gates, pass.normalised});
+compute::Operand StreamGate::read(const Pass& pass, compute::Rows strengths, compute::Rows result) const {
+  const compute::Matrix inject = strengths.width > 0 ? inject_ : compute::Matrix{};
+  pass.device.read_streams(pass.batch,
+                           {pass.residual, result, strengths, norm_, epsilon_, down_, inject, up_, pass.normalised});
   return pass.normalised;
 }
 
-void StreamGate::write(const Pass& pass, compute::Rows result, compute::Rows strengths) {
+void StreamGate::write(const Pass& pass, compute::Rows strengths, compute::Rows result) {
   pass.device.run(compute::WriteStreams{result, strengths, pass.residual});
 }
 

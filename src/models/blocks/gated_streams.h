@@ -20,22 +20,12 @@ class StreamGate {
   /// Its tensors' names begin with `prefix`.
   StreamGate(Loader& loader, const std::string& prefix, Use use = Use::kReadAndWrite);
 
-  compute::Operand read(const Pass& pass) const { return read(pass, {}); }
-
-  /// Takes the streams through a block.
-  template <class Block>
-  void add(const Pass& pass, const Block& block) const {
-    const auto scope = pass.scope();
-    const compute::Rows strengths = pass.rows(inject_.out);
-    const compute::Rows result = pass.rows(pass.width);
-    block.add(pass.into(result), read(pass, strengths));
-    write(pass, result, strengths);
-  }
+  /// Returns the next block's input, and leaves in `strengths` how much each stream will take of its result. Given the
+  /// `result` of the block before, it first writes that, by the strengths that it finds there.
+  compute::Operand read(const Pass& pass, compute::Rows strengths = {}, compute::Rows result = {}) const;
+  static void write(const Pass& pass, compute::Rows strengths, compute::Rows result);
 
  private:
-  compute::Operand read(const Pass& pass, compute::Rows strengths) const;
-  static void write(const Pass& pass, compute::Rows result, compute::Rows strengths);
-
   const float* norm_;
   float epsilon_;
   compute::Matrix down_, up_, inject_;

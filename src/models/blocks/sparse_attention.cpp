@@ -38,23 +38,25 @@ void SparseAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
   compute::Selection chosen = {nullptr, indexer_.budget + 1, indexer_.keys.ratio};
   chosen.lists = pass.device.scratch().take<int>(static_cast<size_t>(pass.batch.count) * chosen.stride);
-  pass.device.fork([&] { select(pass, in, chosen); });
+  const compute::Rows queries = pass.rows(query_.out);
+  const compute::Rows keys = pass.rows(key_.out);
+  // On the branch, this would find no room until the attention's own products have ended.
+  pass.project(in, {{query_, {queries}}, {key_, {keys}}});
+  pass.device.fork([&] { select(pass, queries, keys, chosen); });
   // A short prompt sees everything, and is faster without the list. The bits are the same.
   const bool sees_all = pass.batch.is_prompt && indexer_.most_choices(pass.batch) <= indexer_.budget;
   attention_.add(pass, in, sees_all ? compute::Selection{} : chosen);
 }
 
-void SparseAttentionBlock::select(const Pass& pass, compute::Operand in, const compute::Selection& chosen) const {
+void SparseAttentionBlock::select(const Pass& pass, compute::Rows queries, compute::Rows keys,
+                                  const compute::Selection& chosen) const {
   const auto scope = pass.scope();
-  const compute::Rows queries = pass.rows(query_.out);
-  const compute::Rows keys = pass.rows(key_.out);
   compute::Indexer indexer = indexer_;
   indexer.queries = pass.rows(query_.out);
   indexer.chosen = chosen;
 
-  pass.project(in, {{query_, {queries}}, {key_, {keys}}});
   pass.device.run(compute::PoolKeys{pass.batch, key_placement_, keys, raw_keys_, indexer.keys, pass.rows(key_.out)});
-  pass.device.run(compute::Remember{pass.batch, keys, raw_keys_});
+  if (pass.batch.is_prompt) pass.device.run(compute::Remember{pass.batch, keys, raw_keys_});
   pass.device.run(compute::PlaceQueries{pass.batch, query_placement_, queries, indexer.queries});
   pass.device.select(pass.batch, indexer);
 }

@@ -15,7 +15,7 @@ class SparseAttentionBlock {
   void add(const Pass& pass, compute::Operand in) const;
 
  private:
-  void select(const Pass& pass, compute::Operand in, const compute::Selection& chosen) const;
+  void select(const Pass& pass, compute::Rows queries, compute::Rows keys, const compute::Selection& chosen) const;
 
   AttentionBlock attention_;
   compute::Indexer indexer_;

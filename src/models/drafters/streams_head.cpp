@@ -38,8 +38,11 @@ class StreamsHead final : public DraftHead {
 
   compute::Operand guess(const Pass& pass) const override {
     const Pass own = input_.enter(pass);
-    attention_gate_.add(own, attention_);
-    expert_gate_.add(own, experts_);
+    const compute::Rows strengths = own.rows(own.residual.width / own.width);
+    const compute::Rows result = own.rows(own.width);
+    attention_.add(own.into(result), attention_gate_.read(own, strengths));
+    experts_.add(own.into(result), expert_gate_.read(own, strengths, result));
+    StreamGate::write(own, strengths, result);
     input_.keep(own, own.residual);
     return last_gate_.read(own);
   }

@@ -126,19 +126,22 @@ MORAINE_SHARED uint32_t add_bytes(uint32_t word, uint32_t amount) {
   return amount == 0 ? word : (word ^ 0x80808080U) - (128 - amount) * 0x01010101U;
 }
 
+#if defined(__CUDA_ARCH__)
+/// `__byte_perm` for picks whose nibbles are below 8. That would clear their top bits for each call anew.
+MORAINE_SHARED uint32_t permute(uint32_t low, uint32_t high, uint32_t picks) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(picks));
+  return bytes;
+}
+#endif
+
 /// Turns a word's 16 pairs of bits into four words of codes, each its pair less 1.
 MORAINE_SHARED void spread_pairs(uint32_t pairs, uint32_t* codes) {
 #if defined(__CUDA_ARCH__)
-  // The instruction takes a nibble for each byte. `__byte_perm` would clear their top bits for each call anew.
-  const auto look_up = [](uint32_t nibbles) {
-    uint32_t bytes;
-    asm("prmt.b32 %0, 0x020100ff, 0, %1;" : "=r"(bytes) : "r"(nibbles));
-    return bytes;
-  };
   MORAINE_UNROLL
   for (int i = 0; i < 2; ++i) {
-    const uint32_t even = look_up((pairs & 0x33333333U) >> 16 * i);
-    const uint32_t odd = look_up((pairs >> 2 & 0x33333333U) >> 16 * i);
+    const uint32_t even = permute(0x020100ffU, 0, (pairs & 0x33333333U) >> 16 * i);
+    const uint32_t odd = permute(0x020100ffU, 0, (pairs >> 2 & 0x33333333U) >> 16 * i);
     codes[2 * i] = __byte_perm(even, odd, 0x5140);
     codes[2 * i + 1] = __byte_perm(even, odd, 0x7362);
   }
@@ -173,10 +176,10 @@ MORAINE_SHARED void look_up_nibbles(Levels<kCodes...> /*levels*/, uint32_t nibbl
   MORAINE_UNROLL
   for (int i = 0; i < 2; ++i) {
 #if defined(__CUDA_ARCH__)
-    const uint32_t picks = nibbles >> 16 * i;
-    codes[i] = __byte_perm(kA, kB, picks);
+    const uint32_t picks = (nibbles & 0x77777777U) >> 16 * i;
+    codes[i] = permute(kA, kB, picks);
     if constexpr (sizeof...(kCodes) > 8) {
-      codes[i] = __byte_perm(codes[i], __byte_perm(kC, kD, picks), 0x3210U | (picks >> 1 & 0x4444U));
+      codes[i] = permute(codes[i], permute(kC, kD, picks), (0x32103210U | (nibbles >> 1 & 0x44444444U)) >> 16 * i);
     }
 #else
     const uint32_t picks = nibbles >> 4 * i;

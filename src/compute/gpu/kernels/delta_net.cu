@@ -13,6 +13,8 @@ using compute::DeltaNet;
 using compute::Place;
 
 constexpr int kConvolveWarps = 4;
+/// The states of so many rows are fetched ahead of the recurrence. More would crowd one another out of the cache.
+constexpr int kPrefetchedRows = 4;
 
 /// From a row's two inputs to a head, and the head's own numbers.
 MORAINE_DEVICE Rates rates_from(float strength, float step, float decay) {
@@ -29,6 +31,7 @@ convolve(DeltaPass pass) {
   const int row = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y) * kConvolveWarps + warp();
   const int value_head = head - 2 * net.key_heads;
+  let_next_start();
   if (value_head >= net.value_heads) return await_turn();
   const int channel = head * net.head_size + lane() * kPerLane;
   Pack<float, DeltaNet::kTaps> taps[kPerLane];
@@ -47,6 +50,10 @@ convolve(DeltaPass pass) {
   MORAINE_UNROLL
   for (int back = 0; back < DeltaPass::kHistory; ++back) {
     if (back >= earlier_rows) prefetch(history + back * net.channels() + channel);
+  }
+  if (!pass.batch.is_prompt && row < kPrefetchedRows && earlier_rows == 0) {
+    const int share = net.value_heads * net.head_size * net.head_size / static_cast<int>(gridDim.y);
+    prefetch_range(pass.state(pass.batch.places[row], 0) + blockIdx.y * share, share * sizeof(float));
   }
   await_turn();
 
@@ -152,7 +159,7 @@ recur(DeltaPass pass) {
   float state[kOwn];
   MORAINE_UNROLL
   for (int i = 0; i < kOwn; ++i) state[i] = stored[i * kSize];
-  prefetch_range(pass.net.norm, kSize * sizeof(float));
+  const auto norm_weights = pass.norm_weights<kPerLane>();
   const int key_head = pass.net.key_head_of(head);
   if (!pass.follows_notes()) await_turn();
 
@@ -189,7 +196,7 @@ recur(DeltaPass pass) {
       MORAINE_UNROLL
       for (int i = 0; i < kParts * kPerLane; ++i)
         output[i % kPerLane] += staged[warp()].outputs[i / kPerLane][lane() * kPerLane + i % kPerLane];
-      pass.finish_head(first + warp(), head, output, gates);
+      pass.finish_head(first + warp(), head, output, gates, norm_weights);
     }
   }
   if (head + first_row == 0) await_turn();  // Or the kernels before a commit might outlast it.

@@ -75,11 +75,16 @@ struct DeltaPass {
     return pack_at<kPerLane>(in.gate.row(row) + head * net.head_size + lane() * kPerLane);
   }
 
+  template <int kPerLane>
+  MORAINE_DEVICE Pack<float, kPerLane> norm_weights() const {
+    return pack_at<kPerLane>(net.norm + lane() * kPerLane);
+  }
+
   /// A warp normalises, gates and stores one head's output.
   template <int kPerLane>
-  MORAINE_DEVICE void finish_head(int row, int head, Pack<float, kPerLane> values, Pack<float, kPerLane> gates) const {
+  MORAINE_DEVICE void finish_head(int row, int head, Pack<float, kPerLane> values, Pack<float, kPerLane> gates,
+                                  Pack<float, kPerLane> weights) const {
     const int column = head * net.head_size + lane() * kPerLane;
-    const auto weights = pack_at<kPerLane>(net.norm + lane() * kPerLane);
     float squares = 0;
     MORAINE_UNROLL
     for (int i = 0; i < kPerLane; ++i) squares = fmaf(values[i], values[i], squares);

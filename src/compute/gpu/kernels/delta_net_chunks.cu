@@ -268,7 +268,7 @@ MORAINE_KERNEL(kThreads, 1) finish_heads(DeltaPass pass) {
   const int head = static_cast<int>(blockIdx.y) * kTokenTiles + warp();
   if (head < pass.net.value_heads)
     pass.finish_head(row, head, pack_at<4>(pass.out.values.row(row) + head * kSize + lane() * 4),
-                     pass.gates<4>(row, head));
+                     pass.gates<4>(row, head), pass.norm_weights<4>());
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <type_traits>
 
 #include "compute/gpu/vendor/registers.h"
-#include "compute/gpu/vendor/wide_block.h"
 #include "compute/tensors.h"
 #include "quant/formats.h"
 
@@ -46,10 +45,9 @@ struct InputGroup {
 };
 
 /// The codes stay as they are stored, and their excess is taken from the product.
-template <class Format>
-MORAINE_DEVICE quant::Group unpack_raised(const std::byte* start, unsigned group) {
+template <class Format, class Block>
+MORAINE_DEVICE quant::Group unpack_raised(const Block& block, unsigned group) {
   quant::Group weights;
-  const WideBlock<Format::kAlignment> block{start};
   Format::read(block, group, weights);
   if constexpr (kIsTransposed<Format>) {
     const auto pairs = Format::pairs_of(block, group);

@@ -14,6 +14,7 @@
 namespace moraine::compute {
 struct AddNormalised;
 struct NormaliseStreams;
+struct ReadStreams;
 }  // namespace moraine::compute
 
 namespace moraine::gpu {
@@ -21,10 +22,16 @@ namespace moraine::gpu {
 using runtime::Queue;
 
 void normalise(const Queue& queue, compute::Rows in, const float* weight, float epsilon, compute::Operand out);
-/// These routines are in every layer, and take half as long on that kernel.
+/// These routines are in every layer, and take half as long on kernels of their own.
 void normalise(const Queue& queue, const compute::NormaliseStreams& work);
+void normalise(const Queue& queue, const compute::ReadStreams& work);
 void normalise(const Queue& queue, const compute::AddNormalised& work);
+inline constexpr int kWidestAddedNorm = 8192;
 void run(const Queue& queue, const compute::Routine& routine);
+
+bool fits_stream_gate(const compute::StreamReading& gate);
+/// For a step, and a gate that fits.
+void read_streams(const Queue& queue, compute::Scratch& scratch, const compute::StreamReading& gate);
 
 /// A few rows times weights of any types. It takes no `products.hidden`.
 void multiply_rows(const Queue& queue, Products products);
@@ -36,6 +43,8 @@ void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Oper
 /// matrix, and `hidden` already holds the gate's products.
 void multiply_quantised_tiles(MatrixTiles, const Queue& queue, Products products);
 void multiply_quantised_tiles(PortableTiles, const Queue& queue, Products products);
+/// Does the same faster for a long prompt and dense weights, or else returns false.
+bool multiply_panels(const Queue& queue, compute::Scratch& scratch, Products products);
 void multiply_float_tiles(const Queue& queue, const Products& products);
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
@@ -56,6 +65,8 @@ void route(const Queue& queue, compute::Rows scores, compute::Picks picks);
 compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, compute::Picks picks,
                               const std::byte* experts, size_t expert_bytes, int expert_count);
 void mix(const Queue& queue, const compute::Mixture& mixture, compute::Rows residual);
+
+void find_peaks(const Queue& queue, compute::Rows rows, compute::Rows peaks);
 
 /// A profile in the making, in VRAM. It starts as zeros.
 struct Tally {

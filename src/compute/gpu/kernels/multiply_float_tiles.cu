@@ -11,8 +11,7 @@ namespace moraine::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-/// A stage costs a microsecond, however little it holds. So a block that has a multiprocessor to itself takes long
-/// ones.
+/// A stage costs a microsecond, however little it holds. So a block that has room takes long ones.
 constexpr int kStageBytes = 26 << 10;
 constexpr int kLongStageBytes = 72 << 10;
 static_assert(quant::kFloatSums == kLanes);
@@ -51,23 +50,6 @@ struct Arguments {
   int task_rows;
   int stage_bytes;
 };
-
-/// `sum_lanes` of each of `kCount` sums. As long as a lane has several, each step leaves it half of them: in the end,
-/// those from lane * kCount / 32 on.
-template <int kCount, int kStride = kLanes / 2>
-MORAINE_DEVICE void fold(float* sums) {
-  if constexpr (kCount == 1) {
-    sums[0] = sum_lanes<2 * kStride>(sums[0]);
-  } else {
-    const bool is_upper = (lane() & kStride) != 0;
-    MORAINE_UNROLL
-    for (int i = 0; i < kCount / 2; ++i) {
-      const float lower = sums[i], upper = sums[kCount / 2 + i];
-      sums[i] = (is_upper ? upper : lower) + shuffle_xor(is_upper ? lower : upper, kStride);
-    }
-    if constexpr (kStride > 1) fold<kCount / 2, kStride / 2>(sums);
-  }
-}
 
 /// Each `kSpan` threads start to copy `count` values of a row that is `width` long.
 template <int kSpan, int kBatchBytes, class T>
@@ -185,13 +167,22 @@ multiply(Arguments arguments) {
 }
 
 template <class Cut>
+int stage_bytes_for(const Queue& queue, const Products& products, int64_t blocks) {
+  if (!Cut::kHasLongStages || blocks > int64_t{2} * queue.pace.multiprocessors) return kStageBytes;
+  const int room = std::min(kLongStageBytes, static_cast<int>(queue.pace.shared_bytes / 2));
+  if (blocks <= queue.pace.multiprocessors) return room;
+  // Two blocks share a multiprocessor, so they take more only for whole rows.
+  const int row_bytes = std::ranges::max(products.all_parts(), {}, &Products::Part::row_bytes).row_bytes;
+  const int input_bytes = products.input.width() * static_cast<int>(sizeof(float));
+  const int whole = round_up(Cut::kBlockRows * row_bytes + Cut::kBlockInputs * input_bytes, kLineBytes);
+  return whole <= room ? std::max(whole, kStageBytes) : kStageBytes;
+}
+
+template <class Cut>
 void launch_with(const Queue& queue, Products products, int task_rows = Cut::kBlockInputs) {
   const int tiles = products.cut_into_tiles([](const Products::Part&) { return Cut::kBlockRows; });
   const runtime::Grid grid = products.grid(tiles, task_rows);
-  const bool is_alone = int64_t{grid.x} * grid.y * grid.z <= queue.pace.multiprocessors;
-  const int stage_bytes = Cut::kHasLongStages && is_alone
-                              ? std::min(kLongStageBytes, static_cast<int>(queue.pace.shared_bytes / 2))
-                              : kStageBytes;
+  const int stage_bytes = stage_bytes_for<Cut>(queue, products, int64_t{grid.x} * grid.y * grid.z);
   // What a block leaves of shared memory lets the next kernel start early.
   const int width = products.input.width();
   const auto fills_a_stage = [&](const Products::Part& part) {

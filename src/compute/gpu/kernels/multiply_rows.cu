@@ -4,9 +4,8 @@
 #include <algorithm>
 
 #include "compute/gpu/kernels/divisor.h"
-#include "compute/gpu/kernels/group_terms.h"
 #include "compute/gpu/kernels/kernels.h"
-#include "compute/gpu/kernels/task.h"
+#include "compute/gpu/kernels/octet_blocks.h"
 #include "compute/gpu/vendor/registers.h"
 #include "quant/formats.h"
 
@@ -20,7 +19,6 @@ constexpr int kBlocksAtOnce = 3;
 constexpr int kWarps = kThreads / kLanes;
 /// An item is one segment of four rows. It takes eight lanes, an octet, each with the same group of every row.
 constexpr int kItemRows = 4;
-constexpr int kOctet = kSegmentGroups;
 constexpr int kOctets = kThreads / kOctet;
 /// So many inputs share one reading of the weights.
 constexpr int kRoundInputs = 4;
@@ -54,8 +52,8 @@ struct Round {
 
 /// Adds up an item's terms in their order. Lane i of an octet gets the sum of row i % 4.
 MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_scale) {
-  alignas(16) __shared__ float tables[kWarps][kItemRows + 1][kLanes + 4];
-  auto& table = tables[warp()];
+  auto& table = reinterpret_cast<float(&)[kItemRows + 1][kLanes + 4]>(warp_table<kWarps>());
+  static_assert(sizeof(table) <= sizeof(WarpTable));
   sync_warp();
   MORAINE_UNROLL
   for (int i = 0; i <= kItemRows; ++i) table[i][lane()] = i < kItemRows ? terms[i] : input_scale;
@@ -72,6 +70,17 @@ MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_sc
   return sum;
 }
 
+/// The sum of an item's terms, as above. A group past the row's end does not exist.
+template <class Format>
+MORAINE_DEVICE float sum_item(const quant::Group (&weights)[kItemRows], const InputGroup<Format>& input, bool exists) {
+  float terms[kItemRows];
+  MORAINE_UNROLL
+  for (int i = 0; i < kItemRows; ++i) terms[i] = group_term<Format>(weights[i], input);
+  MORAINE_UNROLL
+  for (float& term : terms) term = exists ? term : 0;
+  return sum_segment(terms, exists ? input.scale.scale : 0);
+}
+
 /// An octet asks for an item's lines, but for those that begin the next segment.
 template <class Format>
 MORAINE_DEVICE void prefetch_item(const Round& round, int item) {
@@ -83,7 +92,7 @@ MORAINE_DEVICE void prefetch_item(const Round& round, int item) {
 }
 
 /// For one input and many short rows, as experts have. An octet keeps its segment of the input and goes down the rows.
-template <class Format>
+template <class Format, bool kIsOnce>
 MORAINE_DEVICE void sum_downwards(const Round& round) {
   const Slab& slab = round.slab;
   const Divisor segments = round.arguments.segments;
@@ -95,7 +104,6 @@ MORAINE_DEVICE void sum_downwards(const Round& round) {
   const int group = exists ? segment * kSegmentGroups + own : 0;
   const int rows_to_store = by_now(own < kItemRows && own_row < step ? slab.rows - own_row : 0);
   const int bytes_to_prefetch = by_now(thread() * kLineBytes < step * slab.row_bytes ? slab.rows * slab.row_bytes : 0);
-  const unsigned offset = by_now(block_offset<Format>(group));
   const int first_group = round.input_row(0) * round.operand().groups();
   prefetch_range(slab.data, min(2 * step, slab.rows) * slab.row_bytes);
   await_turn();
@@ -106,27 +114,21 @@ MORAINE_DEVICE void sum_downwards(const Round& round) {
   for (int row = 0; row < slab.rows; row += step, sums += step * round.arguments.sums_stride) {
     const int ahead = (row + 2 * step) * slab.row_bytes + thread() * kLineBytes;
     if (ahead < bytes_to_prefetch) prefetch(slab.data + ahead);
-    float terms[kItemRows];
-    MORAINE_UNROLL
-    for (int i = 0; i < kItemRows; ++i) {
-      const quant::Group weights =
-          unpack_raised<Format>(slab.row(row + own_row + i, offset), group % Format::kBlockGroups);
-      terms[i] = group_term<Format>(weights, activations);
-    }
-    MORAINE_UNROLL
-    for (float& term : terms) term = exists ? term : 0;
-    const float sum = sum_segment(terms, exists ? activations.scale.scale : 0);
+    quant::Group weights[kItemRows];
+    unpack_rows<Format, kIsOnce>(slab, row + own_row, group, warp_table<kWarps>(), weights);
+    const float sum = sum_item(weights, activations, exists);
     if (row < rows_to_store) *sums = sum;
   }
 }
 
-template <class Format>
+template <class Format, bool kIsOnce>
 MORAINE_DEVICE void sum_quantised(const Round& round) {
   const Divisor segments = round.arguments.segments;
   const int groups = round.operand().groups();
   const int items = round.whole_rows() / kItemRows * segments.value;
   if constexpr (kIsTransposed<Format>) {  // Others do not wait for instructions, or spend them on unpacking.
-    if (round.inputs == 1 && segments.value <= kOctets / 3 && items > 3 * kOctets) return sum_downwards<Format>(round);
+    if (round.inputs == 1 && segments.value <= kOctets / 3 && items > 2 * kOctets)
+      return sum_downwards<Format, kIsOnce>(round);
   }
   const int first_input_row = round.input_row(0);
   const int own = lane() % kOctet;
@@ -137,25 +139,19 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
     const int segment = item - segments.divide(item) * segments.value;
     const bool exists = segment * kSegmentGroups + own < groups;
     const int group = exists ? segment * kSegmentGroups + own : 0;
-    if (item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
+    if (kIsOnce && item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     quant::Group weights[kItemRows];
-    MORAINE_UNROLL
-    for (int i = 0; i < kItemRows; ++i)
-      weights[i] = unpack_raised<Format>(round.slab.row(first_row + i, block_offset<Format>(group)),
-                                         group % Format::kBlockGroups);
+    unpack_rows<Format, kIsOnce>(round.slab, first_row, group, warp_table<kWarps>(), weights);
     await_turn();
 
+    // A large matrix asks only now, or its lines would hold up the short kernel before it.
+    if (!kIsOnce && item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     int input_row = first_input_row;
     MORAINE_UNROLL_BY(1)
     for (int input = 0; input < round.inputs; ++input) {
       const InputGroup<Format> activations(round.operand(), input_row * groups + group);
       if (input + 1 < round.inputs) input_row = round.input_row(input + 1);
-      float terms[kItemRows];
-      MORAINE_UNROLL
-      for (int i = 0; i < kItemRows; ++i) terms[i] = group_term<Format>(weights[i], activations);
-      MORAINE_UNROLL
-      for (float& term : terms) term = exists ? term : 0;
-      const float sum = sum_segment(terms, exists ? activations.scale.scale : 0);
+      const float sum = sum_item(weights, activations, exists);
       if (item < items && own < kItemRows) round.sums(input, first_row + own)[segment] = sum;
     }
   }
@@ -246,7 +242,10 @@ MORAINE_DEVICE void fetch(const Slab& slab, const Task& task) {
   __syncthreads();
 }
 
-MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
+/// See `read_once`.
+template <bool kIsOnce>
+MORAINE_KERNEL(kThreads, kBlocksAtOnce)
+multiply(Arguments arguments) {
   const Products& products = arguments.products;
   const Products::Part part = find_part(products);
   if (!products.tasks_are_settled) await_turn();
@@ -267,7 +266,7 @@ MORAINE_KERNEL(kThreads, kBlocksAtOnce) multiply(Arguments arguments) {
     if (quant::is_float(slab.type)) {
       dispatch_float(slab.type, [&]<class Weight>(Weight) { sum_floats<Weight>(round); });
     } else {
-      quant::dispatch(slab.type, [&]<class Format>(Format) { sum_quantised<Format>(round); });
+      quant::dispatch(slab.type, [&]<class Format>(Format) { sum_quantised<Format, kIsOnce>(round); });
     }
     await_turn();
     __syncthreads();
@@ -314,7 +313,13 @@ void multiply_rows(const Queue& queue, Products products) {
   const int tiles = products.cut_into_tiles(
       [&](const Products::Part& part) { return quant::is_float(part.type) ? float_rows : rows; });
   const size_t shared_bytes = sizeof(float) * inputs * std::max(rows, kWarps) * sums_stride;
-  launch(queue, multiply, starting_early(queue, {products.grid(tiles, task_rows), kThreads, shared_bytes}),
+  // The rows of a larger step may pick the same experts, and long streams of weights run slower under that policy.
+  constexpr int64_t kMostWeightsOnce = 64 << 20;
+  const int64_t weights = int64_t{tiles} * rows * products.input.width() * products.tasks(task_rows);
+  auto* kernel = multiply<false>;
+  if (weights <= kMostWeightsOnce && products.target_rows <= compute::kMaxStepRows)
+    kernel = multiply<kHasCachePolicies>;
+  launch(queue, kernel, starting_early(queue, {products.grid(tiles, task_rows), kThreads, shared_bytes}),
          Arguments{products, task_rows, Divisor(segments), Divisor(products.targets_per_input), sums_stride});
 }
 

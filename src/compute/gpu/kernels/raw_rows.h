@@ -12,6 +12,8 @@ namespace moraine::gpu {
 
 /// Cuts rows into stretches.
 struct RawRows {
+  static constexpr int kMostBytes = 2 * kLineBytes;  ///< Of a stretch, with its skew.
+
   int groups = 0;
   int bytes = 0;
   int stride = 0;

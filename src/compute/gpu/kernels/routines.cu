@@ -23,7 +23,7 @@ constexpr int kInFlightFor<compute::BlendStreams> = 1;
 /// These let the next kernel start at once.
 template <class Work>
 constexpr bool kPrecedesProducts = std::is_same_v<Work, compute::Silu> || std::is_same_v<Work, compute::BlendStreams> ||
-                                   std::is_same_v<Work, compute::ReadStreams>;
+                                   std::is_same_v<Work, compute::Round>;
 
 template <int kInFlight>
 struct Crew {
@@ -80,21 +80,13 @@ struct Crew {
 };
 
 template <class Work>
-struct Arguments {
-  Work work;
-  const float* weights;
-  int weight_bytes;
-};
-
-template <class Work>
 MORAINE_KERNEL(kMostThreads, 1)
-run_item(Arguments<Work> arguments) {
+run_item(Work work) {
   __shared__ float warp_sums[kMostThreads / kLanes];
   Crew<kInFlightFor<Work>> team{warp_sums};
-  if (blockIdx.x == 0) prefetch_range(arguments.weights, arguments.weight_bytes);
   if (kPrecedesProducts<Work>) let_next_start();
   await_turn();
-  arguments.work(team, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
+  work(team, static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y));
 }
 
 template <class Work>
@@ -103,12 +95,14 @@ void run_items(const Queue& queue, const Work& work) {
   constexpr int kWarpValues = 4 * kLanes;
   const compute::Items items = work.items();
   const int threads = items.values <= kWarpValues ? kLanes : std::min(kMostThreads, round_up(items.values, kLanes));
-  launch(queue, run_item<Work>, starting_early(queue, {{items.rows, items.parts}, threads}),
-         Arguments<Work>{work, items.weights.data(), static_cast<int>(items.weights.size_bytes())});
+  launch(queue, run_item<Work>, starting_early(queue, {{items.rows, items.parts}, threads}), work);
 }
 
 void run_items(const Queue& queue, const compute::NormaliseStreams& work) { normalise(queue, work); }
-void run_items(const Queue& queue, const compute::AddNormalised& work) { normalise(queue, work); }
+void run_items(const Queue& queue, const compute::ReadStreams& work) { normalise(queue, work); }
+void run_items(const Queue& queue, const compute::AddNormalised& work) {
+  work.in.width <= kWidestAddedNorm ? normalise(queue, work) : run_items<>(queue, work);
+}
 
 }  // namespace
 

@@ -156,6 +156,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
   const compute::Mixture& mixture = arguments.mixture;
   const int row = static_cast<int>(blockIdx.x);
   const int column = (static_cast<int>(blockIdx.y) * kMixThreads + thread()) * 4;
+  let_next_start();
   await_turn();
   if (column >= arguments.residual.width) return;
   Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Pack<float, 4>{};

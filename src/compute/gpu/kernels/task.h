@@ -117,9 +117,13 @@ MORAINE_DEVICE void dispatch_float(quant::Type type, Use use) {
   }
 }
 
+MORAINE_DEVICE float with_product(const compute::Target& target, const float& earlier, float product) {
+  return target.add ? fmaf(target.scale, product, earlier) : target.scale * product;
+}
+
 MORAINE_DEVICE void store_product(const compute::Target& target, int row, int column, float product) {
   float& out = target.rows.row(row)[column];
-  out = target.add ? fmaf(target.scale, product, out) : target.scale * product;
+  out = with_product(target, out, product);
 }
 
 MORAINE_DEVICE float limited_swiglu(float gate, float up, float limit) {

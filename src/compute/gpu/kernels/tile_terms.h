@@ -3,7 +3,7 @@
 // One group of quant/arithmetic.h for 16 rows of weights and 16 inputs at once.
 
 #include "compute/gpu/vendor/tiles.h"
-#include "quant/formats/format.h"
+#include "quant/formats.h"
 
 namespace moraine::gpu {
 inline namespace MORAINE_TILES {
@@ -42,6 +42,40 @@ struct InputTile {
 struct WeightTile {
   Tile codes;
   quant::Group scales[kLaneRows];  ///< All of this lane's rows but their codes.
+};
+
+/// All that `add_terms` needs to know of a format.
+class Scaling {
+ public:
+  MORAINE_DEVICE static Scaling of(quant::Type type) {
+    Scaling scaling;
+    quant::dispatch(type, [&]<class Format>(Format) { scaling.traits_ = kTraits<Format>; });
+    return scaling;
+  }
+
+  MORAINE_DEVICE bool has_halves() const { return (traits_ & 3) != 0; }
+
+  /// Calls `use` with one of the formats that are scaled this way.
+  template <class Use>
+  MORAINE_DEVICE void dispatch(Use use) const {
+    using namespace quant;
+    among<Q4_0, Q4_K, Q6_K, Q2_K, NVFP4, MXFP4>(use);
+  }
+
+ private:
+  template <class Format>
+  static constexpr int kTraits = int{Format::kHasFactors} | int{Format::kHasTwoScales} << 1 |
+                                 int{Format::kHasOffset} << 2 | int{Format::kType == quant::Type::MXFP4} << 3;
+
+  template <class Format, class... Others, class Use>
+  MORAINE_DEVICE void among(Use use) const {
+    if constexpr (sizeof...(Others) > 0) {
+      if (traits_ != kTraits<Format>) return among<Others...>(use);
+    }
+    use(Format{});
+  }
+
+  int traits_ = 0;
 };
 
 template <class Format>

@@ -1,0 +1,53 @@
+#include "compute/gpu/kernels/kernels.h"
+#include "compute/gpu/vendor/overlap.h"
+
+namespace moraine::gpu {
+namespace {
+
+constexpr int kColumns = compute::Gpu::kPeakColumns;
+constexpr int kWarps = 8;
+/// A block stores its peaks in one piece, since they may cross the link.
+constexpr int kWarpPeaks = kLanes / kWarps;
+
+struct Arguments {
+  compute::Rows rows;
+  compute::Rows peaks;
+};
+
+/// Orders values as integers, with every NaN above the rest.
+MORAINE_DEVICE uint32_t rank_of(float value) {
+  const auto bits = same_bits<uint32_t>(value);
+  return quant::magnitude_bits(value) > 0x7f800000U ? ~0U : bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
+MORAINE_DEVICE float value_of(uint32_t rank) { return same_bits<float>(rank >> 31 != 0 ? rank ^ 1U << 31 : ~rank); }
+
+MORAINE_KERNEL(kWarps* kLanes, 4) find(Arguments arguments) {
+  __shared__ uint32_t found[kLanes];
+  const int row = static_cast<int>(blockIdx.y);
+  const int first = static_cast<int>(blockIdx.x) * kLanes;
+  await_turn();
+  uint32_t ranks[kWarpPeaks] = {};
+  MORAINE_UNROLL
+  for (int i = 0; i < kWarpPeaks * kColumns; i += kLanes) {
+    const int column = min((first + warp() * kWarpPeaks) * kColumns + i + lane(), arguments.rows.width - 1);
+    ranks[i / kColumns] = max(ranks[i / kColumns], rank_of(arguments.rows.row(row)[column]));
+  }
+  MORAINE_UNROLL
+  for (int i = 0; i < kWarpPeaks; ++i) {
+    const uint32_t best = max_lanes(ranks[i]);
+    if (lane() == 0) found[warp() * kWarpPeaks + i] = best;
+  }
+  __syncthreads();
+  if (warp() == 0 && first + lane() < arguments.peaks.width)
+    arguments.peaks.row(row)[first + lane()] = value_of(found[lane()]);
+}
+
+}  // namespace
+
+void find_peaks(const Queue& queue, compute::Rows rows, compute::Rows peaks) {
+  launch(queue, find, starting_early(queue, {{ceil_div(peaks.width, kLanes), rows.count}, kWarps * kLanes}),
+         Arguments{rows, peaks});
+}
+
+}  // namespace moraine::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <utility>
+
+namespace moraine::engine {
+
+/// One token's logits, in host memory.
+struct LogitRow {
+  static constexpr int kBlock = 128;
+
+  template <class Values>
+    requires std::is_convertible_v<Values, std::span<float>>
+  LogitRow(Values&& logits, std::span<const float> block_peaks = {})
+      : values(std::forward<Values>(logits)), peaks(block_peaks) {}
+
+  std::span<float> values;
+  /// The largest of each block, or NaN if any is. Empty unless the device has found them, and nothing has changed
+  /// since.
+  std::span<const float> peaks;
+};
+
+}  // namespace moraine::engine
