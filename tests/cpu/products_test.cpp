@@ -33,7 +33,7 @@ Doubles exact_product(const OwnedOperand& in, const Matrix& matrix) {
 
 TEST_P(Products, MatchTheReferenceAndDoublesAtAwkwardSizes) {
   for (const quant::TypeInfo& type : quant::types()) {
-    for (const int in : {5, 32, 77, 96, 160, 192, 224, 256, 320, 576, 640, 768}) {
+    for (const int in : {5, 32, 77, 96, 160, 192, 224, 256, 320, 576, 640, 768, 1061, 2085}) {
       if (in % type.block_values != 0) continue;
       for (const auto& [rows, out] : {std::pair{1, 75}, {2, 32}, {7, 17}, {13, 1}, {35, 33}}) {
         SCOPED_TRACE(testing::Message() << type.name << ": " << rows << " x " << in << " x " << out);
