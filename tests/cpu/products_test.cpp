@@ -1,3 +1,4 @@
+#include "compute/cpu/context.h"
 #include "cpu/fixture.h"
 #include "quant/random_weights.h"
 
@@ -44,6 +45,26 @@ TEST_P(Products, MatchTheReferenceAndDoublesAtAwkwardSizes) {
         EXPECT_LT(relative_error(actual, exact_product(input, matrix)), 2e-6);
       }
     }
+  }
+}
+
+// Attention puts the scores of short runs of keys side by side.
+TEST_P(Products, OfFloatsWriteNothingPastTheirRows) {
+  constexpr int kIn = 64, kInputs = 7;
+  Floats values = random_floats(kIn, 9);
+  const std::vector<cpu::Input> inputs(kInputs, {values.data()});
+  for (int out = 1; out < cpu::kTileRows; ++out) {
+    const auto weights = quant::random_weights(Type::F16, kIn, out, out);
+    Floats sums(kInputs * cpu::kTileRows, NAN);
+    cpu::kernels_of(GetParam())
+        .multiply({.weights = {weights.data(), Type::F16, kIn, out},
+                   .row_bytes = quant::size_of(Type::F16, kIn),
+                   .rows_ahead = 0,
+                   .inputs = inputs.data(),
+                   .count = kInputs,
+                   .sums = sums.data(),
+                   .sums_stride = cpu::kTileRows});
+    for (int i = 0; i < std::ssize(sums); ++i) ASSERT_EQ(std::isnan(sums[i]), i % cpu::kTileRows >= out) << out;
   }
 }
 

@@ -23,13 +23,6 @@
 namespace moraine::compute {
 namespace {
 
-const cpu::Kernels& kernels_of(Isa isa) {
-  if (isa == Isa::kAmx) return cpu::kAmxKernels;
-  if (isa == Isa::kAvx512) return cpu::kAvx512Kernels;
-  if (isa == Isa::kAvxVnni) return cpu::kAvxVnniKernels;
-  return isa == Isa::kAvx2 ? cpu::kAvx2Kernels : cpu::kScalarKernels;
-}
-
 /// Addresses for scratch memory. Only the pages that passes touch cost anything.
 struct Reservation {
   Buffer memory;
@@ -51,7 +44,7 @@ class CpuDevice final : public Cpu {
  public:
   CpuDevice(Isa isa, int threads)
       : isa_(isa),
-        context_{kernels_of(isa), cpu::ThreadPool(threads), {reservation_.memory.get(), reservation_.bytes}} {}
+        context_{cpu::kernels_of(isa), cpu::ThreadPool(threads), {reservation_.memory.get(), reservation_.bytes}} {}
 
   std::string name() const override { return fmt::format("{} ({})", platform::processor_name(), isa_name(isa_)); }
   int threads() const override { return context_.pool.threads(); }

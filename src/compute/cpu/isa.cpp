@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/printable.h"
+#include "compute/cpu/context.h"
 #include "compute/cpu/cpu.h"
 #include "platform/topology.h"
 
@@ -35,6 +36,13 @@ std::vector<Isa> supported_isas() {
   if (has_avx512) supported.push_back(Isa::kAvx512);
   if (has_avx512 && platform::may_use_amx()) supported.push_back(Isa::kAmx);
   return supported;
+}
+
+const cpu::Kernels& cpu::kernels_of(Isa isa) {
+  if (isa == Isa::kAmx) return kAmxKernels;
+  if (isa == Isa::kAvx512) return kAvx512Kernels;
+  if (isa == Isa::kAvxVnni) return kAvxVnniKernels;
+  return isa == Isa::kAvx2 ? kAvx2Kernels : kScalarKernels;
 }
 
 }  // namespace moraine::compute

@@ -67,7 +67,7 @@ class FloatProduct {
     }
     for (int i = 0; i < count; ++i) {
       if (whole < product_.weights.in) add_rest(strips[i], inputs, whole);
-      finish(strips[i], product_.sums + first_input * product_.sums_stride + top + i * kRows);
+      finish(strips[i], top + i * kRows, first_input);
     }
   }
 
@@ -120,9 +120,11 @@ class FloatProduct {
   }
 
   template <int kInputs>
-  void finish(const Strip<kInputs>& strip, float* to) const {
+  void finish(const Strip<kInputs>& strip, int first_row, int first_input) const {
+    float* const to = product_.sums + first_input * product_.sums_stride + first_row;
     MORAINE_UNROLL_FULLY
     for (int i = 0; i < kInputs * kRows; ++i) {
+      if (first_row + i % kRows >= product_.weights.out) continue;
       Floats sums[kVectors];
       MORAINE_UNROLL_FULLY
       for (int vector = 0; vector < kVectors; ++vector) sums[vector] = strip.sums[vector * kInputs * kRows + i];

@@ -27,7 +27,7 @@ struct Product {
   int rows_ahead;  ///< How many rows after the tile are worth prefetching.
   const Input* inputs;
   int count;
-  float* sums;  ///< Room for `kTileRows` results of each input, even if the tile has fewer rows.
+  float* sums;  ///< Quantised weights need room for `kTileRows` results of each input, even if they have fewer rows.
   int sums_stride;
 };
 
