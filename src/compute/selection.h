@@ -105,8 +105,7 @@ struct Indexer {
   }
   /// Orders scores as integers, below the largest of those. A NaN gets a place too.
   MORAINE_SHARED static uint32_t rank_of(float score) {
-    const auto bits = same_bits<uint32_t>(score);
-    return bits == 0x7fffffffU ? ~1U : bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
+    return same_bits<uint32_t>(score) == 0x7fffffffU ? ~1U : quant::ordered_bits(score);
   }
 
   Indexer from_row(int first) const {

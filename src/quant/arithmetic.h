@@ -67,6 +67,12 @@ MORAINE_SHARED float term(const Group& weights, int low, int high, const GroupSc
 /// Orders magnitudes as integers. A NaN is then the largest, reaches the group's scale and is never rounded away.
 MORAINE_SHARED uint32_t magnitude_bits(float value) { return same_bits<uint32_t>(value) & 0x7fffffffU; }
 
+/// Orders values as integers, with -0 below 0 and a NaN at the end that its sign names.
+MORAINE_SHARED uint32_t ordered_bits(float value) {
+  const auto bits = same_bits<uint32_t>(value);
+  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+}
+
 /// Rounds a group of activations, given the largest `magnitude_bits` among them.
 struct Rounding {
   float scale;

@@ -63,7 +63,7 @@ MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_sc
   float sum = 0;
   MORAINE_UNROLL
   for (int half = 0; half < 2; ++half) {
-    const Pack<float, 4> four = row[half], their_scales = scales[half];
+    const Four four = row[half], their_scales = scales[half];
     MORAINE_UNROLL
     for (int i = 0; i < 4; ++i) sum = fmaf(four[i], their_scales[i], sum);
   }
@@ -203,7 +203,7 @@ MORAINE_DEVICE void store_totals(const Round& round, const Products::Part& part,
     int segment = 0;
     MORAINE_UNROLL_BY(2)
     for (; segment + 4 <= round.segments(); segment += 4) {
-      const Pack<float, 4> four = pack_at<4>(sums + segment);
+      const Four four = pack_at<4>(sums + segment);
       total = total + four[0] + four[1] + four[2] + four[3];
     }
     MORAINE_UNROLL

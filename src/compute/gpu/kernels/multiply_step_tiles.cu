@@ -102,7 +102,7 @@ MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& sl
       if (group < own_groups)
         sums = sum_segment<Format, kRows>(stage, blocks, segment, min(own_groups - group, int{kSegmentGroups}));
       if (arguments.slots == 1) meet();
-      auto* to = reinterpret_cast<Pack<float, 4>*>(dynamic_shared<std::byte>() + own_sums + side);
+      auto* to = reinterpret_cast<Four*>(dynamic_shared<std::byte>() + own_sums + side);
       MORAINE_UNROLL
       for (int i = 0; i < 2; ++i) to[i * kLanes] = {sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
       side ^= other_side;

@@ -13,7 +13,6 @@ constexpr int kThreads = 512;
 constexpr int kWarps = kThreads / kLanes;
 /// A block's threads take so many columns at a time.
 constexpr int kSpan = 4 * kThreads;
-using Four = Pack<float, 4>;
 
 struct Arguments {
   compute::Rows in;

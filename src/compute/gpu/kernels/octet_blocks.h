@@ -39,7 +39,7 @@ MORAINE_DEVICE void unpack_rows(const Slab& slab, int first_row, unsigned group,
     unsigned skews[kRows];
     MORAINE_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      skews[i] = reinterpret_cast<uintptr_t>(block_of(i)) % kPieceBytes;
+      skews[i] = skew_of(block_of(i));
       const auto* first = read_once<kIsOnce>(reinterpret_cast<const Bytes16*>(block_of(i) - skews[i]));
       const int last = (skews[i] + Format::kBlockBytes - 1) / kPieceBytes;
       MORAINE_UNROLL

@@ -16,8 +16,7 @@ struct Arguments {
 
 /// Orders values as integers, with every NaN above the rest.
 MORAINE_DEVICE uint32_t rank_of(float value) {
-  const auto bits = same_bits<uint32_t>(value);
-  return quant::magnitude_bits(value) > 0x7f800000U ? ~0U : bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+  return quant::magnitude_bits(value) > 0x7f800000U ? ~0U : quant::ordered_bits(value);
 }
 
 MORAINE_DEVICE float value_of(uint32_t rank) { return same_bits<float>(rank >> 31 != 0 ? rank ^ 1U << 31 : ~rank); }

@@ -65,7 +65,6 @@ class WarpSums {
   }
 
  private:
-  using Four = Pack<float, 4>;
   static constexpr int kWarps = kThreads / kLanes;
   static constexpr int kRowWarps = kWarps * kInputTiles * kTile / kInputs;
   static constexpr int kRowTiles = kOutputs / kRowWarps / kTile;

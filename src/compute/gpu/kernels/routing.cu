@@ -18,10 +18,7 @@ struct RouteArguments {
 };
 
 /// Larger for a better score.
-MORAINE_DEVICE uint32_t rank_of(float score) {
-  const auto bits = same_bits<uint32_t>(score + 0.0F);
-  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
-}
+MORAINE_DEVICE uint32_t rank_of(float score) { return quant::ordered_bits(score + 0.0F); }
 
 constexpr int kRouteThreads = 256;
 constexpr int kHeatThreads = kRouteThreads / kLanes;
@@ -139,7 +136,6 @@ MORAINE_KERNEL(kSortThreads, 1) sort_picks(SortArguments arguments) {
 }
 
 constexpr int kMixThreads = 64;
-using Four = Pack<float, 4>;
 
 struct MixArguments {
   compute::Mixture mixture;
@@ -159,7 +155,7 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
   let_next_start();
   await_turn();
   if (column >= arguments.residual.width) return;
-  Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Pack<float, 4>{};
+  Four residual = mixture.add ? pack_at<4>(arguments.residual.row(row) + column) : Four{};
   const bool has_shared = mixture.shared.data != nullptr;
   const Four shared = has_shared ? pack_at<4>(mixture.shared.row(row) + column) : Four{};
 

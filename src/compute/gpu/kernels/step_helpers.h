@@ -156,7 +156,7 @@ class Clerk {
       if (index_ / 2 + turn * kTileStep >= arguments_.band_tiles) return;
       MORAINE_UNROLL
       for (int segment = 0; segment < kStageSegments; ++segment) {
-        const Pack<float, 4> sums = first[turn * kTileStep][segment][index_ % 2][lane()];
+        const Four sums = first[turn * kTileStep][segment][index_ % 2][lane()];
         MORAINE_UNROLL
         for (int i = 0; i < 4; ++i) totals_[turn][i] += sums[i];
       }
@@ -184,7 +184,7 @@ class Clerk {
   unsigned first_groups_[kShare];  ///< Of its inputs. Past the last, that one is repeated.
   int stage_bytes_ = 0;            ///< Of a row.
   bool has_halves_ = false;
-  Pack<float, 4> totals_[kOwnTiles] = {};
+  Four totals_[kOwnTiles] = {};
 };
 
 }  // namespace moraine::gpu::step_tiles

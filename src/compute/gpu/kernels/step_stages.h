@@ -27,7 +27,7 @@ struct alignas(16) Stage {
 };
 
 /// What a tile's warps have made of a stage: by segment, by half of a lane's items, and by lane.
-using TileSums = Pack<float, 4>[kStageSegments][2][kLanes];
+using TileSums = Four[kStageSegments][2][kLanes];
 
 /// Room for a row at any skew. An odd number of pieces spreads eight rows over all banks.
 MORAINE_SHARED constexpr int row_stride(int segment_bytes) {

@@ -13,7 +13,6 @@ namespace moraine::gpu {
 namespace {
 
 using compute::kMaxStepRows;
-using Four = Pack<float, 4>;
 
 constexpr int kStreams = 4;
 

@@ -146,7 +146,7 @@ MORAINE_DEVICE void round_hidden(const Products& products, const Task& task, con
     const int row = task.target_row(index);
     const bool inside = lane() * 4 < slab.rows;
     const int column = slab.first + lane() * 4;
-    const auto values = inside ? pack_at<4>(products.hidden.values.row(row) + column) : Pack<float, 4>{};
+    const auto values = inside ? pack_at<4>(products.hidden.values.row(row) + column) : Four{};
     store_codes(products.hidden, row, column, values, inside);
   }
 }

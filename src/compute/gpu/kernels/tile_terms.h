@@ -53,7 +53,7 @@ class Scaling {
     return scaling;
   }
 
-  MORAINE_DEVICE bool has_halves() const { return (traits_ & 3) != 0; }
+  MORAINE_DEVICE bool has_halves() const { return (traits_ & (kFactors | kTwoScales)) != 0; }
 
   /// Calls `use` with one of the formats that are scaled this way.
   template <class Use>
@@ -63,9 +63,12 @@ class Scaling {
   }
 
  private:
+  static constexpr int kFactors = 1, kTwoScales = 2, kOffset = 4, kMxfp4 = 8;
+
   template <class Format>
-  static constexpr int kTraits = int{Format::kHasFactors} | int{Format::kHasTwoScales} << 1 |
-                                 int{Format::kHasOffset} << 2 | int{Format::kType == quant::Type::MXFP4} << 3;
+  static constexpr int kTraits =
+      (Format::kHasFactors ? kFactors : 0) | (Format::kHasTwoScales ? kTwoScales : 0) |
+      (Format::kHasOffset ? kOffset : 0) | (Format::kType == quant::Type::MXFP4 ? kMxfp4 : 0);
 
   template <class Format, class... Others, class Use>
   MORAINE_DEVICE void among(Use use) const {
