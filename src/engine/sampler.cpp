@@ -158,12 +158,12 @@ void Sampler::penalise(std::span<float> logits, std::span<const Token> history) 
 
 float Sampler::find_peaks(LogitRow row) {
   peaks_.assign(row.peaks.begin(), row.peaks.end());
-  while (peaks_.size() * kBlock < row.values.size()) peaks_.push_back(peak_of_block(row.values, peaks_.size()));
   size_t done = peaks_.size();
   for (const Token token : seen_) {
     const size_t block = token / kBlock;
-    if (std::exchange(done, block) != block) peaks_[block] = peak_of_block(row.values, block);
+    if (block < peaks_.size() && std::exchange(done, block) != block) peaks_[block] = peak_of_block(row.values, block);
   }
+  while (peaks_.size() * kBlock < row.values.size()) peaks_.push_back(peak_of_block(row.values, peaks_.size()));
   float best = kLowest;
   for (const float peak : peaks_) {
     if (std::isnan(peak)) require_finite(peak);

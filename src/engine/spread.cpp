@@ -1,10 +1,10 @@
 #include "engine/spread.h"
 
 #include <algorithm>
-#include <future>
 
 #include "base/units.h"
 #include "platform/pages.h"
+#include "platform/parallel.h"
 
 namespace moraine::engine {
 namespace {
@@ -15,12 +15,10 @@ void touch(std::byte* pages, size_t bytes) {
   constexpr size_t kMostThreads = 6;
   constexpr size_t kPageBytes = 4 * kKiB;
   const size_t threads = std::min(bytes / kLeastShare, kMostThreads);
-  std::vector<std::future<void>> helpers;
-  for (size_t index = 0; threads > 1 && index < threads; ++index) {
-    helpers.push_back(std::async([=] {
-      for (size_t at = bytes * index / threads; at < bytes * (index + 1) / threads; at += kPageBytes) pages[at] = {};
-    }));
-  }
+  if (threads < 2) return;
+  platform::run_jobs(threads, [&](size_t index) {
+    for (size_t at = bytes * index / threads; at < bytes * (index + 1) / threads; at += kPageBytes) pages[at] = {};
+  });
 }
 
 }  // namespace

@@ -162,8 +162,8 @@ void add_to_total(float* total, int first_group, typename Simd::Floats segment) 
 template <class Simd, class Sums>
 [[gnu::flatten, gnu::noinline]] void add_segment(const ReadyGroup<Simd>* weights, int bias, int first_group, int groups,
                                                  const Product& product, int first_row) {
-  constexpr int kMostInputs =
-      4;  // With 16 registers their sums are spilled, which costs less than loading the weights.
+  // With 16 registers their sums are spilled, which costs less than loading the weights more often.
+  constexpr int kMostInputs = 4;
   for_each_batch<kMostInputs>(0, product.count, [&]<int kInputs>(int first) {
     typename Simd::Floats sums[kInputs][2] = {};
     for (int group = 0; group < groups; ++group) {
