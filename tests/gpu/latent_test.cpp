@@ -68,7 +68,7 @@ TEST_P(Latents, ARowDoesNotDependOnItsBatchOrOnWherePagesLie) {
 }
 
 TEST_P(Latents, ThePublishedSizesMatchTheCpu) {
-  if (!GetParam().starts_with("Card")) GTEST_SKIP() << "The emulator would take minutes.";
+  if (!is_card()) GTEST_SKIP() << "The emulator would take minutes.";
   const auto run = [](Workbench& bench) {
     return attend_latent(bench, {64, 512, 128, 512}, {{20, true}, {16, false}}, 3000);
   };

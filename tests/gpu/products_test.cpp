@@ -29,7 +29,7 @@ INSTANTIATE_TEST_SUITE_P(Ring, StepTiles, testing::Values("roomy"), [](const aut
 
 TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
   // A card takes them only for a matrix with enough blocks.
-  const int outputs = GetParam().starts_with("Card") ? 1001 : 37;
+  const int outputs = is_card() ? 1001 : 37;
   for (const quant::TypeInfo& format : quant::types()) {
     const int width = 2048 + awkward_widths(format).back();
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {format.type}, 13, width, outputs); }))
@@ -38,8 +38,7 @@ TEST_P(StepTiles, EveryFormatHasTheReferenceBitsOverSeveralStages) {
 }
 
 TEST_P(StepTiles, SeveralBandsOfMixedFormatsHaveTheReferenceBits) {
-  const bool is_card = GetParam().starts_with("Card");
-  for (const int outputs : {is_card ? 6656 : 56, is_card ? 9990 : 70, is_card ? 20001 : 150}) {
+  for (const int outputs : {is_card() ? 6656 : 56, is_card() ? 9990 : 70, is_card() ? 20001 : 150}) {
     for (const std::vector<Type>& types : {std::vector{Type::Q4_K}, {Type::Q4_0, Type::Q6_K}}) {
       EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, types, 16, 1280, outputs); }))
           << outputs << " of " << types.size();
@@ -56,27 +55,24 @@ INSTANTIATE_TEST_SUITE_P(Roomy, Panels, testing::Values("roomy"), [](const auto&
 ON_EVERY_GPU(Panels);
 
 TEST_P(Panels, EveryFormatHasTheReferenceBits) {
-  const bool is_card = GetParam().starts_with("Card");
   for (const quant::TypeInfo& format : quant::types()) {
     if (quant::is_float(format.type)) continue;
     const int width = round_up(1152, format.block_values);
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
-      return project(bench, {format.type}, is_card ? 1001 : 385, width, is_card ? 2001 : 17);
+      return project(bench, {format.type}, is_card() ? 1001 : 385, width, is_card() ? 2001 : 17);
     })) << format.name;
   }
 }
 
 TEST_P(Panels, MayBeginInOneMatrixAndEndInAnother) {
-  const bool is_card = GetParam().starts_with("Card");
   EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
-    return project(bench, {Type::Q4_K, Type::Q6_K}, is_card ? 1024 : 400, 1024, is_card ? 2700 : 132);
+    return project(bench, {Type::Q4_K, Type::Q6_K}, is_card() ? 1024 : 400, 1024, is_card() ? 2700 : 132);
   }));
 }
 
 TEST_P(Panels, FeedForwardHasTheReferenceBits) {
-  const bool is_card = GetParam().starts_with("Card");
-  const ExpertShape shape(Type::Q4_K, Type::Q6_K, Type::Q4_0, is_card ? 2048 : 1024, is_card ? 4064 : 160);
-  EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return feed_forward(bench, shape, is_card ? 1001 : 385); }));
+  const ExpertShape shape(Type::Q4_K, Type::Q6_K, Type::Q4_0, is_card() ? 2048 : 1024, is_card() ? 4064 : 160);
+  EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return feed_forward(bench, shape, is_card() ? 1001 : 385); }));
 }
 
 TEST_P(Products, AShortPromptInStepsHasTheReferenceBits) {
@@ -89,7 +85,7 @@ TEST_P(Products, AShortPromptInStepsHasTheReferenceBits) {
 
 TEST_P(Products, ManyShortRowsOfPairsHaveTheReferenceBits) {
   for (const int width : {64, 640, 2560}) {
-    const int outputs = (GetParam().starts_with("Card") ? 40'000'000 : 200'000) / width + 1;
+    const int outputs = (is_card() ? 40'000'000 : 200'000) / width + 1;
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q2_0}, 1, width, outputs); }))
         << width;
   }

@@ -18,7 +18,7 @@ TEST_P(RowOperations, NormaliseMatchesTheCpu) {
 
 TEST_P(RowOperations, AddedNormsMatchTheCpu) {
   for (const int width : {36, 2560, 6656, 8224}) {
-    for (const int rows : {1, GetParam().starts_with("Card") ? 300 : 2}) {
+    for (const int rows : {1, is_card() ? 300 : 2}) {
       EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::add_normalised(bench, width, rows); }), 1e-6)
           << rows << " rows of " << width;
     }
@@ -26,7 +26,7 @@ TEST_P(RowOperations, AddedNormsMatchTheCpu) {
 }
 
 TEST_P(RowOperations, StreamGatesMatchTheCpu) {
-  const int widest = GetParam().starts_with("Card") ? 2560 : 288;
+  const int widest = is_card() ? 2560 : 288;
   for (const auto& [width, rank, rows] : {std::tuple{32, 4, 16}, {widest, 320, 1}, {widest, 36, 3}, {64, 324, 2}}) {
     EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::read_streams(bench, width, rank, rows, rows); }),
               1e-6)

@@ -55,8 +55,10 @@ class GpuTest : public testing::TestWithParam<std::string> {
     if (!gpu) GTEST_SKIP() << "There is no such GPU here.";
   }
 
+  static bool is_card() { return GetParam().starts_with("Card"); }
+
   std::optional<FoundGpu> find() const {
-    return GetParam().starts_with("Card") ? real_gpu() : emulated_gpu(GetParam() == "Emulator" ? "" : GetParam());
+    return is_card() ? real_gpu() : emulated_gpu(GetParam() == "Emulator" ? "" : GetParam());
   }
 
   std::unique_ptr<Gpu> open_another(GpuOptions options, uint64_t arena_bytes = 256 * kMiB) const {
