@@ -56,6 +56,8 @@ class Device {
   virtual Buffer allocate_host(size_t bytes) = 0;
   /// `from` may be reused as soon as the call returns.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
+  /// The same without the wait: `from` is from `allocate_host`, and must stay as it is until the next download.
+  virtual void start_upload(void* to, const void* from, size_t bytes) { upload(to, from, bytes); }
   /// Waits for the bytes, and so for everything before them.
   virtual void download(void* to, const void* from, size_t bytes) = 0;
   virtual void zero(void* memory, size_t bytes) = 0;

@@ -105,11 +105,9 @@ Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + 
 void Runner::step(std::span<const Place> places, std::span<const models::Recent> tokens, const Runner* next) {
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(places.size());
-  std::memcpy(host_input_.get(), places.data(), places.size_bytes());
-  upload(step_input_.get(), host_input_.get(), kPlacesBytes + float_bytes(rows, width_));
-
+  const compute::Batch batch = begin_step(places, rows);
   const Rows residual{as_floats(step_input_.get() + kPlacesBytes), rows, width_};
-  device_.run_step(rows, [this, batch = step_batch(rows), residual] {
+  device_.run_step(rows, [this, batch, residual] {
     model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
     if (is_last_) model_.run_head(device_, station_.store(), residual, device_logits(residual.count));
     if (peak_memory_) station_.gpu()->find_peaks(device_logits(residual.count), peaks_);
@@ -118,9 +116,8 @@ void Runner::step(std::span<const Place> places, std::span<const models::Recent>
 }
 
 void Runner::commit(std::span<const Place> places) {
-  upload(step_input_.get(), places.data(), places.size_bytes());
   device_.run_step(kCommitShape + places.size(),
-                   [this, batch = step_batch(places.size())] { model_.commit(device_, layers_, batch); });
+                   [this, batch = begin_step(places)] { model_.commit(device_, layers_, batch); });
   // The next pass would wait for it in any case, and be timed wrongly.
   device_.download(host_input_.get(), step_input_.get(), sizeof(float));
 }
@@ -132,8 +129,7 @@ std::vector<int> Runner::guess(std::span<const Place> places, std::span<const mo
   const int count = std::min({kMostPeaks, vocabulary_, width_ / 2});
   auto* const on_device = reinterpret_cast<compute::Peak*>(step_input_.get() + kPlacesBytes);
   const compute::FindPeaks search{device_logits(rows), count, on_device};
-  upload(step_input_.get(), places.data(), places.size_bytes());
-  device_.run_step(kGuessShape + rows, [this, batch = step_batch(rows), search] {
+  device_.run_step(kGuessShape + rows, [this, batch = begin_step(places), search] {
     model_.guess(device_, station_.store(), batch, search.rows);
     device_.run(search);
   });
@@ -161,9 +157,13 @@ Logits Runner::download_logits(int first, int rows) {
   return logits;
 }
 
-compute::Batch Runner::step_batch(size_t rows) const {
+compute::Batch Runner::begin_step(std::span<const Place> places, int input_rows) {
+  const size_t bytes = kPlacesBytes + float_bytes(input_rows, width_);
+  std::memcpy(host_input_.get(), places.data(), places.size_bytes());
+  device_.start_upload(step_input_.get(), host_input_.get(), bytes);
+  station_.cross_link(bytes);
   return {.places = reinterpret_cast<const Place*>(step_input_.get()),
-          .count = static_cast<int>(rows),
+          .count = static_cast<int>(places.size()),
           .context = context_};
 }
 

@@ -56,7 +56,8 @@ class Runner {
   void read_out(compute::Rows residual, const Readout& readout);
   void upload(void* to, const void* from, size_t bytes);
   void download(compute::Rows to, const float* from);
-  compute::Batch step_batch(size_t rows) const;
+  /// Sends the places, and so many rows of `step_input`.
+  compute::Batch begin_step(std::span<const compute::Place> places, int input_rows = 0);
   compute::Rows device_logits(int rows) const;
 
   const models::Model& model_;

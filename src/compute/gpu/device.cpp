@@ -69,6 +69,9 @@ class GpuDevice final : public Gpu {
   const std::byte* mapped(const std::byte* pinned) const override { return gpu::mapped(index_, pinned); }
 
   void upload(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
+  void start_upload(void* to, const void* from, size_t bytes) override {
+    runtime::copy(queue_.stream, to, from, bytes);
+  }
   void download(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
   void zero(void* memory, size_t bytes) override { runtime::zero(queue_.stream, memory, bytes); }
   void prefetch(const Copy& copy) override { runtime::copy(transfers_, copy.to, copy.from, copy.bytes); }
