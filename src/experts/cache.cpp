@@ -72,14 +72,15 @@ std::optional<int> Cache::hold(int layer, int expert) {
 }
 
 std::optional<int> Cache::admit(int layer, int expert) {
-  const Pool& pool = pools_[layers_[layer].pool];
-  if (pool.by_heat.empty()) return std::nullopt;
-  const int slot = pool.by_heat.begin()->second;
-  hold_slot(slot);
-  evict(slot);
-  slots_[slot].expert = id(layer, expert);
-  experts_[id(layer, expert)].slot = slot;
-  return slot;
+  for (auto& by_heat = pools_[layers_[layer].pool].by_heat; !by_heat.empty();) {
+    const int slot = by_heat.extract(by_heat.begin()).value().second;
+    slots_[slot].is_listed = false;
+    if (slots_[slot].is_held) continue;
+    hold_slot(slot);
+    put(slot, id(layer, expert));
+    return slot;
+  }
+  return std::nullopt;
 }
 
 void Cache::release() {
@@ -92,8 +93,7 @@ void Cache::release() {
 
 void Cache::evict(int slot) {
   unlist(slot);
-  const int expert = std::exchange(slots_[slot].expert, kNone);
-  if (expert != kNone) experts_[expert].slot = kNone;
+  put(slot, kNone);
   slots_[slot].is_anchored = false;
   list(slot);
 }
@@ -128,8 +128,10 @@ void Cache::note(int layer, const Demand& demand, int rows) {
 bool Cache::was_used(int layer, int expert) const { return heat(layer, expert) > kNeverUsed; }
 
 double Cache::coldest(int layer) const {
-  const Pool& pool = pools_[layers_[layer].pool];
-  return pool.by_heat.empty() ? kNeverUsed : pool.by_heat.begin()->first;
+  for (const auto& [heat, slot] : pools_[layers_[layer].pool].by_heat) {
+    if (!slots_[slot].is_held) return heat;
+  }
+  return kNeverUsed;
 }
 
 std::pair<double, int> Cache::key(int slot) const {
@@ -138,18 +140,22 @@ std::pair<double, int> Cache::key(int slot) const {
 }
 
 void Cache::unlist(int slot) {
-  if (!slots_[slot].is_held && !slots_[slot].is_anchored) pools_[slots_[slot].pool].by_heat.erase(key(slot));
+  if (std::exchange(slots_[slot].is_listed, false)) pools_[slots_[slot].pool].by_heat.erase(key(slot));
 }
 
 void Cache::list(int slot) {
-  if (!slots_[slot].is_held && !slots_[slot].is_anchored) pools_[slots_[slot].pool].by_heat.insert(key(slot));
+  if (!slots_[slot].is_anchored && !std::exchange(slots_[slot].is_listed, true))
+    pools_[slots_[slot].pool].by_heat.insert(key(slot));
 }
 
 void Cache::hold_slot(int slot) {
-  if (slots_[slot].is_held) return;
-  unlist(slot);
-  slots_[slot].is_held = true;
-  held_.push_back(slot);
+  if (!std::exchange(slots_[slot].is_held, true)) held_.push_back(slot);
+}
+
+void Cache::put(int slot, int expert) {
+  const int earlier = std::exchange(slots_[slot].expert, expert);
+  if (earlier != kNone) experts_[earlier].slot = kNone;
+  if (expert != kNone) experts_[expert].slot = slot;
 }
 
 }  // namespace moraine::experts

@@ -73,11 +73,14 @@ class Cache {
     int expert = kNone;
     bool is_held = false;
     bool is_anchored = false;
+    bool is_listed = false;
   };
   struct Pool {
     size_t slot_bytes;
     int experts = 0;
-    std::set<std::pair<double, int>> by_heat{};  ///< The active slots that are neither held nor anchored.
+    /// The active slots that are not anchored. A GPU waits for `hold` and `admit`, so they search no tree: held slots
+    /// stay until they are in the way, and one that is out returns with `warm` or `release`.
+    std::set<std::pair<double, int>> by_heat{};
   };
   struct LayerEntry {
     int first_expert;
@@ -91,6 +94,7 @@ class Cache {
   void unlist(int slot);
   void list(int slot);
   void hold_slot(int slot);
+  void put(int slot, int expert);
 
   std::vector<LayerEntry> layers_;
   std::vector<Expert> experts_;

@@ -49,6 +49,21 @@ TEST(Cache, HeldExpertsAreNeverEvicted) {
   EXPECT_TRUE(cache.admit(0, 2));
 }
 
+TEST(Cache, AColdSlotIsPassedOverOnlyWhileItIsHeld) {
+  Cache cache(std::vector{layer_of(100, 4)}, 200);
+  use(cache, 0, 0);
+  use(cache, 0, 1);
+  const std::optional<int> cold = cache.hold(0, 0);
+  const std::optional<int> warm = cache.find(0, 1);
+  EXPECT_EQ(cache.coldest(0), cache.heat(0, 1));
+  EXPECT_EQ(cache.admit(0, 2), warm);
+  cache.warm(0, 2, 1);
+  EXPECT_FALSE(cache.admit(0, 3));
+  cache.release();
+  EXPECT_EQ(cache.coldest(0), cache.heat(0, 0));
+  EXPECT_EQ(cache.admit(0, 3), cold);
+}
+
 TEST(Cache, AnAnchoredExpertStaysHoweverCold) {
   Cache cache(std::vector{layer_of(100, 9)}, 200);
   use(cache, 0, 0);
