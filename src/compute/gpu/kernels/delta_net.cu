@@ -13,8 +13,6 @@ using compute::DeltaNet;
 using compute::Place;
 
 constexpr int kConvolveWarps = 4;
-/// The states of so many rows are fetched ahead of the recurrence. More would crowd one another out of the cache.
-constexpr int kPrefetchedRows = 4;
 
 /// From a row's two inputs to a head, and the head's own numbers.
 MORAINE_DEVICE Rates rates_from(float strength, float step, float decay) {
@@ -50,10 +48,6 @@ convolve(DeltaPass pass) {
   MORAINE_UNROLL
   for (int back = 0; back < DeltaPass::kHistory; ++back) {
     if (back >= earlier_rows) prefetch(history + back * net.channels() + channel);
-  }
-  if (!pass.batch.is_prompt && row < kPrefetchedRows && earlier_rows == 0) {
-    const int share = net.value_heads * net.head_size * net.head_size / static_cast<int>(gridDim.y);
-    prefetch_range(pass.state(pass.batch.places[row], 0) + blockIdx.y * share, share * sizeof(float));
   }
   await_turn();
 

@@ -139,13 +139,12 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
     const int segment = item - segments.divide(item) * segments.value;
     const bool exists = segment * kSegmentGroups + own < groups;
     const int group = exists ? segment * kSegmentGroups + own : 0;
-    if (kIsOnce && item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     quant::Group weights[kItemRows];
     unpack_rows<Format, kIsOnce>(round.slab, first_row, group, warp_table<kWarps>(), weights);
     await_turn();
 
-    // A large matrix asks only now, or its lines would hold up the short kernel before it.
-    if (!kIsOnce && item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
+    // Asked for any sooner, these lines would hold up the short kernel before this one.
+    if (item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
     int input_row = first_input_row;
     MORAINE_UNROLL_BY(1)
     for (int input = 0; input < round.inputs; ++input) {
