@@ -15,6 +15,9 @@ struct Target {
   Rows rows;
   float scale = 1;
   bool add = false;
+  /// Only on a GPU, for one row times quantised weights: memory from `allocate_host` that gets the row too. It then
+  /// crosses the link while it is computed.
+  float* copy = nullptr;
 };
 
 struct Projection {

@@ -99,7 +99,7 @@ Logits Evaluator::step_stages(std::span<const Run> runs, int wanted_rows) {
       throw Error(full.what());  // The step has entered the state, so it cannot be repeated.
     }
   }
-  return logits(0, wanted_rows);
+  return runners_.back().await_logits(static_cast<int>(places_.size()), wanted_rows);
 }
 
 void Evaluator::commit(std::span<const int> kept) {

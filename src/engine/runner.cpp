@@ -109,10 +109,20 @@ void Runner::step(std::span<const Place> places, std::span<const models::Recent>
   const Rows residual{as_floats(step_input_.get() + kPlacesBytes), rows, width_};
   device_.run_step(rows, [this, batch, residual] {
     model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
-    if (is_last_) model_.run_head(device_, station_.store(), residual, device_logits(residual.count));
-    if (peak_memory_) station_.gpu()->find_peaks(device_logits(residual.count), peaks_);
+    if (!is_last_) return;
+    const Rows logits = device_logits(residual.count);
+    model_.run_head(device_, station_.store(), residual, logits,
+                    copies_logits(logits.count) ? host_logits().data : nullptr);
+    if (peak_memory_) station_.gpu()->find_peaks(logits, peaks_);
   });
   if (next != nullptr) download(next->step_input(rows), residual.data);
+}
+
+Logits Runner::await_logits(int step_rows, int wanted_rows) {
+  if (!copies_logits(step_rows)) return download_logits(0, wanted_rows);
+  station_.gpu()->finish();
+  station_.cross_link(float_bytes(1, vocabulary_));
+  return host_logits().slice(0, wanted_rows);
 }
 
 void Runner::commit(std::span<const Place> places) {
@@ -152,7 +162,7 @@ void Runner::download(Rows to, const float* from) {
 }
 
 Logits Runner::download_logits(int first, int rows) {
-  const Logits logits = Logits{as_floats(host_logits_.get()), kMaxStepRows, vocabulary_}.slice(first, rows);
+  const Logits logits = host_logits().slice(first, rows);
   download(logits, device_logits(kMaxStepRows).row(first));
   return logits;
 }
@@ -168,5 +178,11 @@ compute::Batch Runner::begin_step(std::span<const Place> places, int input_rows)
 }
 
 Rows Runner::device_logits(int rows) const { return {as_floats(logits_.get()), rows, vocabulary_}; }
+
+Logits Runner::host_logits() const { return {as_floats(host_logits_.get()), kMaxStepRows, vocabulary_}; }
+
+bool Runner::copies_logits(int step_rows) const {
+  return step_rows == 1 && station_.gpu() != nullptr && model_.can_copy_logits();
+}
 
 }  // namespace moraine::engine

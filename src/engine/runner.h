@@ -41,14 +41,16 @@ class Runner {
 
   /// Where a step's rows must be put, in host memory.
   compute::Rows step_input(int rows) const;
-  /// Leaves the rows in `next`'s input. The last stage has no next, and leaves logits to be downloaded.
+  /// Leaves the rows in `next`'s input. The last stage has no next, and leaves logits.
   void step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
+  /// The first rows of those logits, once the step has ended.
+  Logits await_logits(int step_rows, int wanted_rows);
   void commit(std::span<const compute::Place> places);
   /// On the last stage: the token that the draft head finds likeliest for each row.
   std::vector<int> guess(std::span<const compute::Place> places, std::span<const models::Recent> tokens);
   /// Of the last step or guess.
   Logits download_logits(int first, int rows);
-  /// Of a row of the last step, once any logits have been downloaded. Empty on the CPU.
+  /// Of a row of the last step, once it has ended. Empty on the CPU.
   std::span<const float> peaks(int row) const { return row_of(peaks_, row); }
 
  private:
@@ -59,6 +61,9 @@ class Runner {
   /// Sends the places, and so many rows of `step_input`.
   compute::Batch begin_step(std::span<const compute::Place> places, int input_rows = 0);
   compute::Rows device_logits(int rows) const;
+  Logits host_logits() const;
+  /// Whether a step itself writes its logits to the host.
+  bool copies_logits(int step_rows) const;
 
   const models::Model& model_;
   experts::Station& station_;

@@ -91,11 +91,11 @@ void Model::run_layers(compute::Device& device, experts::Store& store, Layers la
   if (leads_to_draft_head(layers)) draft_head_->follow(pass, tapped);
 }
 
-void Model::run_head(compute::Device& device, experts::Store& store, compute::Rows residual,
-                     compute::Rows logits) const {
+void Model::run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
+                     float* copy) const {
   const compute::Scratch::Scope scope(device.scratch());
   const Pass pass{device, store, {.count = residual.count}, embedding_.in, residual};
-  pass.project(architecture_->conclude(pass), {{head_, {logits, scales_.logits}}});
+  pass.project(architecture_->conclude(pass), {{head_, {.rows = logits, .scale = scales_.logits, .copy = copy}}});
   if (scales_.logit_cap != 0) device.run(compute::Cap{logits, scales_.logit_cap});
 }
 

@@ -35,7 +35,10 @@ class Model {
   /// Takes `residual` through the device's layers. Only its last `wanted_rows` need to come out right.
   void run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
                   compute::Rows residual, int wanted_rows) const;
-  void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits) const;
+  /// `copy` is a `compute::Target::copy`, and needs `can_copy_logits`.
+  void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
+                float* copy = nullptr) const;
+  bool can_copy_logits() const { return !quant::is_float(head_.type) && scales_.logit_cap == 0; }
   /// The draft head's logits, for rows that lie beyond their sequences' ends.
   void guess(compute::Device& device, experts::Store& store, const compute::Batch& batch, compute::Rows logits) const;
   /// Moves recurrent state past the rows of the last step that `batch` keeps.

@@ -116,6 +116,20 @@ TEST_P(Products, TallMatricesHaveTheReferenceBits) {
   }
 }
 
+TEST_P(Products, OneRowIsAlsoCopiedToTheHost) {
+  const int outputs = is_card() ? 150001 : 1001;
+  Workbench bench(*gpu);
+  const Operand in = bench.random_operand(1, 256);
+  const Buffer memory = gpu->allocate_host(sizeof(float) * outputs);
+  auto* const copy = reinterpret_cast<float*>(memory.get());
+  const Projection head = {bench.random_matrix(Type::Q6_K, 256, outputs),
+                           {.rows = bench.blank_rows(1, outputs), .scale = 0.5F, .copy = copy}};
+  gpu->run_once([&] { gpu->project(in, {&head, 1}); });
+  gpu->finish();
+  const std::vector<float> copied(copy, copy + outputs);
+  EXPECT_TRUE(same_floats(copied, bench.get(head.target.rows)));
+}
+
 TEST_P(Products, OneCallTakesManyMatricesOfMixedTypes) {
   const std::vector types = {Type::Q4_K, Type::Q8_0, Type::F32, Type::IQ3_S, Type::Q6_K, Type::BF16};
   for (const int rows : {1, 16, 17}) {

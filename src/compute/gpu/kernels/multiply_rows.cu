@@ -209,7 +209,8 @@ MORAINE_DEVICE void store_totals(const Round& round, const Products::Part& part,
     for (int i = 0; i < 3; ++i) {
       if (segment + i < round.segments()) total += sums[segment + i];
     }
-    store_product(part.target, target_row, round.slab.first + row, scale * total);
+    const float stored = store_product(part.target, target_row, round.slab.first + row, scale * total);
+    if (part.target.copy != nullptr) part.target.copy[round.slab.first + row] = stored;
   }
 }
 

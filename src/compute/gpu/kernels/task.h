@@ -121,9 +121,9 @@ MORAINE_DEVICE float with_product(const compute::Target& target, const float& ea
   return target.add ? fmaf(target.scale, product, earlier) : target.scale * product;
 }
 
-MORAINE_DEVICE void store_product(const compute::Target& target, int row, int column, float product) {
+MORAINE_DEVICE float store_product(const compute::Target& target, int row, int column, float product) {
   float& out = target.rows.row(row)[column];
-  out = with_product(target, out, product);
+  return out = with_product(target, out, product);
 }
 
 MORAINE_DEVICE float limited_swiglu(float gate, float up, float limit) {
@@ -133,9 +133,12 @@ MORAINE_DEVICE float limited_swiglu(float gate, float up, float limit) {
 /// How the tile kernels store: to the target, or over the gate's product in `hidden`.
 MORAINE_DEVICE void store_tile_product(const Products& products, const compute::Target& target, int row, int column,
                                        float product) {
-  if (products.hidden.values.data == nullptr) return store_product(target, row, column, product);
-  float& out = products.hidden.values.row(row)[column];
-  out = limited_swiglu(out, product, products.limit);
+  if (products.hidden.values.data == nullptr) {
+    store_product(target, row, column, product);
+  } else {
+    float& out = products.hidden.values.row(row)[column];
+    out = limited_swiglu(out, product, products.limit);
+  }
 }
 
 /// Completes the block's part of `hidden` once all of its threads have stored their products.
