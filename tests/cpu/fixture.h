@@ -99,7 +99,9 @@ inline void exact_norm(std::span<double> values, const Floats& weights, double e
 class CpuTest : public testing::TestWithParam<Isa> {
  protected:
   void SetUp() override {
-    if (GetParam() > supported_isas().back()) GTEST_SKIP() << "This processor lacks " << isa_name(GetParam()) << ".";
+    if (std::ranges::count(supported_isas(), GetParam()) == 0) {
+      GTEST_SKIP() << "This processor lacks " << isa_name(GetParam()) << ".";
+    }
     cpu_ = open_cpu({.threads = 3, .isa = GetParam()});
     reference_ = open_cpu({.threads = 1, .isa = Isa::kScalar});
   }
