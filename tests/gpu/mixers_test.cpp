@@ -34,7 +34,7 @@ TEST_P(Mixers, AttentionMatchesTheCpuOnQuantisedPages) {
 
 TEST_P(Mixers, AttentionMatchesTheCpuWhereStrandsTakeSeveralBlocks) {
   EXPECT_LT(
-      error_from_cpu([](Workbench& bench) { return attend(bench, attentions()[0], {{2, false}, {1, false}}, 2300); }),
+      error_from_cpu([](Workbench& bench) { return attend(bench, attentions()[0], {{2, false}, {1, false}}, 4300); }),
       1e-3);
 }
 

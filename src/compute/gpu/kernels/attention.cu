@@ -12,7 +12,9 @@ namespace {
 
 using compute::Place;
 
-constexpr int kStepStrands = 64;
+/// A step's strands. A window or a selection has too few keys to keep the larger number busy.
+constexpr int kFewStrands = 64;
+constexpr int kManyStrands = 128;
 constexpr int kMaxHeadSize = 512;
 
 struct Arguments {
@@ -170,6 +172,8 @@ finish(Arguments arguments) {
   store_operand<1>(arguments.out, row, column, {inside ? result / joined.total * opening : 0});
 }
 
+auto finish_for(int strands) { return strands == 1 ? finish<1> : strands == kFewStrands ? finish<16> : finish<32>; }
+
 void weigh(const Queue& queue, const AttentionPass& pass) {
   if (pass.fits_tiles()) return with_tiles(queue, [&](auto tiles) { weigh_by_tiles(tiles, queue, pass); });
   with_cell(pass.attention.kv_type, [&](auto cell) {
@@ -201,7 +205,8 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
     fail("The GPU runs attention heads of up to {} values, not {}. Use --gpus none.", kMaxHeadSize,
          attention.head_size);
   }
-  const int strands = batch.is_prompt ? 1 : kStepStrands;
+  const bool sees_all = attention.window == 0 && !in.selection.exists();
+  const int strands = batch.is_prompt ? 1 : sees_all ? kManyStrands : kFewStrands;
   const size_t heads = static_cast<size_t>(batch.count) * attention.heads;
   const AttentionPass pass = {batch,
                               attention,
@@ -229,7 +234,7 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   } else {
     weigh(queue, pass);
   }
-  launch(queue, batch.is_prompt ? finish<1> : finish<16>,
+  launch(queue, finish_for(strands),
          starting_early(queue, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}), arguments);
 }
 
