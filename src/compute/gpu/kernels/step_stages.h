@@ -2,6 +2,8 @@
 
 // How a block of multiply_step_tiles.cu goes through its slab. It takes the rows in bands of a few tiles, and goes
 // along a band in stages of a few segments. Shared memory holds a ring of stages, and the sums of the last two.
+// Each kind of warp has a loop of its own. They `meet` before each stage and after the last, and with one slot also
+// when a stage has been read.
 
 #include "compute/gpu/kernels/task.h"
 #include "compute/gpu/kernels/tile_terms.h"
@@ -66,9 +68,5 @@ struct Arguments {
  private:
   MORAINE_DEVICE std::byte* after_slots(int count) const { return dynamic_shared<std::byte>() + count * stage_bytes; }
 };
-
-/// The block's barrier, which each kind of warp comes to from a loop of its own: before each stage and after the last.
-/// With one slot they also meet when a stage has been read.
-MORAINE_DEVICE void meet() { __syncthreads(); }
 
 }  // namespace moraine::gpu::step_tiles
