@@ -34,9 +34,9 @@ void SamplingOptions::add_to(Command& command) {
   command.option("--top-p", values_.top_p, "Keep the fewest tokens that have this probability together");
   command.option("--min-p", values_.min_p, "Drop tokens less likely than this times the likeliest");
   command.option("--repeat-penalty", values_.repeat_penalty, "Divide the logits of recent tokens by this");
-  command.option("--presence-penalty", values_.presence_penalty, "Take this from the logits of recent tokens");
-  command.option("--frequency-penalty", values_.frequency_penalty, "Take this for each recent use of a token");
-  command.option("--repeat-last-n", values_.penalty_window, "How many tokens count as recent");
+  command.option("--presence-penalty", values_.presence_penalty, "Take this from the logits of the answer's tokens");
+  command.option("--frequency-penalty", values_.frequency_penalty, "Take this for each use of a token in the answer");
+  command.option("--repeat-last-n", values_.penalty_window, "How many tokens count as recent; -1 is all");
   command.option("-s,--seed", values_.seed, "The same seed gives the same answer").shown_default("random");
   for (size_t i = first; i < command.options.size(); ++i) {
     Option& option = command.options[i];

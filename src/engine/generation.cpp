@@ -49,7 +49,7 @@ Generation::Generation(const Task& task, int context)
     : task_(task),
       context_(context),
       history_(task.prompt),
-      sampler_(task.sampling),
+      sampler_(task.sampling, task.prompt.size()),
       hash_(task.hash_logits ? std::make_unique<Hash>() : nullptr) {}
 
 Generation::~Generation() = default;

@@ -123,11 +123,16 @@ void check(const Sampling& settings) {
   require(settings.top_k >= 0, "Top-k must be 0 or more.");
   require(settings.top_p >= 0 && settings.top_p <= 1, "Top-p must be from 0 to 1.");
   require(settings.min_p >= 0 && settings.min_p <= 1, "Min-p must be from 0 to 1.");
-  require(settings.repeat_penalty > 0, "The repeat penalty must be above 0; 1 turns it off.");
-  require(settings.penalty_window >= 0, "The penalties must look at 0 or more tokens.");
+  require(settings.repeat_penalty >= 1e-6F && settings.repeat_penalty <= 1e6F,
+          "The repeat penalty must be from 1e-6 to 1e6; 1 turns it off.");
+  require(std::abs(settings.presence_penalty) <= 1e6F && std::abs(settings.frequency_penalty) <= 1e6F,
+          "The presence and frequency penalties must be from -1e6 to 1e6.");
+  require(settings.penalty_window >= -1, "The repeat penalty must look at 0 or more tokens, or at -1 for all.");
 }
 
-Sampler::Sampler(const Sampling& settings) : settings_(settings) { check(settings); }
+Sampler::Sampler(const Sampling& settings, size_t prompt_tokens) : settings_(settings), prompt_tokens_(prompt_tokens) {
+  check(settings);
+}
 
 Token Sampler::choose(LogitRow row, std::span<const Token> history) {
   const std::span<float> logits = row.values;
@@ -142,26 +147,36 @@ Token Sampler::choose(LogitRow row, std::span<const Token> history) {
   return draw(best, history.size());
 }
 
+void Sampler::count_uses(std::span<const Token> history) {
+  const size_t window = settings_.repeat_penalty == 1 ? 0 : static_cast<size_t>(settings_.penalty_window);
+  const bool counts_answer = settings_.presence_penalty != 0 || settings_.frequency_penalty != 0;
+  for (; counted_ < history.size(); ++counted_) {
+    if (counts_answer && counted_ >= prompt_tokens_) ++uses_[history[counted_]].in_answer;
+    if (window == 0) continue;
+    ++uses_[history[counted_]].recent;
+    if (counted_ < window) continue;
+    const auto oldest = uses_.find(history[counted_ - window]);
+    if (--oldest->second.recent == 0 && oldest->second.in_answer == 0) uses_.erase(oldest);
+  }
+}
+
 void Sampler::penalise(std::span<float> logits, std::span<const Token> history) {
-  if (settings_.repeat_penalty == 1 && settings_.presence_penalty == 0 && settings_.frequency_penalty == 0) return;
-  const auto window = history.last(std::min<size_t>(settings_.penalty_window, history.size()));
-  seen_.assign(window.begin(), window.end());
-  std::ranges::sort(seen_);
-  for (auto first = seen_.begin(); first != seen_.end();) {
-    const auto last = std::upper_bound(first, seen_.end(), *first);
-    float& logit = logits[*first];
-    logit = logit > 0 ? logit / settings_.repeat_penalty : logit * settings_.repeat_penalty;
-    logit -= settings_.presence_penalty + static_cast<float>(last - first) * settings_.frequency_penalty;
-    first = last;
+  count_uses(history);
+  stale_peaks_.assign(uses_.empty() ? 0 : logits.size() / kBlock + 1, false);
+  for (const auto& [token, uses] : uses_) {
+    float& logit = logits[token];
+    if (uses.recent > 0) logit = logit > 0 ? logit / settings_.repeat_penalty : logit * settings_.repeat_penalty;
+    if (uses.in_answer > 0) {
+      logit -= settings_.presence_penalty + static_cast<float>(uses.in_answer) * settings_.frequency_penalty;
+    }
+    stale_peaks_[token / kBlock] = true;
   }
 }
 
 float Sampler::find_peaks(LogitRow row) {
   peaks_.assign(row.peaks.begin(), row.peaks.end());
-  size_t done = peaks_.size();
-  for (const Token token : seen_) {
-    const size_t block = token / kBlock;
-    if (block < peaks_.size() && std::exchange(done, block) != block) peaks_[block] = peak_of_block(row.values, block);
+  for (size_t block = 0; block < std::min(peaks_.size(), stale_peaks_.size()); ++block) {
+    if (stale_peaks_[block]) peaks_[block] = peak_of_block(row.values, block);
   }
   while (peaks_.size() * kBlock < row.values.size()) peaks_.push_back(peak_of_block(row.values, peaks_.size()));
   float best = kLowest;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/logit_row.h"
@@ -11,10 +12,10 @@ namespace moraine::engine {
 
 /// The stages apply in the order of the fields, which is llama.cpp's.
 struct Sampling {
-  int penalty_window = 64;      ///< The penalties look at so many of the latest tokens, the prompt's included.
-  float repeat_penalty = 1;     ///< Divides a seen token's logit, or multiplies a negative one.
-  float presence_penalty = 0;   ///< Is taken from a seen token's logit.
-  float frequency_penalty = 0;  ///< Is taken from it once for each time that it was seen.
+  int penalty_window = 64;      ///< So many of the latest tokens are recent, the prompt's included. -1 is all.
+  float repeat_penalty = 1;     ///< Divides a recent token's logit, or multiplies a negative one.
+  float presence_penalty = 0;   ///< Is taken from the logit of a token that the answer has.
+  float frequency_penalty = 0;  ///< Is taken from it once for each time that the answer has it.
   int top_k = 40;               ///< 0 keeps all.
   float top_p = 0.95F;          ///< Keeps the fewest tokens that have this much probability together.
   float min_p = 0.05F;          ///< Drops tokens that are less likely than this times the best.
@@ -29,9 +30,10 @@ void check(const Sampling& settings);
 /// number comes from the seed and the position, so that drafts and batches cannot disturb it.
 class Sampler {
  public:
-  explicit Sampler(const Sampling& settings);
+  explicit Sampler(const Sampling& settings, size_t prompt_tokens = 0);
 
-  /// `history` is the whole sequence so far. Applies the penalties to the logits. Throws `Error` if any is NaN.
+  /// `history` is the whole sequence so far, and goes on from that of the last call. Applies the penalties to the
+  /// logits. Throws `Error` if any is NaN.
   text::Token choose(LogitRow row, std::span<const text::Token> history);
 
  private:
@@ -41,7 +43,13 @@ class Sampler {
     float weight;
   };
 
-  /// Notes in `seen_` whose logits it changed.
+  struct Uses {
+    int recent = 0;
+    int in_answer = 0;
+  };
+
+  void count_uses(std::span<const text::Token> history);
+  /// Notes in `stale_peaks_` the blocks that it changed.
   void penalise(std::span<float> logits, std::span<const text::Token> history);
   float find_peaks(LogitRow row);
   /// Makes the tokens from `floor` up the candidates.
@@ -56,7 +64,10 @@ class Sampler {
   std::vector<float> peaks_;  ///< The largest logit of each block.
   std::vector<float> ranked_peaks_;
   std::vector<Candidate> candidates_;
-  std::vector<text::Token> seen_;
+  size_t prompt_tokens_;
+  size_t counted_ = 0;                          ///< Tokens of the history that are in `uses_`.
+  std::unordered_map<text::Token, Uses> uses_;  ///< Of the tokens that a penalty applies to.
+  std::vector<bool> stale_peaks_;
 };
 
 /// What to take from a logit to get its log-probability. Throws `Error` if any is NaN.

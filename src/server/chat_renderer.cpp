@@ -1,5 +1,6 @@
 #include "server/chat_renderer.h"
 
+#include <exception>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -48,13 +49,15 @@ bool is_glimmers(const text::ReplyFormat& format) { return format.calls == text:
 
 }  // namespace
 
-ChatRenderer::ChatRenderer(std::string_view source, const text::ReplyFormat& format, const text::Tokenizer& tokenizer)
-    : template_(source, tokenizer), format_(format), keeps_system_(keeps_later_system_messages()) {
+ChatRenderer::ChatRenderer(std::string_view source, const text::Tokenizer& tokenizer)
+    : template_(source, tokenizer),
+      format_(text::detect_format(source, template_)),
+      keeps_system_(keeps_later_system_messages()) {
   for (const char* effort : {"low", "medium", "high"}) efforts_[effort] = word_for_effort(effort);
   // Some templates print whatever word they get, so a trial alone does not show that the model knows these.
   std::string highest = efforts_["high"];
   for (const std::string effort : {"xhigh", "max"}) {
-    const bool is_known = quotes(source, effort) || (is_glimmers(format) && effort == "xhigh");
+    const bool is_known = quotes(source, effort) || (is_glimmers(format_) && effort == "xhigh");
     if (is_known && word_for_effort(effort) == effort) highest = effort;
     efforts_[effort] = highest;
   }
@@ -87,12 +90,22 @@ text::MarkedText ChatRenderer::render(Chat chat) const {
   // Glimmer cannot be told not to think.
   if (is_glimmers(format_) && chat.reasoning.enabled == false && !chat.continues) effort = "low";
   if (const auto known = efforts_.find(effort); known != efforts_.end()) effort = known->second;
-  nlohmann::ordered_json variables = template_variables(chat);
-  if (!effort.empty()) variables.emplace("reasoning_strength", effort);
-  text::adapt_conversation(variables, format_);
-  text::MarkedText prompt = template_.render(variables);
-  if (is_glimmers(format_) && chat.continues) prompt.append(text::kToUser);
-  return prompt;
+
+  std::exception_ptr first_refusal;
+  using enum text::Repair;
+  for (const text::Repair repair : {kNone, kUserFirst, kPlainTurns, kPlainTools, kNoSystem}) {
+    nlohmann::ordered_json variables = template_variables(chat);
+    if (!effort.empty()) variables.emplace("reasoning_strength", effort);
+    text::adapt_conversation(variables, format_, repair);
+    try {
+      text::MarkedText prompt = template_.render(variables);
+      if (is_glimmers(format_) && chat.continues) prompt.append(text::kToUser);
+      return prompt;
+    } catch (const Error&) {
+      if (!first_refusal) first_refusal = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_refusal);
 }
 
 }  // namespace moraine::server

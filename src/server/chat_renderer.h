@@ -15,10 +15,12 @@ namespace moraine::server {
 class ChatRenderer {
  public:
   /// Fails if `source` does not parse.
-  ChatRenderer(std::string_view source, const text::ReplyFormat& format, const text::Tokenizer& tokenizer);
+  ChatRenderer(std::string_view source, const text::Tokenizer& tokenizer);
 
-  /// The prompt up to where the answer starts, without the text of a message that is continued. Throws `Error` if the
-  /// template refuses the conversation.
+  const text::ReplyFormat& format() const { return format_; }
+
+  /// The prompt up to where the answer starts, without the text of a message that is continued. A conversation that
+  /// the template refuses is made plainer until it is accepted. Throws `Error` if it never is.
   text::MarkedText render(Chat chat) const;
 
  private:

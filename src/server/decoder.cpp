@@ -13,7 +13,9 @@ void add_pieces(std::vector<text::Piece> pieces, std::vector<Event>& events) {
         events.emplace_back(ContentText{std::move(piece.text)});
         break;
       case text::Piece::Kind::kCall:
-        events.emplace_back(CallStarted{std::move(piece.name)});
+        events.emplace_back(CallStarted{std::move(piece.text)});
+        break;
+      case text::Piece::Kind::kArguments:
         events.emplace_back(CallArguments{std::move(piece.text)});
         break;
     }
@@ -62,7 +64,8 @@ void Decoder::finish(const engine::Outcome& outcome, int prompt_tokens, std::vec
   } else {
     add_content(stops_.finish(), events);
   }
-  events.emplace_back(Ended{.reason = stop() ? Ended::Reason::kStopString : reason_of(outcome.stop),
+  const Ended::Reason reason = is_over() ? Ended::Reason::kEnd : reason_of(outcome.stop);
+  events.emplace_back(Ended{.reason = stop() ? Ended::Reason::kStopString : reason,
                             .stop_string = stop().value_or(""),
                             .prompt_tokens = prompt_tokens,
                             .cached_tokens = outcome.timings.reused_tokens,

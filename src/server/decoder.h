@@ -25,14 +25,15 @@ class Decoder {
   /// Adds what was held back, and `Ended`.
   void finish(const engine::Outcome& outcome, int prompt_tokens, std::vector<Event>& events);
 
-  /// The stop string that has ended the answer.
-  const std::optional<std::string>& stop() const { return parser_ ? parser_->stop() : stops_.stop(); }
+  /// Whether the text has ended the answer: by a stop string, or by the only call that is allowed.
+  bool is_over() const { return parser_ ? parser_->is_over() : stop().has_value(); }
   bool is_reasoning() const { return parser_ && parser_->is_reasoning(); }
   int reasoning_tokens() const { return reasoning_tokens_; }
   /// The tokens that close a thought.
   std::vector<text::Token> end_of_reasoning() const;
 
  private:
+  const std::optional<std::string>& stop() const { return parser_ ? parser_->stop() : stops_.stop(); }
   void take(std::string_view text, std::vector<Event>& events);
   ScoredToken scored(text::Token token, float logprob) const;
 

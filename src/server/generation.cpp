@@ -31,7 +31,7 @@ class Generation::Mailbox {
     const std::lock_guard lock(mutex_);
     decoder_->push(choice, events_);
     if (is_ready()) changed_.notify_one();
-    return !decoder_->stop();
+    return !decoder_->is_over();
   }
 
   void on_end(const engine::Outcome& outcome) {

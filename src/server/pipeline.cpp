@@ -1,12 +1,48 @@
 #include "server/pipeline.h"
 
+#include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "base/error.h"
+#include "base/units.h"
+#include "server/dialects/api_error.h"
 #include "server/steering.h"
 
 namespace moraine::server {
 namespace {
+
+/// A client shortens its conversation by how far that exceeds the context, so tokens are counted so far beyond it.
+constexpr size_t kCountedExcess = 1 << 20;
+constexpr uint64_t kBytesPerToken = 2 * sizeof(text::Token);  ///< A job has its prompt, and a history that starts so.
+
+/// Refuses a text that is costly to lay out and count, if no tokenisation could make it fit.
+void refuse_hopeless(const Request& request, const text::Tokenizer& tokenizer, int context) {
+  std::vector<std::string_view> texts;
+  if (const auto* raw = std::get_if<std::string>(&request.prompt)) texts.push_back(*raw);
+  if (const auto* chat = std::get_if<Chat>(&request.prompt)) {
+    // Templates drop parts of what the assistant wrote.
+    for (const Message& message : chat->messages) {
+      if (message.role != Message::Role::kAssistant) texts.push_back(message.content);
+    }
+  }
+  size_t bytes = 0;
+  for (const std::string_view text : texts) bytes += text.size();
+  if (bytes < 2 * kMiB) return;
+  size_t tokens = 0;
+  for (const std::string_view text : texts) tokens += tokenizer.least_tokens(text);
+  check_room(tokens, context);
+}
+
+void check_bias(const Request& request, int vocabulary) {
+  if (std::ssize(request.logit_bias) < vocabulary) return;
+  std::vector<bool> is_banned(vocabulary);
+  for (const auto& [token, amount] : request.logit_bias) {
+    if (token < vocabulary && std::isinf(amount)) is_banned[token] = true;
+  }
+  if (std::ranges::count(is_banned, false) > 0) return;
+  throw ApiError(ApiError::Kind::kInvalid, "'logit_bias' forbids every token.", "logit_bias");
+}
 
 engine::Sampling sampling_for(const SamplingChoices& chosen, const Defaults& defaults) {
   const engine::Sampling& usual = defaults.sampling;
@@ -38,24 +74,28 @@ void note_tools(const Chat& chat, text::ReplyRules& rules) {
 Pipeline::Pipeline(text::Tokenizer tokenizer, std::optional<std::string> chat_template, const Defaults& defaults)
     : tokenizer_(std::move(tokenizer)), source_(std::move(chat_template)), defaults_(defaults) {
   if (source_) {
-    format_ = text::detect_format(*source_);
-    renderer_.emplace(*source_, format_, tokenizer_);
-    markup_ = text::markup_tokens(format_, tokenizer_);
+    renderer_.emplace(*source_, tokenizer_);
+    markup_ = text::markup_tokens(renderer_->format(), tokenizer_);
   }
   index_ = std::make_shared<text::TokenIndex>(tokenizer_, markup_);
 }
 
-std::unique_ptr<Generation> Pipeline::start(Request request, ModelHost& host) const {
+Pipeline::Job Pipeline::start(Request request, ModelHost& host) const {
   std::optional<int> budget;
   const Chat* const chat = std::get_if<Chat>(&request.prompt);
   if (chat != nullptr) {
     budget = chat->reasoning.budget ? chat->reasoning.budget : defaults_.thinking_budget;
     if (chat->continues && request.schema) fail("An answer that is continued cannot be held to a schema.");
   }
-  text::ReplyRules rules{.schema = request.schema, .stops = request.stop};
+  text::ReplyRules rules{.streams_calls = request.stream,
+                         .schema = request.schema,
+                         .is_schema_strict = request.is_schema_strict,
+                         .stops = request.stop};
   engine::Task task = task_for(request);
-  task.prompt = encode(request, rules);
-  if (const int context = host.status().context; context > 0) check_room(task.prompt.size(), context);
+  const int context = host.status().context;  // Unknown until the model is loaded.
+  if (context > 0) refuse_hopeless(request, tokenizer_, context);
+  task.prompt = encode(request, rules, context > 0 ? context + kCountedExcess : SIZE_MAX);
+  if (context > 0) check_room(task.prompt.size(), context);
 
   const bool scores = request.logprobs.has_value();
   auto decoder = chat != nullptr ? std::make_shared<Decoder>(tokenizer_, rules, markup_, scores)
@@ -65,13 +105,14 @@ std::unique_ptr<Generation> Pipeline::start(Request request, ModelHost& host) co
     if (request.ignore_eos) fail("ignore_eos cannot be combined with a schema, a strict tool or a required call.");
     constraint.emplace(index_, rules);
   }
+  const uint64_t bytes = kBytesPerToken * task.prompt.size() + (constraint ? constraint->bytes() : 0);
   if (constraint || budget) task.guide = std::make_shared<Steering>(std::move(constraint), budget, decoder);
-  return std::make_unique<Generation>(host, std::move(task), std::move(decoder), request.stream);
+  return {std::make_unique<Generation>(host, std::move(task), std::move(decoder), request.stream), bytes};
 }
 
 std::vector<text::Token> Pipeline::encode(Request request) const {
   text::ReplyRules rules;
-  return encode(request, rules);
+  return encode(request, rules, SIZE_MAX);
 }
 
 std::string Pipeline::render(Chat chat) const {
@@ -79,17 +120,17 @@ std::string Pipeline::render(Chat chat) const {
   return std::string(render(std::move(chat), rules).view());
 }
 
-std::vector<text::Token> Pipeline::encode(Request& request, text::ReplyRules& rules) const {
-  if (auto* chat = std::get_if<Chat>(&request.prompt)) return tokenizer_.encode(render(std::move(*chat), rules));
+std::vector<text::Token> Pipeline::encode(Request& request, text::ReplyRules& rules, size_t limit) const {
+  if (auto* chat = std::get_if<Chat>(&request.prompt)) return tokenizer_.encode(render(std::move(*chat), rules), limit);
   if (const auto* raw = std::get_if<std::string>(&request.prompt)) {
-    return tokenizer_.encode_prompt(*raw, text::Special::kAll);
+    return tokenizer_.encode_prompt(*raw, text::Special::kAll, limit);
   }
-  return std::get<std::vector<text::Token>>(request.prompt);
+  return std::move(std::get<std::vector<text::Token>>(request.prompt));
 }
 
 text::MarkedText Pipeline::render(Chat chat, text::ReplyRules& rules) const {
   if (!renderer_) fail("The model has no chat template. Use /v1/completions, or give the server --chat-template.");
-  rules.format = format_;
+  rules.format = renderer_->format();
   note_tools(chat, rules);
   std::optional<std::string> begun;
   if (chat.continues) {
@@ -111,6 +152,7 @@ engine::Task Pipeline::task_for(const Request& request) const {
                     .sampling = sampling_for(request.sampling, defaults_),
                     .top_logprobs = request.logprobs};
   engine::check(task.sampling);
+  check_bias(request, tokenizer_.size());
   task.reuse_prefix = request.reuse_prefix;
   for (const auto& [token, amount] : request.logit_bias) task.logit_bias.push_back({token, amount});
   if (!request.ignore_eos) {

@@ -27,7 +27,12 @@ class Pipeline {
   /// Without `chat_template`, which is Jinja, only raw prompts can be served.
   Pipeline(text::Tokenizer tokenizer, std::optional<std::string> chat_template, const Defaults& defaults);
 
-  std::unique_ptr<Generation> start(Request request, ModelHost& host) const;
+  struct Job {
+    std::unique_ptr<Generation> generation;
+    uint64_t bytes = 0;  ///< Roughly the memory that it holds outside the engine's plan.
+  };
+
+  Job start(Request request, ModelHost& host) const;
 
   /// The prompt that `start` would submit.
   std::vector<text::Token> encode(Request request) const;
@@ -39,14 +44,13 @@ class Pipeline {
 
  private:
   /// These two also note in `rules` what the prompt asks of the reply.
-  std::vector<text::Token> encode(Request& request, text::ReplyRules& rules) const;
+  std::vector<text::Token> encode(Request& request, text::ReplyRules& rules, size_t limit) const;
   text::MarkedText render(Chat chat, text::ReplyRules& rules) const;
   engine::Task task_for(const Request& request) const;
 
   text::Tokenizer tokenizer_;
   std::optional<std::string> source_;
   Defaults defaults_;
-  text::ReplyFormat format_;
   std::optional<ChatRenderer> renderer_;
   std::vector<text::Token> markup_;
   std::shared_ptr<const text::TokenIndex> index_;

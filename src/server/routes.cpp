@@ -88,6 +88,8 @@ Kind kind_of(int status) {
     case 413:
     case 431:
       return Kind::kTooLarge;
+    case 429:
+      return Kind::kBusy;
     case 503:
       return Kind::kUnavailable;
     default:
@@ -150,7 +152,7 @@ void Routes::screen(const http::Request& head, http::Exchange& exchange) {
   }
 }
 
-void Routes::handle(const http::Request& request, http::Exchange& exchange) {
+void Routes::handle(http::Request& request, http::Exchange& exchange) {
   const Route& route = *find_route(request.path);
   std::unique_ptr<Writer> writer;
   try {
@@ -203,11 +205,14 @@ http::Response Routes::answer_at_once(const http::Request& request) const {
   }
 }
 
-void Routes::generate(const http::Request& request, http::Exchange& exchange, std::unique_ptr<Writer>& writer) {
+void Routes::generate(http::Request& request, http::Exchange& exchange, std::unique_ptr<Writer>& writer) {
   Exchange parsed = dialect_of(request.path).parse(request.body, new_stamp());
+  std::string().swap(request.body);
   writer = std::move(parsed.writer);
   const bool streams = parsed.request.stream;
-  const auto end = relay(*pipeline_.start(std::move(parsed.request), host_), streams, *writer, exchange);
+  const Pipeline::Job job = pipeline_.start(std::move(parsed.request), host_);
+  exchange.hold_only(job.bytes);
+  const auto end = relay(*job.generation, streams, *writer, exchange);
   if (!end) return log::info("A client left before its answer was complete.");
   log_end(*end);
   monitor_.note(request.path, *end);

@@ -17,7 +17,7 @@ class Routes : public http::Handler {
   Routes(const Settings& settings, const Pipeline& pipeline, ModelHost& host);
 
   void screen(const http::Request& head, http::Exchange& exchange) override;
-  void handle(const http::Request& request, http::Exchange& exchange) override;
+  void handle(http::Request& request, http::Exchange& exchange) override;
   http::Response refusal(std::string_view path, int status, const std::string& message) const override;
 
   /// Makes the requests that are running, and any later ones, end with an error.
@@ -25,7 +25,7 @@ class Routes : public http::Handler {
 
  private:
   http::Response answer_at_once(const http::Request& request) const;
-  void generate(const http::Request& request, http::Exchange& exchange, std::unique_ptr<Writer>& writer);
+  void generate(http::Request& request, http::Exchange& exchange, std::unique_ptr<Writer>& writer);
   /// Nothing if the client left.
   std::optional<Ended> relay(Generation& generation, bool streams, Writer& writer, http::Exchange& exchange) const;
   /// Throws `ApiError` during the first load, when not even the context is known.

@@ -5,7 +5,7 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 moraine_sanitize_unoptimised()
 moraine_layer(text
   SOURCES
-    bpe.cpp byte_alphabet.cpp chat_template.cpp detokenizer.cpp narrator.cpp nfc.cpp pattern.cpp
+    bpe.cpp byte_alphabet.cpp chat_template.cpp detokenizer.cpp narrator.cpp pattern.cpp
     pre_tokenizer.cpp special_tokens.cpp text_file.cpp token_list.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
     jinja/access.cpp jinja/budget.cpp jinja/call.cpp jinja/cursor.cpp jinja/evaluator.cpp jinja/expression_parser.cpp
     jinja/filters.cpp jinja/format.cpp jinja/functions.cpp jinja/interpreter.cpp jinja/lexer.cpp jinja/methods.cpp
@@ -18,11 +18,11 @@ moraine_compile_as_one(moraine_text
 
 # What only the server needs: the parsers of replies, and constrained decoding.
 add_library(moraine_reply STATIC
-  grammar/automaton.cpp grammar/characters.cpp grammar/constraint.cpp grammar/grammar.cpp grammar/json_rules.cpp
-  grammar/keywords.cpp grammar/number_rules.cpp grammar/regex.cpp grammar/reply_grammar.cpp grammar/schema.cpp
-  grammar/token_index.cpp
-  reply/call_syntax.cpp reply/conversation.cpp reply/finder.cpp reply/format.cpp reply/json_call_reader.cpp
-  reply/json_text.cpp reply/output.cpp reply/parameter_types.cpp reply/parser.cpp reply/stop_strings.cpp
-  reply/tagged_call_reader.cpp)
+  grammar/automaton.cpp grammar/characters.cpp grammar/constraint.cpp grammar/exclusion.cpp grammar/grammar.cpp
+  grammar/json_rules.cpp grammar/keywords.cpp grammar/nfa.cpp grammar/number_rules.cpp grammar/references.cpp
+  grammar/regex.cpp grammar/reply_grammar.cpp grammar/schema.cpp grammar/token_index.cpp
+  reply/answer_reader.cpp reply/call_syntax.cpp reply/conversation.cpp reply/finder.cpp reply/format.cpp
+  reply/json_call_reader.cpp reply/json_repairer.cpp reply/json_text.cpp reply/output.cpp reply/parameter_types.cpp
+  reply/parser.cpp reply/raw_value.cpp reply/stop_strings.cpp reply/tagged_call_reader.cpp reply/thought_reader.cpp)
 target_link_libraries(moraine_reply PUBLIC moraine_text)
-moraine_compile_as_one(moraine_reply APART reply/json_text.cpp reply/output.cpp)
+moraine_compile_as_one(moraine_reply APART grammar/regex.cpp reply/json_text.cpp reply/output.cpp)

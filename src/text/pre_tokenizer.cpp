@@ -37,11 +37,10 @@ std::vector<Family> families() {
       R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|)" + lines;
 
   return {
-      {{"default", "gpt-2"}, {gpt2}, {}},
-      {{"olmo"}, {gpt2}, {.applies_nfc = true}},
+      {{"default", "gpt-2", "olmo"}, {gpt2}, {}},
       {{"smollm", "refact", "starcoder"}, {R"(\p{N})", gpt2}, {}},
-      {{"qwen2", "deepseek-r1-qwen"}, {gpt4(R"(\p{L})", R"(\p{N})")}, {.applies_nfc = true}},
-      {{"qwen35"}, {gpt4(R"(\p{L}\p{M})", R"(\p{N})")}, {.applies_nfc = true}},
+      {{"qwen2", "deepseek-r1-qwen"}, {gpt4(R"(\p{L})", R"(\p{N})")}, {}},
+      {{"qwen35"}, {gpt4(R"(\p{L}\p{M})", R"(\p{N})")}, {}},
       {{"llama-bpe", "llama3"}, {gpt4(R"(\p{L})", R"(\p{N}{1,3})")}, {.prefers_whole_words = true, .adds_bos = true}},
       {{"llama4", "gpt-4o"}, {gpt4o}, {.prefers_whole_words = true}},
       {{"deepseek-v3", "joyai-llm"}, {R"(\p{N}{1,3})", R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", deepseek}, {}},

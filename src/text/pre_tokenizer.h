@@ -11,7 +11,6 @@ namespace moraine::text {
 class PreTokenizer {
  public:
   struct Habits {
-    bool applies_nfc = false;
     bool prefers_whole_words = false;  ///< A word that is in the vocabulary is one token, whatever the merges say.
     bool adds_bos = false;             ///< Unless the file says otherwise.
   };

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/units.h"
 #include "text/bpe.h"
 #include "text/byte_alphabet.h"
-#include "text/nfc.h"
 #include "text/pre_tokenizer.h"
 #include "text/special_tokens.h"
 #include "text/utf8.h"
@@ -16,6 +16,7 @@ namespace moraine::text {
 namespace {
 
 constexpr size_t kMaxTextBytes = 256 * kMiB;
+constexpr size_t kSlabBytes = kMiB;  ///< Splitting and merging take some 30 bytes of memory for each.
 
 // Files name one or two ids, but models stop on all of these that they know.
 constexpr auto kEndSpellings =
@@ -44,12 +45,41 @@ std::vector<std::string> pieces_of(const Vocabulary& vocabulary) {
   return pieces;
 }
 
+bool is_letter(char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
+
+/// The start of a text, up to a space between two letters. Every pre-tokenizer cuts there.
+std::string_view first_slab(std::string_view text) {
+  if (text.size() <= kSlabBytes + 1) return text;
+  for (size_t end = kSlabBytes; end > kSlabBytes / 2; --end) {
+    if (text[end] == ' ' && is_letter(text[end - 1]) && is_letter(text[end + 1])) return text.substr(0, end);
+  }
+  size_t end = kSlabBytes;
+  while (end > kSlabBytes - 3 && (text[end] & 0xC0) == 0x80) --end;
+  return text.substr(0, end);
+}
+
+/// For each byte, the least part of a token that it can be: one over the length of the longest piece that has it.
+std::array<double, 256> byte_shares_of(const std::vector<std::string>& pieces) {
+  std::array<size_t, 256> longest{};
+  for (const std::string& piece : pieces) {
+    for (const unsigned char byte : piece) longest[byte] = std::max(longest[byte], piece.size());
+  }
+  std::array<double, 256> shares{};  // A byte without a token of its own may be dropped.
+  for (const std::string& piece : pieces) {
+    if (piece.size() != 1) continue;
+    const auto byte = static_cast<unsigned char>(piece[0]);
+    shares[byte] = 1.0 / static_cast<double>(longest[byte]);
+  }
+  return shares;
+}
+
 }  // namespace
 
 struct Tokenizer::Tables {
   explicit Tables(const Vocabulary& vocabulary)
       : pre_tokenizer(vocabulary.pre_tokenizer),
         pieces(pieces_of(vocabulary)),
+        byte_shares(byte_shares_of(pieces)),
         bpe(vocabulary, pieces, pre_tokenizer.habits().prefers_whole_words),
         controls(pieces.size()),
         ends(pieces.size()),
@@ -72,15 +102,21 @@ struct Tokenizer::Tables {
     specials.add(spelling, token, controls[token] ? Special::kAll : is_blank ? Special::kNone : Special::kTags);
   }
 
-  void encode_ordinary(std::string_view text, std::vector<Token>& tokens) const {
+  void encode_ordinary(std::string_view text, size_t limit, std::vector<Token>& tokens) const {
+    while (!text.empty() && tokens.size() < limit) {
+      const std::string_view slab = first_slab(text);
+      encode_slab(slab, tokens);
+      text.remove_prefix(slab.size());
+    }
+  }
+
+  void encode_slab(std::string_view text, std::vector<Token>& tokens) const {
     while (!text.empty()) {
       const std::string_view run = text.substr(0, std::max<size_t>(valid_prefix(text), 1));
-      if (!first_character(run).is_valid()) {
-        bpe.encode({&run, 1}, tokens);
-      } else if (pre_tokenizer.habits().applies_nfc) {
-        bpe.encode(pre_tokenizer.split(to_nfc(run)), tokens);
-      } else {
+      if (first_character(run).is_valid()) {
         bpe.encode(pre_tokenizer.split(run), tokens);
+      } else {
+        bpe.encode({&run, 1}, tokens);
       }
       text.remove_prefix(run.size());
     }
@@ -88,6 +124,7 @@ struct Tokenizer::Tables {
 
   PreTokenizer pre_tokenizer;
   std::vector<std::string> pieces;
+  std::array<double, 256> byte_shares;
   Bpe bpe;
   SpecialTokens specials;
   std::vector<bool> controls;
@@ -106,26 +143,33 @@ std::vector<Token> Tokenizer::encode(std::string_view text, Special special) con
   return encode(MarkedText(std::string(text), special));
 }
 
-std::vector<Token> Tokenizer::encode(const MarkedText& text) const {
+std::vector<Token> Tokenizer::encode(const MarkedText& text, size_t limit) const {
   if (text.size() > kMaxTextBytes) {
     fail("The text has {}; the tokenizer takes at most {}.", format_size(text.size()), format_size(kMaxTextBytes));
   }
   std::vector<Token> tokens;
   size_t at = 0;
   while (const auto special = tables_->specials.search(text, at)) {
-    tables_->encode_ordinary(text.view().substr(at, special->begin - at), tokens);
+    tables_->encode_ordinary(text.view().substr(at, special->begin - at), limit, tokens);
+    if (tokens.size() >= limit) return tokens;
     tokens.push_back(special->token);
     at = special->end;
   }
-  tables_->encode_ordinary(text.view().substr(at), tokens);
+  tables_->encode_ordinary(text.view().substr(at), limit, tokens);
   return tokens;
 }
 
-std::vector<Token> Tokenizer::encode_prompt(std::string_view text, Special special) const {
-  std::vector<Token> tokens = encode(text, special);
+std::vector<Token> Tokenizer::encode_prompt(std::string_view text, Special special, size_t limit) const {
+  std::vector<Token> tokens = encode(MarkedText(std::string(text), special), limit);
   const std::optional<Token> first = adds_bos() ? bos() : std::nullopt;
   if (first && (tokens.empty() || tokens.front() != *first)) tokens.insert(tokens.begin(), *first);
   return tokens;
+}
+
+size_t Tokenizer::least_tokens(std::string_view text) const {
+  std::array<size_t, 256> counts{};
+  for (const unsigned char byte : text) ++counts[byte];
+  return static_cast<size_t>(std::inner_product(counts.begin(), counts.end(), tables_->byte_shares.begin(), 0.0));
 }
 
 std::string_view Tokenizer::piece(Token token) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,9 +22,12 @@ class Tokenizer {
 
   /// Takes any bytes, valid UTF-8 or not, and adds no token of its own.
   std::vector<Token> encode(std::string_view text, Special special) const;
-  std::vector<Token> encode(const MarkedText& text) const;
+  /// It may give up once it has `limit` tokens.
+  std::vector<Token> encode(const MarkedText& text, size_t limit = SIZE_MAX) const;
   /// Encodes the start of a sequence that has no chat template: one BOS comes first if the model asks for it.
-  std::vector<Token> encode_prompt(std::string_view text, Special special) const;
+  std::vector<Token> encode_prompt(std::string_view text, Special special, size_t limit = SIZE_MAX) const;
+  /// A number of tokens that the text cannot have fewer of. It is much quicker than encoding.
+  size_t least_tokens(std::string_view text) const;
 
   /// The bytes that a token stands for, which may be part of a character. Fails for an id outside the vocabulary.
   std::string_view piece(Token token) const;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "dialects/answer.h"
+#include "server/dialects/content.h"
 #include "server/dialects/field.h"
 #include "server/dialects/json_text.h"
 
@@ -95,6 +96,49 @@ TEST(Parsing, ACallThatWasCutShortDoesNotEndTheConversation) {
   EXPECT_EQ(chat.messages[0].calls[0].arguments, R"({"arguments":"{\"a\":"})");
 }
 
+TEST(Parsing, WhatTheModelCannotTakeOfTheHistoryBecomesANote) {
+  const auto note = [](const char* type) { return omission_note(type); };
+  EXPECT_EQ(transcript(parse_chat(chat_completions(), R"("messages":[
+      {"role":"user","content":[{"type":"image_url"},"Hi"]},
+      {"role":"assistant","audio":{"id":"a"},"function_call":{"name":"run","arguments":"{}"}},
+      {"role":"function","content":{"n":42}}, {"role":"critic","content":null},
+      {"role":"tool","tool_call_id":"1","content":[{"type":"input_audio"}]},
+      {"role":"user","content":[{"type":"image_url"}]}])")),
+            (Strings{"U " + note("image_url") + "\nHi", "A " + note("audio") + " =run{}", R"(T {"n":42})", "U ",
+                     "T1 " + note("input_audio"), "U " + note("image_url")}));
+  EXPECT_EQ(transcript(parse_chat(responses(),
+                                  R"("input":[{"type":"item_reference"}, {"type":"shell_call_output","output":"ok"},
+      {"type":"function_call_output","call_id":"1","output":[{"type":"input_image"}]}])")),
+            (Strings{"U " + note("item_reference"), "U ok", "T1 " + note("input_image")}));
+  EXPECT_EQ(transcript(parse_chat(messages(), R"("messages":[
+      {"role":"assistant","content":[{"type":"server_tool_use"},{"type":"tool_use","id":"1","name":"run","input":"x"}]},
+      {"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":[{"type":"image"}]}]},
+      {"role":"assistant","content":"So"},
+      {"role":"user","content":[{"type":"new_kind"},{"type":"document","title":"T","source":{"type":"text","data":"D"}}]}])")),
+            (Strings{"A " + note("server_tool_use") + R"( 1=run{"arguments":"x"})", "T1 " + note("image"), "A So",
+                     "U " + note("new_kind") + "\nT\nD"}));
+}
+
+TEST(Parsing, ARefusedImageDoesNotSpoilTheMessageThatItIsJoinedTo) {
+  EXPECT_EQ(transcript(parse_chat(messages(), R"("messages":[{"role":"user","content":[
+      {"type":"image"},{"type":"text","text":"Look"},{"type":"text","text":"Never mind"}]}])")),
+            Strings{"U " + omission_note("image") + "\nLook\nNever mind"});
+}
+
+TEST(Parsing, BrokenCharactersAreReplaced) {
+  EXPECT_EQ(Document(R"({"a":"\ud83d \ude00 \\ud83d \ud83d\ud83d\ude00 )"
+                     "\xFF\"}")
+                .root()["a"]
+                .string(),
+            "\uFFFD \uFFFD \\ud83d \uFFFD\U0001F600 \uFFFD");
+}
+
+TEST(Parsing, ValuesThatTheOfficialClientsSend) {
+  EXPECT_EQ(parse(messages(), R"("max_tokens":0)").max_tokens, 0);
+  EXPECT_EQ(parse(messages(), R"("repeat_last_n":-1)").sampling.penalty_window, -1);
+  EXPECT_EQ(parse_chat(messages(), R"("thinking":{"type":"between_tools"})").reasoning.enabled, false);
+}
+
 TEST(Parsing, AFinalAnswerIsContinued) {
   const char* prefilled = R"("messages":[{"role":"user","content":"Hi"},{"role":"assistant","content":"Well"}])";
   EXPECT_TRUE(parse_chat(messages(), prefilled).continues);
@@ -157,7 +201,7 @@ TEST(Parsing, ARefusalNamesItsField) {
       {chat_completions(), R"("temperature":"hot")", "temperature", "must be a number"},
       {chat_completions(), R"("top_p":1.5)", "top_p", "from 0 to 1"},
       {chat_completions(), R"("max_tokens":1.5)", "max_tokens", "an integer"},
-      {chat_completions(), R"("max_tokens":0)", "max_tokens", "at least 1"},
+      {chat_completions(), R"("repeat_penalty":1e-44)", "repeat_penalty", "must be from"},
       {chat_completions(), R"("seed":18446744073709551615)", "seed", "must be from"},
       {chat_completions(), R"("seed":1e300)", "seed", "must be from"},
       {chat_completions(), R"("n":2)", "n", "not supported"},
@@ -195,7 +239,7 @@ TEST(Parsing, ABadBodyIsRefusedWithoutBeingQuoted) {
   for (int i = 0; i < 2000; ++i) wide += fmt::format(R"("{}":0,)", i);
   for (int i = 0; i <= 2'000'000; ++i) numerous += "0,";
   const std::pair<std::string, const char*> cases[] = {
-      {"", "not valid JSON"},  {"{\"a\":\"secret\xFF\"}", "not valid JSON"},
+      {"", "not valid JSON"},  {"{\"a\":\"secret\x01\"}", "not valid JSON"},
       {"[]", "a JSON object"}, {std::string(1'000'000, '['), "64 levels"},
       {wide, "1024 members"},  {numerous, "2000000 values"}};
   for (const auto& [body, fault] : cases) {
@@ -256,6 +300,16 @@ TEST(Writing, ToolsOfOtherKindsComeBackAsTheyWereDeclared) {
   EXPECT_HOLDS(answer(responses(), tools), R"("name":"run","type":"custom_tool_call","input":"a < b")");
   EXPECT_HOLDS(answer(responses(), tools, {Started{}, CallStarted{"git__log"}, Ended{}}),
                R"("name":"log","namespace":"git","type":"function_call")");
+}
+
+TEST(Writing, TheInputOfACustomToolIsStreamed) {
+  const std::vector<Event> events{Started{}, CallStarted{"run"}, CallArguments{R"({"input": "a\n)"},
+                                  CallArguments{R"(b"})"}, Ended{}};
+  const std::string stream = answer(responses(), R"("stream":true,"tools":[{"type":"custom","name":"run"}])", events);
+  EXPECT_HOLDS(stream, R"("delta":"a\n")");
+  EXPECT_HOLDS(stream, R"("delta":"b")");
+  EXPECT_HOLDS(answer(chat_completions(), R"("tools":[{"type":"custom","custom":{"name":"run"}}])", events),
+               R"("type":"custom","custom":{"name":"run","input":"a\nb"})");
 }
 
 TEST(Writing, ACutCallIsReportedAsCut) {

@@ -108,16 +108,25 @@ TEST(Sampler, ASeedGivesTheSameTokensEverywhere) {
   }
 }
 
-TEST(Sampler, PenalisesTheTokensInItsWindow) {
-  std::vector<float> logits{4, 4, -4, 4};
+TEST(Sampler, PenalisesRepeatsInItsWindow) {
   const std::vector<Token> history{3, 0, 2, 0};
-  Sampler sampler({.penalty_window = 3,
-                   .repeat_penalty = 2,
-                   .presence_penalty = 0.5F,
-                   .frequency_penalty = 0.25F,
-                   .temperature = 0});
-  EXPECT_EQ(sampler.choose(logits, history), 1);
-  EXPECT_EQ(logits, (std::vector<float>{1, 4, -8.75, 4}));
+  for (const auto& [window, expected] : {std::pair(3, std::vector<float>{2, 4, -8, 4}), {-1, {2, 4, -8, 2}}}) {
+    std::vector<float> logits{4, 4, -4, 4};
+    Sampler sampler({.penalty_window = window, .repeat_penalty = 2, .temperature = 0}, history.size());
+    EXPECT_EQ(sampler.choose(logits, history), 1);
+    EXPECT_EQ(logits, expected);
+  }
+}
+
+TEST(Sampler, PenalisesPresenceAndFrequencyOverTheWholeAnswerAlone) {
+  const std::vector<Token> history{1, 0, 3, 0, 2, 0};
+  Sampler sampler({.penalty_window = 1, .presence_penalty = 0.5F, .frequency_penalty = 0.25F, .temperature = 0}, 2);
+  std::vector<float> logits;
+  for (size_t size = 2; size <= history.size(); ++size) {
+    logits.assign(4, 4);
+    sampler.choose(logits, std::span(history).first(size));
+  }
+  EXPECT_EQ(logits, (std::vector<float>{3, 4, 3.25, 3.25}));
 }
 
 TEST(Sampler, FailsOnANanAnywhere) {
@@ -131,8 +140,9 @@ TEST(Sampler, FailsOnANanAnywhere) {
 }
 
 TEST(Sampler, RefusesSettingsOutOfRange) {
-  const Sampling cases[] = {{.temperature = -1}, {.temperature = NAN},  {.top_k = -1},         {.top_p = 1.5F},
-                            {.min_p = -0.1F},    {.repeat_penalty = 0}, {.penalty_window = -1}};
+  const Sampling cases[] = {{.temperature = -1},    {.temperature = NAN},       {.top_k = -1},
+                            {.top_p = 1.5F},        {.min_p = -0.1F},           {.repeat_penalty = 0},
+                            {.penalty_window = -2}, {.repeat_penalty = 1e-44F}, {.presence_penalty = INFINITY}};
   for (const Sampling& settings : cases) EXPECT_THROW(Sampler{settings}, UsageError);
 }
 

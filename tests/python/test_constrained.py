@@ -14,6 +14,9 @@ SCHEMAS = [
     {"type": "array", "prefixItems": [{"enum": [1, "a", None]}], "items": SHORT, "minItems": 2, "maxItems": 3},
     {"oneOf": [{"type": "number"}, {"type": "string", "format": "date-time"}]},
     {"anyOf": [{"type": "null"}, {"type": "array", "items": {"$ref": "#/properties/v"}, "maxItems": 1}]},
+    {"type": "string", "pattern": "^[a-z]+(-[0-9]+)*$", "minLength": 3, "maxLength": 6},
+    {"type": "object", "properties": {"a": SHORT, "b": SHORT}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+    {"type": "object", "patternProperties": {"^[ab]$": {"type": "boolean"}, "^[bc]$": {"enum": [1, True]}}},
 ]
 
 
@@ -37,7 +40,9 @@ def server(request, moraine, tmp_path_factory):
 
 def ask(server, value, as_call=False, seed=0):
     schema = {"type": "object", "properties": {"v": value}, "required": ["v"], "additionalProperties": False}
-    fields = {"response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": schema}}}
+    fields = {
+        "response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": schema, "strict": True}}
+    }
     if as_call:
         tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
         fields = {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}

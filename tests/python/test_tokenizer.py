@@ -5,7 +5,7 @@ import random
 import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
-from tokenizers import normalizers, pre_tokenizers
+from tokenizers import pre_tokenizers
 from vocabularies import SAMPLES, SEPARATOR, ids_of, small_vocabulary, train, varied_texts, write_vocabulary
 
 SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -56,8 +56,6 @@ def test_each_pre_tokenizer(moraine, tmp_path, pre):
     reference = train(varied_texts(seed=1, count=2000), unsplit, 8000)
     reference.pre_tokenizer = splitter(pre)
     reference.model.ignore_merges = pre in ("llama-bpe", "llama4")
-    if pre in ("qwen2", "qwen35", "olmo"):
-        reference.normalizer = normalizers.NFC()
     reference.add_tokens([tokenizers.AddedToken("<think>", normalized=False)])
     assert_same_ids(moraine, write_vocabulary(tmp_path / "v.gguf", reference, pre), reference)
 
@@ -70,6 +68,12 @@ def test_published_tokenizers(moraine, request, model, repository):
     path = request.getfixturevalue(model)
     reference = tokenizers.Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
     assert_same_ids(moraine, path, reference, separator=reference.id_to_token(0))
+
+
+def test_a_text_of_several_slabs_gets_the_same_ids(moraine, smollm2):
+    reference = tokenizers.Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"))
+    text = "Two  words\n\n and 12 more, isn't it? " * 60_000
+    assert ids_of(moraine("tokenize", smollm2, input=text)) == reference.encode(text, add_special_tokens=False).ids
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@
 //   gate      optional; a file, until whose creation the first load stays half done
 //
 // It may also set context, slots, queue, api_key, allow_hosts, allow_origins, connections, patience_seconds,
-// keep_alive_seconds, idle_seconds, reload_seconds and failing_reloads.
+// memory_bytes, keep_alive_seconds, idle_seconds, reload_seconds and failing_reloads.
 
 #include <fmt/core.h>
 
@@ -76,6 +76,7 @@ Settings settings_from(const Json& json, const Script& script) {
   settings.access.origins = json.value("allow_origins", settings.access.origins);
   settings.keep_alive = Seconds(json.value("keep_alive_seconds", settings.keep_alive.count()));
   http::Limits& limits = settings.limits;
+  limits.memory_bytes = json.value("memory_bytes", limits.memory_bytes);
   limits.connections = json.value("connections", limits.connections);
   const Seconds patience(json.value("patience_seconds", Seconds(limits.patience).count()));
   limits.patience = std::chrono::ceil<std::chrono::milliseconds>(patience);

@@ -1,6 +1,6 @@
 moraine_test(text SOURCES input_test.cpp template_test.cpp tokenizer_test.cpp USES moraine_text)
 moraine_fuzzer(template SOURCES template_fuzzer.cpp USES moraine_text)
 moraine_fuzzer(tokenizer SOURCES tokenizer_fuzzer.cpp USES moraine_text)
-moraine_test(reply SOURCES reply_test.cpp USES moraine_reply)
+moraine_test(reply SOURCES constraint_test.cpp reply_test.cpp USES moraine_reply)
 moraine_fuzzer(reply SOURCES reply_fuzzer.cpp USES moraine_reply)
 moraine_fuzzer(schema SOURCES schema_fuzzer.cpp USES moraine_reply)

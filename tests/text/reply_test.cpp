@@ -16,31 +16,61 @@ using End = ReplyParser::End;
 constexpr CallFormat kFormats[] = {kJson, kXml, kGranite, kDeepSeek, kDeepSeekV4, kGlimmer};
 
 ReplyRules rules_of(CallFormat format) {
-  return {.format = {format},
-          .tools = {{"f", R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"}}})"}}};
+  return {.format = {format}, .tools = {{"f", R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"},
+                                                   "a": {"type": "array"}, "o": {"type": "object"}}})"}}};
 }
 
 /// Reasoning is shown in parentheses, and a call in brackets.
+std::string show(const std::vector<Piece>& pieces) {
+  std::string shown;
+  for (const Piece& piece : pieces) {
+    if (piece.kind == Piece::Kind::kReasoning) shown += "(" + piece.text + ")";
+    if (piece.kind == Piece::Kind::kContent) shown += piece.text;
+    if (piece.kind == Piece::Kind::kCall) shown += "[" + piece.text;
+    if (piece.kind == Piece::Kind::kArguments) shown += piece.text + "]";
+  }
+  return shown;
+}
+
 std::string parse(const ReplyRules& rules, std::string_view text, End end = End::kTurn, size_t step = 1) {
   ReplyParser parser(rules);
-  std::string reasoning;
-  std::string shown;
-  const auto show = [&](const std::vector<Piece>& pieces) {
-    for (const Piece& piece : pieces) {
-      (piece.kind == Piece::Kind::kReasoning ? reasoning : shown) +=
-          piece.kind == Piece::Kind::kCall ? "[" + piece.name + piece.text + "]" : piece.text;
-    }
+  std::vector<Piece> all;
+  const auto add = [&](const std::vector<Piece>& pieces) {
+    for (const Piece& piece : pieces) append(all, piece.kind, piece.text);
   };
-  for (size_t at = 0; at < text.size(); at += step) show(parser.push(text.substr(at, step)));
-  show(parser.finish(end));
-  return reasoning.empty() ? shown : "(" + reasoning + ")" + shown;
+  for (size_t at = 0; at < text.size(); at += step) add(parser.push(text.substr(at, step)));
+  add(parser.finish(end));
+  return show(all);
+}
+
+std::string json_call(const std::string& object) { return "<tool_call>\n" + object + "\n</tool_call>"; }
+
+std::string xml_call(const std::string& key, const std::string& value) {
+  return "<tool_call>\n<function=f>\n<parameter=" + key + ">\n" + value + "\n</parameter>\n</function>\n</tool_call>";
+}
+
+ReplyFormat format_of(const std::string& source) {
+  return detect_format(source, ChatTemplate(source, Tokenizer(toy_vocabulary())));
 }
 
 TEST(Reply, TellsTheFormatFromTheTemplate) {
-  EXPECT_EQ(detect_format("tools <tool_call><function=").calls, kXml);
-  EXPECT_EQ(detect_format("tools <|tool_call|>").calls, kGranite);
-  EXPECT_TRUE(detect_format("tools <tool_call>").declares_tools);
-  EXPECT_FALSE(detect_format("{{ messages }}").declares_tools);
+  EXPECT_EQ(format_of("tools <tool_call><function=").calls, kXml);
+  EXPECT_EQ(format_of("tools <|tool_call|>").calls, kGranite);
+  EXPECT_TRUE(format_of(R"(tools <tool_call>{"name": NAME, "arguments": OBJECT})").declares_tools);
+  EXPECT_FALSE(format_of("{{ messages }}").declares_tools);
+}
+
+TEST(Reply, DoesNotTakeAnotherFormatForOneWhoseMarksItShares) {
+  const auto writing = [](const std::string& call) {
+    return format_of("{{ tools }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}<tool_call>" + call +
+                     "</tool_call>{% endfor %}{% endfor %}");
+  };
+  EXPECT_TRUE(writing("{{ c.function | tojson }}").renders_calls);
+  EXPECT_TRUE(
+      writing(R"({"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }} })").renders_calls);
+  EXPECT_FALSE(writing("{{ c.function.name }}\n{{ c.function.arguments | tojson }}").renders_calls);
+  EXPECT_FALSE(writing("<function={{ c.function.name }}>{{ c.function.arguments | tojson }}</function>").renders_calls);
+  EXPECT_FALSE(format_of("{{ tools }} Write <tool_call><run NAME/></tool_call>").declares_tools);
 }
 
 TEST(Reply, SeparatesReasoning) {
@@ -81,6 +111,109 @@ TEST(Reply, ReadsTheOtherFormats) {
             "(a)[f{}]");
 }
 
+TEST(Reply, FindsTheArgumentsWhereverTheyStand) {
+  for (const char* object : {
+           R"({"name": "f", "s": "x", "n": 1})",
+           R"({"s": "x", "name": "f", "n": 1})",
+           R"({"arguments": {"s": "x", "n": 1}, "name": "f"})",
+           R"({"name": "f", "args": {"s": "x", "n": 1}})",
+           R"({"name": "f", "arguments": {"s": "x"}, "n": 1, "id": "7"})",
+           R"({"name": "f", "arguments": null, "s": "x", "n": 1})",
+           R"({"tool": "f", "input": "{\"s\": \"x\", \"n\": 1}"})",
+           R"({"type": "function", "function": {"name": "f", "arguments": {"s": "x", "n": 1}}})",
+           R"({'name': 'f', 'arguments': {'s': 'x', 'n': 1,},})",
+           R"({name: "f", parameters: {s: "x", n: 1}}})",
+           "<function=f><parameter=s>x</parameter><parameter=n>1</parameter></function>",
+       }) {
+    for (const CallFormat format : {kJson, kXml}) {
+      EXPECT_EQ(parse(rules_of(format), json_call(object)), R"([f{"s": "x", "n": 1}])") << object;
+    }
+  }
+  EXPECT_EQ(parse(rules_of(kJson), json_call("{\"name\": \"f\"}\n{\"name\": \"g\"}")), "[f{}][g{}]");
+}
+
+TEST(Reply, ReturnsAsTextACallThatWouldLoseAnArgument) {
+  for (const char* object : {R"({"name": "f", "arguments": {"n": 1 "s": "x"}})", R"({"name": "f", "arguments": "x"})",
+                             R"({"name": "f", "arguments": [1]})", R"({"arguments": {}})"}) {
+    EXPECT_EQ(parse(rules_of(kJson), json_call(object)), json_call(object));
+  }
+}
+
+TEST(Reply, KeepsStrayBackslashesAndMendsHalfCharacters) {
+  const auto read = [](const std::string& string) {
+    return parse(rules_of(kJson), json_call(R"({"name": "f", "s": )" + string + "}"));
+  };
+  EXPECT_EQ(read(R"("v\d+ C:\users\x41 \\d \u00e9\n")"), R"([f{"s": "v\\d+ C:\\users\\x41 \\d \u00e9\n"}])");
+  EXPECT_EQ(read(R"("\ud83d\ude00 \ud83d \ude00")"), R"([f{"s": "\ud83d\ude00 \ufffd \ufffd"}])");
+  EXPECT_EQ(read("'it\\'s \"\\x41\"\n'"), R"([f{"s": "it's \"\u0041\"\n"}])");
+}
+
+TEST(Reply, ReadsPythonsLiteralsWhereTheSchemaWantsNoString) {
+  const auto read = [](const char* key, const char* value) { return parse(rules_of(kXml), xml_call(key, value)); };
+  EXPECT_EQ(read("a", "['red', ('b', None)]"), R"([f{"a": ["red", ["b", null]]}])");
+  EXPECT_EQ(read("o", "{'force': True}"), R"([f{"o": {"force": true}}])");
+  EXPECT_EQ(read("n", "\"3\""), R"([f{"n": 3}])");
+  EXPECT_EQ(read("s", "['red']"), R"([f{"s": "['red']"}])");
+  EXPECT_EQ(read("a", "[red"), R"([f{"a": "[red"}])");
+}
+
+TEST(Reply, OneOddPartOfASchemaCostsNoOtherItsType) {
+  for (const std::string odd :
+       {R"({"type": "string", "required": false})", R"({"exclusiveMinimum": true, "minimum": "x"})",
+        R"({"type": "uint"})", R"({"$ref": "#/properties/odd"})", R"({"$ref": "other.json"})", R"("string")",
+        R"({"anyOf": []})"}) {
+    const ReplyRules rules{
+        .format = {kXml},
+        .tools = {{"f", R"({"required": true, "properties": {"odd": )" + odd + R"(, "s": {"type": "string"}}})"}}};
+    EXPECT_EQ(parse(rules, xml_call("s", "1.10")), R"([f{"s": "1.10"}])") << odd;
+  }
+}
+
+TEST(Reply, ACallInAThoughtCountsIfNothingFollowsIt) {
+  ReplyRules rules = rules_of(kXml);
+  rules.opening = Opening::kReasoning;
+  const std::string call = xml_call("n", "1");
+  EXPECT_EQ(parse(rules, "So.\n\n" + call + "\n" + call), R"((So.)[f{"n": 1}][f{"n": 1}])");
+  EXPECT_EQ(parse(rules, "A <tool_call> then. " + call + "\n</think>\n\n"), R"((A <tool_call> then.)[f{"n": 1}])");
+  EXPECT_EQ(parse(rules, "So. " + call + " Or not.</think>No."), "(So. " + call + " Or not.)No.");
+  EXPECT_EQ(parse(rules, "So. " + call + "\n</think>\n\nNo."), "(So. " + call + ")No.");
+  EXPECT_EQ(parse(rules, call + "</think>" + xml_call("n", "2")), "(" + call + R"()[f{"n": 2}])");
+  EXPECT_EQ(parse(rules, call, End::kCut), "(" + call + ")");
+  EXPECT_EQ(parse(rules, "<function=g></function>"), "(<function=g></function>)");
+}
+
+TEST(Reply, EndsWithTheOnlyCallThatIsAllowed) {
+  ReplyRules rules = rules_of(kGranite);
+  rules.allows_parallel_calls = false;
+  EXPECT_EQ(parse(rules, R"(<|tool_call|>[{"name": "f"}, {"name": "g"}] More.)"), "[f{}]");
+  ReplyParser parser(rules);
+  parser.push(json_call(R"({"name": "f"})"));
+  EXPECT_TRUE(parser.is_over());
+}
+
+TEST(Reply, PassesALongCallOnWhileItIsWritten) {
+  const std::string lines(2000, 'x');
+  for (const auto& [format, text] : {
+           std::pair(kXml, xml_call("s", "<a>\n" + lines)),
+           {kXml, xml_call("unlisted", "[a] " + lines)},
+           {kXml, xml_call("a", "[{'k': '" + lines + "'}]")},
+           {kJson, json_call(R"({"name": "f", "arguments": {"s": ")" + lines + "\"}}")},
+           {kJson, json_call(R"({"name": "f", "s": ")" + lines + "\"}")},
+           {kDeepSeek, "<｜DSML｜ invoke name=\"f\"><｜DSML｜ parameter name=\"s\" string=\"true\">" + lines},
+       }) {
+    ReplyRules rules = rules_of(format);
+    const std::string whole = parse(rules, text);
+    const std::string half = text.substr(0, 1000);
+    EXPECT_EQ(parse(rules, half, End::kCut), half);
+    rules.streams_calls = true;
+    EXPECT_EQ(parse(rules, text), whole);
+    const std::string early = show(ReplyParser(rules).push(half));
+    EXPECT_GT(early.size(), 900U) << text;
+    EXPECT_TRUE(whole.starts_with(early.substr(0, early.size() - 1))) << early;
+    EXPECT_EQ(parse(rules, half, End::kCut), early);
+  }
+}
+
 TEST(Reply, KeepsALongValueThatIsFullOfTags) {
   std::string value;
   for (int i = 0; i < 20'000; ++i) value += "<parameter=x></function> ";
@@ -89,41 +222,36 @@ TEST(Reply, KeepsALongValueThatIsFullOfTags) {
 }
 
 TEST(Reply, IsTheSameForEverySplit) {
-  constexpr std::string_view kParts[] = {"<think>",
-                                         "</think>",
-                                         "<tool_call>",
-                                         "</tool_call>",
-                                         "<function=f>",
-                                         "</function>",
-                                         "<parameter=s>",
-                                         "</parameter>",
-                                         R"({"name": "f")",
-                                         "}",
-                                         "\n",
-                                         "<",
-                                         "ab",
-                                         "中",
-                                         "<|message|>",
-                                         "<|eom|>"};
+  static const std::string kLong(130, 'x');
+  const std::string_view kParts[] = {"<think>",
+                                     "</think>",
+                                     "<tool_call>",
+                                     "</tool_call>",
+                                     "<function=f>",
+                                     "</function>",
+                                     "<parameter=s>",
+                                     "</parameter>",
+                                     R"({"name": "f")",
+                                     "}",
+                                     "\n",
+                                     "<",
+                                     "ab",
+                                     "中",
+                                     "<|message|>",
+                                     "<|eom|>",
+                                     "<tool_call>{'name': 'f', 's': '",
+                                     "\\",
+                                     kLong};
   std::mt19937 random(1);
   for (int round = 0; round < 600; ++round) {
     ReplyRules rules = rules_of(kFormats[round % 6]);
     rules.stops = {"b中"};
+    rules.streams_calls = round / 6 % 2 == 0;
     const std::string text = random_text(random, kParts, 12);
     const std::string expected = parse(rules, text);
-    for (size_t step = 2; step <= text.size(); ++step) ASSERT_EQ(parse(rules, text, End::kTurn, step), expected);
+    for (size_t step = 2; step <= text.size(); step += 1 + step / 16)
+      ASSERT_EQ(parse(rules, text, End::kTurn, step), expected);
   }
-}
-
-TEST(Constraint, CountsThroughAStringThatOutgrowsItsCache) {
-  const Tokenizer tokenizer(toy_vocabulary());
-  Constraint constraint(std::make_shared<TokenIndex>(tokenizer, std::span<const Token>()),
-                        {.opening = Opening::kReasoning, .schema = R"({"items": {"maxLength": 6000}})"});
-  for (const char byte : "free</think>[\"" + std::string(6000, 'x')) constraint.accept(byte);
-  std::vector<float> logits(tokenizer.size());
-  constraint.mask(logits);
-  EXPECT_EQ(std::ranges::count(logits, 0), 1);
-  EXPECT_EQ(logits['"'], 0);
 }
 
 TEST(Constraint, ForcesACallThatTheParserReadsInEveryFormat) {

@@ -48,8 +48,7 @@ void fuzz(size_t choice, std::string_view text) {
                                      Tokenizer(toy_vocabulary("llama-bpe")), Tokenizer(toy_vocabulary("llama4")),
                                      Tokenizer(toy_vocabulary("deepseek-v3"))};
   choice %= tokenizers.size() + 1;
-  const bool normalises = choice == 0;
-  if (choice < tokenizers.size()) return check(tokenizers[choice], text, !normalises);
+  if (choice < tokenizers.size()) return check(tokenizers[choice], text, true);
   try {
     check(Tokenizer(vocabulary_from(text)), text, false);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): refusing a vocabulary is a right answer.

@@ -121,14 +121,26 @@ TEST(Tokenizer, NeverMergesItsWayToAControlToken) {
   EXPECT_THAT(Tokenizer(vocabulary).encode("<>", Special::kNone), ElementsAre('<', '>'));
 }
 
-TEST(Tokenizer, NormalisesOnlyWhereTheReferenceDoes) {
-  const Tokenizer qwen(toy_vocabulary("qwen2"));
-  const Tokenizer llama(toy_vocabulary("llama-bpe"));
-  EXPECT_EQ(qwen.decode(qwen.encode("e\u0301\xFF"
-                                    "e\u0301",
-                                    Special::kAll)),
-            "\u00E9\xFF\u00E9");
-  EXPECT_EQ(llama.decode(llama.encode("e\u0301", Special::kAll)), "e\u0301");
+TEST(Tokenizer, LeavesDecomposedCharactersAsTheyAre) {
+  const std::string text = "e\u0301 \u2126";
+  for (const char* name : {"qwen2", "qwen35", "olmo"}) {
+    const Tokenizer tokenizer(toy_vocabulary(name));
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode(text, Special::kAll)), text);
+  }
+}
+
+TEST(Tokenizer, GivesUpOnALongTextSoonAfterItsLimit) {
+  const Tokenizer tokenizer(toy_vocabulary("qwen2"));
+  const std::string text(3'000'000, '7');
+  EXPECT_EQ(tokenizer.least_tokens(text), text.size());
+  EXPECT_EQ(tokenizer.encode(MarkedText(text), 100).size(), 1U << 20);
+}
+
+TEST(Tokenizer, HasNoFewerTokensThanItsBound) {
+  const Tokenizer tokenizer(toy_vocabulary());
+  for (const std::string text : {"<s><think>>\t\t", "aaaa bbbb", "中"}) {
+    EXPECT_LE(tokenizer.least_tokens(text), tokenizer.encode(text, Special::kAll).size());
+  }
 }
 
 TEST(Tokenizer, StartsAPromptWithOneBos) {

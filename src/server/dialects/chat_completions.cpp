@@ -1,9 +1,13 @@
 #include "server/dialects/choice_writer.h"
+#include "server/dialects/custom_input.h"
 #include "server/dialects/openai.h"
 #include "server/dialects/reading.h"
 
 namespace moraine::server {
 namespace {
+
+const char* type_of(const Part& call) { return call.is_custom ? "custom" : "function"; }
+const char* key_of(const Part& call) { return call.is_custom ? "input" : "arguments"; }
 
 class ChatWriter final : public openai::ChoiceWriter {
  public:
@@ -17,7 +21,7 @@ class ChatWriter final : public openai::ChoiceWriter {
 
   void extend(const Part& part, const std::string& text, std::span<const Logprobs> scores) override {
     if (part.kind == Part::Kind::kCall) {
-      send_choice(call_delta(JsonText::object({{"function", JsonText::object({{"arguments", text}})}})), scores);
+      send_choice(call_delta(JsonText::object({{type_of(part), JsonText::object({{key_of(part), text}})}})), scores);
     } else {
       const char* key = part.kind == Part::Kind::kContent ? "content" : "reasoning_content";
       send_choice(delta(JsonText::object({{key, text}})), scores);
@@ -46,8 +50,8 @@ class ChatWriter final : public openai::ChoiceWriter {
 
   JsonText call(const Part& part) const {
     return JsonText::object({{"id", id_of(part, "call")},
-                             {"type", "function"},
-                             {"function", JsonText::object({{"name", part.name}, {"arguments", part.text}})}});
+                             {"type", type_of(part)},
+                             {type_of(part), JsonText::object({{"name", part.name}, {key_of(part), part.text}})}});
   }
 
   JsonText call_delta(JsonText change) {
@@ -63,36 +67,39 @@ class ChatWriter final : public openai::ChoiceWriter {
   bool role_sent_ = false;
 };
 
+ToolCall read_call(const Field& id, const Field& function) {
+  return {.id = id.as_text(), .name = function["name"].as_text(), .arguments = read_arguments(function["arguments"])};
+}
+
 Message read_message(const Field& field) {
-  if (field["role"].string() == "tool") {
-    return {.role = Message::Role::kTool,
-            .content = read_text(field["content"]),
-            .call_id = field["tool_call_id"].string_or("")};
-  }
-  refuse_unsupported(field, {"audio", "function_call"});
   Message message{.role = openai::read_role(field["role"]), .content = read_text(field["content"])};
-  if (message.role != Message::Role::kAssistant) {
-    if (!field["content"]) field["content"].refuse("is missing");
-    return message;
+  if (const std::string role = field["role"].as_text(); role == "tool" || role == "function") {
+    message.role = Message::Role::kTool;
+    message.call_id = field["tool_call_id"].as_text();
   }
-  message.reasoning = field["reasoning_content"].otherwise(field["reasoning"]).string_or("");
+  if (message.role != Message::Role::kAssistant) return message;
+  if (!field["audio"].is_blank()) append_text(message.content, omission_note("audio"));
+  message.reasoning = read_text(field["reasoning_content"].otherwise(field["reasoning"]));
+  if (!field["function_call"].is_blank()) message.calls.push_back(read_call(field["id"], field["function_call"]));
   for (const Field& call : field["tool_calls"].items()) {
-    message.calls.push_back({.id = call["id"].string_or(""),
-                             .name = call["function"]["name"].string(),
-                             .arguments = openai::read_arguments(call["function"]["arguments"])});
+    const Field custom = call["custom"];
+    message.calls.push_back(read_call(call["id"], custom.otherwise(call["function"])));
+    if (custom) message.calls.back().arguments = wrap_input(custom["input"].as_text());
   }
   return message;
 }
 
+/// The tools that a service runs itself are left out.
 void read_tools(Chat& chat, const Field& body) {
   for (const Field& tool : body["tools"].items()) {
-    if (tool["type"]) tool["type"].one_of({"function"});
-    add_tool(chat, read_tool(tool["function"], "parameters"), tool);
+    const std::string type = tool["type"].string_or("function");
+    if (type == "function") add_tool(chat, read_tool(tool["function"], "parameters"), tool);
+    if (type == "custom") add_tool(chat, openai::read_custom_tool(tool["custom"]), tool);
   }
   const Field choice = body["tool_choice"];
   if (choice.is_object()) {
-    choice["type"].one_of({"function"});
-    choose_tool(chat, ToolChoice::Mode::kNamed, choice["function"]["name"].string(), choice);
+    const std::string type = choice["type"].one_of({"function", "custom"});
+    choose_tool(chat, ToolChoice::Mode::kNamed, choice[type]["name"].string(), choice);
   } else {
     choose_tool(chat, openai::read_tool_mode(choice), "", choice);
   }

@@ -19,7 +19,7 @@ JsonText usage(const Ended& ended) {
 }  // namespace
 
 ChoiceWriter::ChoiceWriter(const Names& names, const Field& body, const Request& request, const Stamp& stamp)
-    : PartWriter(stamp, request.stream),
+    : PartWriter(stamp, request),
       names_(names),
       scored_(request.logprobs.has_value()),
       sends_usage_(body["stream_options"]["include_usage"].boolean_or(false)),

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "server/dialects/api_error.h"
+#include "text/utf8.h"
 
 namespace moraine::server {
 namespace {
@@ -44,6 +46,32 @@ void check_limits(std::string_view text) {
       refuse_body(fmt::format("has more than {} values", kMaxValues));
     }
   }
+}
+
+/// The top six bits of the UTF-16 unit whose escape starts `text`, or 0.
+unsigned escaped_block(std::string_view text) {
+  unsigned unit = 0;
+  if (text.size() < 6 || !text.starts_with("\\u")) return 0;
+  return std::from_chars(&text[2], text.data() + 6, unit, 16).ptr == text.data() + 6 ? unit & ~0x3FFU : 0;
+}
+
+/// Clients that cut a text in the middle of a character send such strings, and the library refuses them.
+std::string with_whole_characters(std::string_view json) {
+  constexpr unsigned kHigh = 0xD800, kLow = 0xDC00;
+  std::string whole;
+  whole.reserve(json.size());
+  while (!json.empty()) {
+    const text::Character character = text::first_character(json);
+    size_t size = json.starts_with("\\\\") ? 2 : character.size;
+    bool is_whole = character.is_valid();
+    if (const unsigned block = escaped_block(json); block == kHigh || block == kLow) {
+      is_whole = block == kHigh && escaped_block(json.substr(6)) == kLow;
+      size = is_whole ? 12 : 6;
+    }
+    whole += is_whole ? json.substr(0, size) : "\uFFFD";
+    json.remove_prefix(size);
+  }
+  return whole;
 }
 
 /// The library's explanation, less its code and its quotation of the text, which may be long and private.
@@ -132,6 +160,8 @@ float Field::number(float least, float most) const {
 
 std::string Field::json() const { return value_ ? value_->dump() : "null"; }
 
+std::string Field::as_text() const { return is_string() ? string() : value_ ? json() : ""; }
+
 std::string Field::object_json() const {
   expect(is_object(), "an object");
   return json();
@@ -159,7 +189,9 @@ void Field::expect(bool holds, std::string_view what) const {
 Document::Document(std::string_view text) {
   check_limits(text);
   try {
-    root_ = std::make_shared<nlohmann::ordered_json>(nlohmann::ordered_json::parse(text));
+    auto root = nlohmann::ordered_json::parse(text, nullptr, false);
+    if (root.is_discarded()) root = nlohmann::ordered_json::parse(with_whole_characters(text));
+    root_ = std::make_shared<nlohmann::ordered_json>(std::move(root));
   } catch (const nlohmann::ordered_json::exception& error) {
     refuse_body(fmt::format("is not valid JSON: {}", explanation(error.what())));
   }

@@ -42,6 +42,8 @@ class Field {
   /// The value as compact JSON.
   std::string json() const;
   std::string object_json() const;
+  /// A string as it is, any other value as JSON, and nothing if it is absent.
+  std::string as_text() const;
 
   std::string string_or(std::string_view absent) const { return *this ? string() : std::string(absent); }
   bool boolean_or(bool absent) const { return *this ? boolean() : absent; }
@@ -61,7 +63,7 @@ class Field {
   std::string path_;
 };
 
-/// A JSON object from a client.
+/// A JSON object from a client. Stray bytes and halves of surrogate pairs in its strings become U+FFFD.
 class Document {
  public:
   /// Throws `ApiError` if the text is malformed, is no object or is past a limit of nesting or size.

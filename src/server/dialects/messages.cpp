@@ -23,30 +23,31 @@ void read_system(Chat& chat, const Field& content) {
   if (!text.empty()) chat.messages.push_back({.role = Message::Role::kSystem, .content = std::move(text)});
 }
 
+std::string type_of(const Field& block) { return block.is_object() ? block["type"].as_text() : ""; }
+
 /// Results become messages of their own, ahead of what the user adds to them.
 void read_user_blocks(Chat& chat, const Field& content) {
   std::optional<std::string> text;
   for (const Field& block : content.items()) {
-    if (block["type"].string() != "tool_result") {
+    if (type_of(block) != "tool_result") {
       append_text(text ? *text : text.emplace(), read_part(block));
       continue;
     }
     chat.messages.push_back({.role = Message::Role::kTool,
-                             .content = fmt::format("{}{}", block["is_error"].boolean_or(false) ? "Error: " : "",
-                                                    read_text(block["content"])),
-                             .call_id = block["tool_use_id"].string()});
+                             .content = (block["is_error"].is_blank() ? "" : "Error: ") + read_text(block["content"]),
+                             .call_id = block["tool_use_id"].as_text()});
   }
   if (text) chat.messages.push_back({.content = std::move(*text)});
 }
 
 void read_assistant_blocks(Message& turn, const Field& content) {
   for (const Field& block : content.items()) {
-    const std::string type = block["type"].string();
+    const std::string type = type_of(block);
     if (type == "tool_use") {
       turn.calls.push_back(
-          {.id = block["id"].string(), .name = block["name"].string(), .arguments = block["input"].object_json()});
+          {.id = block["id"].as_text(), .name = block["name"].as_text(), .arguments = read_arguments(block["input"])});
     } else if (type == "thinking") {
-      append_text(turn.reasoning, block["thinking"].string());
+      append_text(turn.reasoning, block["thinking"].as_text());
     } else if (type != "redacted_thinking") {
       append_text(turn.content, read_part(block));
     }
@@ -54,14 +55,13 @@ void read_assistant_blocks(Message& turn, const Field& content) {
 }
 
 void read_message(Chat& chat, const Field& message) {
-  const std::string role = message["role"].one_of({"user", "assistant", "system"});
+  const std::string role = message["role"].as_text();
   const Field content = message["content"];
-  if (!content) content.refuse("is missing");
   if (role == "system") {
     read_system(chat, content);
-  } else if (role == "user" && content.is_array()) {
+  } else if (role != "assistant" && content.is_array()) {
     read_user_blocks(chat, content);
-  } else if (role == "user") {
+  } else if (role != "assistant") {
     chat.messages.push_back({.content = read_text(content)});
   } else if (content.is_array()) {
     read_assistant_blocks(assistant_turn(chat), content);
@@ -89,10 +89,12 @@ void read_tool_choice(Chat& chat, const Field& choice) {
   chat.tool_choice.parallel = !choice["disable_parallel_tool_use"].boolean_or(false);
 }
 
-/// In this API a model thinks only if it is asked to.
+/// In this API a model thinks only if it is asked to. With `between_tools` it does not.
 Reasoning read_reasoning(const Field& body) {
   const Field thinking = body["thinking"];
-  return {.enabled = thinking && thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled",
+  const std::string type =
+      thinking ? thinking["type"].one_of({"enabled", "adaptive", "between_tools", "disabled"}) : "";
+  return {.enabled = type == "enabled" || type == "adaptive",
           .effort = read_effort(body["output_config"]["effort"]),
           .budget = thinking["budget_tokens"].optional_integer(0)};
 }
@@ -125,7 +127,7 @@ class Messages final : public Dialect {
       format["type"].one_of({"json_schema"});
       request.schema = format["schema"].object_json();
     }
-    auto writer = anthropic::messages_writer(stamp, request.stream);
+    auto writer = anthropic::messages_writer(stamp, request);
     return {std::move(request), std::move(writer)};
   }
 

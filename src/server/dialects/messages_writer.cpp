@@ -131,8 +131,8 @@ class MessagesWriter final : public PartWriter {
 
 }  // namespace
 
-std::unique_ptr<Writer> messages_writer(const Stamp& stamp, bool stream) {
-  return std::make_unique<MessagesWriter>(stamp, stream);
+std::unique_ptr<Writer> messages_writer(const Stamp& stamp, const Request& request) {
+  return std::make_unique<MessagesWriter>(stamp, request);
 }
 
 JsonText error_object(const ApiError& error) {

@@ -7,7 +7,7 @@
 
 namespace moraine::server::anthropic {
 
-std::unique_ptr<Writer> messages_writer(const Stamp& stamp, bool stream);
+std::unique_ptr<Writer> messages_writer(const Stamp& stamp, const Request& request);
 
 JsonText error_object(const ApiError& error);
 

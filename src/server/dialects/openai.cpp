@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/dialects/custom_input.h"
 #include "server/dialects/reading.h"
 #include "text/utf8.h"
 
@@ -70,27 +71,18 @@ JsonText logprob_list(std::span<const Logprobs> scores) {
 }
 
 Message::Role read_role(const Field& role) {
-  const std::string name = role.one_of({"system", "developer", "user", "assistant"});
-  if (name == "user") return Message::Role::kUser;
-  return name == "assistant" ? Message::Role::kAssistant : Message::Role::kSystem;
+  const std::string name = role.as_text();
+  if (name == "system" || name == "developer") return Message::Role::kSystem;
+  return name == "assistant" ? Message::Role::kAssistant : Message::Role::kUser;
 }
-
-std::string read_arguments(const Field& arguments) {
-  if (arguments.is_object()) return arguments.json();
-  const std::string text = arguments.string_or("");
-  if (text.empty()) return "{}";
-  // A call that a limit cut short comes back with every later turn. Refusing it would end the conversation.
-  const std::optional<Document> parsed = Document::try_parse(text);
-  return parsed ? parsed->root().json() : JsonText::object({{"arguments", text}}).text();
-}
-
-std::string wrap_input(const std::string& input) { return JsonText::object({{"input", input}}).text(); }
 
 Tool read_custom_tool(const Field& declaration) {
   Tool tool{.name = read_tool_name(declaration["name"]),
             .description = declaration["description"].string_or(""),
-            .parameters = R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})"};
-  if (const Field grammar = declaration["format"]["definition"]) {
+            .parameters = std::string(kCustomParameters),
+            .is_custom = true};
+  const Field format = declaration["format"];
+  if (const Field grammar = format["definition"].otherwise(format["grammar"]["definition"])) {
     append_text(tool.description, fmt::format("The input must follow this grammar:\n{}", grammar.string()));
   }
   return tool;
@@ -102,12 +94,14 @@ ToolChoice::Mode read_tool_mode(const Field& choice) {
   return mode == "auto" ? ToolChoice::Mode::kAuto : ToolChoice::Mode::kRequired;
 }
 
-std::optional<std::string> read_format(const Field& format, const Field& details) {
-  if (!format) return std::nullopt;
-  const std::string type = format["type"].one_of({"text", "json_object", "json_schema"});
-  if (type == "text") return std::nullopt;
-  if (type == "json_schema") return details["schema"].object_json();
-  return format["schema"] ? format["schema"].object_json() : R"({"type":"object"})";
+void read_format(Request& request, const Field& format, const Field& details) {
+  const std::string type = format ? format["type"].one_of({"text", "json_object", "json_schema"}) : "text";
+  if (type == "json_schema") {
+    request.schema = details["schema"].object_json();
+    request.is_schema_strict = details["strict"].boolean_or(false);
+  } else if (type == "json_object") {
+    request.schema = format["schema"] ? format["schema"].object_json() : R"({"type":"object"})";
+  }
 }
 
 Reasoning read_reasoning(const Field& effort) {
@@ -122,7 +116,11 @@ Request read_completion(const Field& body) {
       read_token_limit(body["max_completion_tokens"].otherwise(body["max_tokens"]).otherwise(body["n_predict"]));
   request.stop = read_stop(body["stop"]);
   const Field format = body["response_format"];
-  request.schema = body["json_schema"] ? body["json_schema"].object_json() : read_format(format, format["json_schema"]);
+  if (body["json_schema"]) {
+    request.schema = body["json_schema"].object_json();
+  } else {
+    read_format(request, format, format["json_schema"]);
+  }
   return request;
 }
 

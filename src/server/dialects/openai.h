@@ -24,18 +24,14 @@ std::string spelling(const ScoredToken& token);
 float finite_logprob(const ScoredToken& token);
 JsonText logprob_list(std::span<const Logprobs> scores);
 
-/// Any role but `tool`.
+/// Any role that is not the operator's or the model's counts as the user's.
 Message::Role read_role(const Field& role);
-/// The arguments of an earlier call, as an object.
-std::string read_arguments(const Field& arguments);
-/// The arguments of a call to a tool whose input is free text.
-std::string wrap_input(const std::string& input);
-/// Declares such a tool as a function of one string.
+/// Declares a tool that takes free text as a function of one string.
 Tool read_custom_tool(const Field& declaration);
 /// `auto`, `none` or `required`.
 ToolChoice::Mode read_tool_mode(const Field& choice);
-/// The schema that a response format asks for. `details` is the object that has it as `schema`.
-std::optional<std::string> read_format(const Field& format, const Field& details);
+/// Sets the schema that a response format asks for. `details` is the object that has it as `schema`.
+void read_format(Request& request, const Field& format, const Field& details);
 Reasoning read_reasoning(const Field& effort);
 /// A request with the fields that chat completions and plain ones share.
 Request read_completion(const Field& body);

@@ -5,6 +5,14 @@
 
 namespace moraine::server {
 
+PartWriter::PartWriter(Stamp stamp, const Request& request) : stamp_(std::move(stamp)), stream_(request.stream) {
+  const Chat* const chat = std::get_if<Chat>(&request.prompt);
+  if (chat == nullptr) return;
+  for (const Tool& tool : chat->tools) {
+    if (tool.is_custom) custom_tools_.insert(tool.name);
+  }
+}
+
 std::string PartWriter::write(const Event& event) {
   std::visit([this](const auto& typed) { take(typed); }, event);
   return std::exchange(frames_, {});
@@ -50,7 +58,8 @@ void PartWriter::take(const Ended& ended) {
 
 void PartWriter::start_part(Part::Kind kind, const std::string& name) {
   end_part();
-  parts_.push_back({.kind = kind, .index = parts_.size(), .name = name});
+  parts_.push_back({.kind = kind, .index = parts_.size(), .name = name, .is_custom = custom_tools_.contains(name)});
+  if (parts_.back().is_custom) input_.emplace();
   if (kind == Part::Kind::kCall) ++calls_;
   if (stream_) open(parts_.back());
 }
@@ -67,10 +76,11 @@ void PartWriter::append(Part::Kind kind, const std::string& text) {
 
 void PartWriter::end_part() {
   if (parts_.empty()) return;
-  Part& part = parts_.back();
-  if (part.kind == Part::Kind::kCall && part.text.empty() && !part.cut) {
-    part.text = "{}";
-    if (stream_) extend(part, part.text, {});
+  const Part& part = parts_.back();
+  if (const std::optional<CustomInput> input = std::exchange(input_, {})) {
+    append(Part::Kind::kCall, input->finish());
+  } else if (part.kind == Part::Kind::kCall && part.text.empty() && !part.cut) {
+    append(Part::Kind::kCall, "{}");
   }
   if (stream_) close(part);
 }

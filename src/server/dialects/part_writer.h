@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "server/dialects/custom_input.h"
 #include "server/dialects/dialect.h"
 #include "server/dialects/json_text.h"
 
@@ -16,8 +19,9 @@ struct Part {
 
   Kind kind = Kind::kContent;
   size_t index = 0;
-  std::string name;  ///< A call's tool.
-  std::string text;  ///< For a call, its arguments.
+  std::string name;        ///< A call's tool.
+  bool is_custom = false;  ///< The tool takes free text.
+  std::string text;        ///< For a call, its arguments or that text.
   std::vector<Logprobs> scores;
   bool cut = false;  ///< A limit ended it.
 };
@@ -25,7 +29,7 @@ struct Part {
 /// Gathers events into parts, so that a dialect only says how each step of a stream and a whole body are spelt.
 class PartWriter : public Writer {
  public:
-  PartWriter(Stamp stamp, bool stream) : stamp_(std::move(stamp)), stream_(stream) {}
+  PartWriter(Stamp stamp, const Request& request);
 
   std::string write(const Event& event) final;
 
@@ -58,7 +62,7 @@ class PartWriter : public Writer {
   void take(const ReasoningText& piece) { append(Part::Kind::kReasoning, piece.text); }
   void take(const ContentText& piece) { append(Part::Kind::kContent, piece.text); }
   void take(const CallStarted& call) { start_part(Part::Kind::kCall, call.name); }
-  void take(const CallArguments& piece) { append(Part::Kind::kCall, piece.text); }
+  void take(const CallArguments& piece) { append(Part::Kind::kCall, input_ ? input_->push(piece.text) : piece.text); }
   void take(const Logprobs& scores) { loose_scores_.push_back(scores); }
   void take(const Ended& ended);
 
@@ -68,6 +72,8 @@ class PartWriter : public Writer {
 
   Stamp stamp_;
   bool stream_;
+  std::set<std::string> custom_tools_;
+  std::optional<CustomInput> input_;  ///< Of the custom call that is open.
   int prompt_tokens_ = 0;
   int calls_ = 0;
   std::vector<Part> parts_;

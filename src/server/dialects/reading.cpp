@@ -6,10 +6,13 @@
 #include <charconv>
 #include <limits>
 
+#include "server/dialects/json_text.h"
+
 namespace moraine::server {
 namespace {
 
 constexpr float kHuge = 1e6F;
+constexpr float kTiny = 1e-6F;
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxTools = 1024;
@@ -21,8 +24,8 @@ SamplingChoices read_sampling(const Field& body) {
       .top_p = body["top_p"].optional_number(0, 1),
       .min_p = body["min_p"].optional_number(0, 1),
       .top_k = body["top_k"].optional_integer(-1),
-      .penalty_window = body["repeat_last_n"].optional_integer(0),
-      .repeat_penalty = body["repeat_penalty"].otherwise(body["repetition_penalty"]).optional_number(0, kHuge),
+      .penalty_window = body["repeat_last_n"].optional_integer(-1),
+      .repeat_penalty = body["repeat_penalty"].otherwise(body["repetition_penalty"]).optional_number(kTiny, kHuge),
       .presence_penalty = body["presence_penalty"].optional_number(-kHuge, kHuge),
       .frequency_penalty = body["frequency_penalty"].optional_number(-kHuge, kHuge),
   };
@@ -89,7 +92,6 @@ Request read_generation(const Field& body) {
 
 std::optional<int> read_token_limit(const Field& limit) {
   const std::optional<int> tokens = limit.optional_integer(-1);
-  if (tokens == 0) limit.refuse("must be at least 1");
   return tokens == -1 ? std::nullopt : tokens;
 }
 
@@ -110,27 +112,6 @@ void refuse_unsupported(const Field& body, std::initializer_list<std::string_vie
   }
 }
 
-std::string read_part(const Field& part) {
-  const std::string type = part["type"].string();
-  if (type == "refusal") return part["refusal"].string();
-  if (type == "tool_reference") return part["tool_name"].string();
-  if (type == "text" || type.ends_with("_text")) return part["text"].string();
-  part.refuse(fmt::format("is of type '{:.64}', but this server reads only text: no images, audio or files", type));
-}
-
-std::string read_text(const Field& content) {
-  if (content.is_string()) return content.string();
-  if (content && !content.is_array()) content.refuse("must be a string or an array of parts");
-  std::string text;
-  for (const Field& part : content.items()) append_text(text, read_part(part));
-  return text;
-}
-
-void append_text(std::string& text, std::string_view more, std::string_view separator) {
-  if (!text.empty() && !more.empty()) text += separator;
-  text += more;
-}
-
 Message& assistant_turn(Chat& chat) {
   if (chat.messages.empty() || chat.messages.back().role != Message::Role::kAssistant) {
     chat.messages.push_back({.role = Message::Role::kAssistant});
@@ -138,8 +119,18 @@ Message& assistant_turn(Chat& chat) {
   return chat.messages.back();
 }
 
+std::string read_arguments(const Field& arguments) {
+  if (arguments.is_object()) return arguments.json();
+  const std::string text = arguments.as_text();
+  if (text.empty()) return "{}";
+  // A call that a limit cut short comes back with every later turn.
+  const std::optional<Document> parsed = Document::try_parse(text);
+  return parsed ? parsed->root().json() : JsonText::object({{"arguments", text}}).text();
+}
+
 void settle_messages(Chat& chat, const Field& origin) {
   auto& messages = chat.messages;
+  if (origin.is_array() && !origin.is_blank()) check_newest_message(chat, origin);
   if (messages.empty()) origin.refuse("must hold at least one message");
   if (messages.front().role != Message::Role::kSystem) return;
   auto next = messages.begin() + 1;

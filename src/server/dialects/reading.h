@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/dialects/content.h"
 #include "server/dialects/field.h"
 #include "server/dialects/request.h"
 
@@ -22,15 +23,11 @@ std::vector<std::string> read_stop(const Field& stop);
 /// Refuses each of these fields that asks for anything.
 void refuse_unsupported(const Field& body, std::initializer_list<std::string_view> names);
 
-/// The text of one part of a message. Refuses media.
-std::string read_part(const Field& part);
-/// A string or a list of parts. Empty if absent.
-std::string read_text(const Field& content);
-void append_text(std::string& text, std::string_view more, std::string_view separator = "\n");
-
 /// The assistant's message that is being put together from an API's separate items, or else a new one.
 Message& assistant_turn(Chat& chat);
-/// Merges the leading system messages. `origin` is blamed if there are no messages.
+/// The arguments of an earlier call, as an object.
+std::string read_arguments(const Field& arguments);
+/// Checks the newest message of `origin`, which the chat has been read from, and merges the leading system messages.
 void settle_messages(Chat& chat, const Field& origin);
 /// Marks a final message of the assistant's as one to be continued.
 void continue_final_answer(Chat& chat);

@@ -33,7 +33,8 @@ struct Tool {
   std::string name;
   std::string description;
   std::string parameters;  ///< A JSON schema.
-  bool strict = false;     ///< The arguments must be held to the schema.
+  bool strict = false;     ///< The arguments must be held to the whole schema.
+  bool is_custom = false;  ///< Its client wants free text, and not JSON.
 };
 
 struct ToolChoice {
@@ -75,11 +76,12 @@ struct SamplingChoices {
 /// Token ids are not negative, but have yet to be checked against the vocabulary.
 struct Request {
   std::variant<Chat, std::string, std::vector<text::Token>> prompt;  ///< Text and ids are continued as they are.
-  std::optional<int> max_tokens;                                     ///< At least 1. Unset is no limit.
+  std::optional<int> max_tokens;  ///< Unset is no limit, and 0 only fills the prefix cache.
   SamplingChoices sampling;
   std::vector<std::pair<text::Token, float>> logit_bias;  ///< Finite, or minus infinity to forbid the token.
   std::vector<std::string> stop;                          ///< None is empty.
   std::optional<std::string> schema;                      ///< The JSON schema of the answer's content.
+  bool is_schema_strict = true;                           ///< Otherwise what cannot be enforced is left free.
   std::optional<int> logprobs;  ///< If set, each token is scored, with so many alternatives: 0 to 20.
   bool ignore_eos = false;
   bool reuse_prefix = true;  ///< False reads the whole prompt again, whatever is cached.

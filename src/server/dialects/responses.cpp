@@ -1,3 +1,4 @@
+#include "server/dialects/custom_input.h"
 #include "server/dialects/openai.h"
 #include "server/dialects/reading.h"
 #include "server/dialects/responses_writer.h"
@@ -11,9 +12,7 @@ std::string flat_name(const std::string& space, const std::string& name) {
   return fmt::format("{}{}{}", space, space.ends_with("__") ? "" : "__", name);
 }
 
-std::string read_flat_name(const Field& call) {
-  return flat_name(call["namespace"].string_or(""), call["name"].string());
-}
+std::string read_flat_name(const Field& call) { return flat_name(call["namespace"].as_text(), call["name"].as_text()); }
 
 /// Puts a conversation together from a list of items, in which a turn's thought, text and calls stand apart.
 class ChatReader {
@@ -38,7 +37,9 @@ class ChatReader {
       if (type != "function" && type != "custom") continue;
       Tool tool = type == "custom" ? openai::read_custom_tool(declaration) : read_tool(declaration, "parameters");
       const std::string name = flat_name(space, tool.name);
-      declared[name] = {.name = std::exchange(tool.name, name), .space = space, .custom = type == "custom"};
+      declared[name] = {.name = std::exchange(tool.name, name), .space = space};
+      // The history may declare a tool again.
+      if (is_in_history_) std::erase_if(chat.tools, [&](const Tool& other) { return other.name == name; });
       add_tool(chat, std::move(tool), declaration);
     }
   }
@@ -56,6 +57,7 @@ class ChatReader {
     const std::string instructions = body["instructions"].string_or("");
     if (!instructions.empty()) chat.messages.push_back({.role = Message::Role::kSystem, .content = instructions});
     const Field input = body["input"];
+    is_in_history_ = true;
     if (input.is_string()) {
       chat.messages.push_back({.content = input.string()});
     } else {
@@ -65,41 +67,38 @@ class ChatReader {
   }
 
   void read_item(const Field& item) {
-    const std::string type = item["type"].string_or("message");
+    const std::string type = item["type"] ? item["type"].as_text() : "message";
     if (type == "message") {
-      read_message(item);
+      add_text(openai::read_role(item["role"]), read_text(item["content"]));
     } else if (type == "reasoning") {
       const std::string thought = read_text(item["content"].is_blank() ? item["summary"] : item["content"]);
       if (!thought.empty()) append_text(assistant_turn(chat).reasoning, thought);
     } else if (type == "function_call") {
-      add_call(item, openai::read_arguments(item["arguments"]));
+      add_call(item, read_arguments(item["arguments"]));
     } else if (type == "custom_tool_call") {
-      add_call(item, openai::wrap_input(item["input"].string()));
+      add_call(item, wrap_input(item["input"].as_text()));
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-      chat.messages.push_back({.role = Message::Role::kTool,
-                               .content = read_text(item["output"]),
-                               .call_id = item["call_id"].string_or("")});
+      chat.messages.push_back(
+          {.role = Message::Role::kTool, .content = read_text(item["output"]), .call_id = item["call_id"].as_text()});
     } else if (type == "additional_tools") {
       read_tools(item["tools"], "");
     } else if (type != "web_search_call") {  // That one records a search elsewhere, without its results.
-      item.refuse(fmt::format("is of type '{:.64}', which this server does not support", type));
+      // As the user's turn, so that the model is not taught to write such notes.
+      add_text(Message::Role::kUser, item["output"] ? read_text(item["output"]) : omission_note(type));
     }
   }
 
-  void read_message(const Field& item) {
-    const Message::Role role = openai::read_role(item["role"]);
-    if (!item["content"]) item["content"].refuse("is missing");
-    if (role == Message::Role::kAssistant) {
-      append_text(assistant_turn(chat).content, read_text(item["content"]));
-    } else {
-      chat.messages.push_back({.role = role, .content = read_text(item["content"])});
-    }
+  void add_text(Message::Role role, std::string text) {
+    if (role == Message::Role::kAssistant) return append_text(assistant_turn(chat).content, text);
+    chat.messages.push_back({.role = role, .content = std::move(text)});
   }
 
   void add_call(const Field& item, std::string arguments) {
     assistant_turn(chat).calls.push_back(
-        {.id = item["call_id"].string(), .name = read_flat_name(item), .arguments = std::move(arguments)});
+        {.id = item["call_id"].as_text(), .name = read_flat_name(item), .arguments = std::move(arguments)});
   }
+
+  bool is_in_history_ = false;
 };
 
 std::optional<int> read_logprobs(const Field& body) {
@@ -141,9 +140,9 @@ class Responses final : public openai::Api {
     ChatReader reader(body);
     request.prompt = std::move(reader.chat);
     request.max_tokens = read_token_limit(body["max_output_tokens"]);
-    request.schema = openai::read_format(body["text"]["format"], body["text"]["format"]);
+    openai::read_format(request, body["text"]["format"], body["text"]["format"]);
     request.logprobs = read_logprobs(body);
-    auto writer = openai::responses_writer(stamp, request.stream, repeated_settings(body), std::move(reader.declared));
+    auto writer = openai::responses_writer(stamp, request, repeated_settings(body), std::move(reader.declared));
     return {std::move(request), std::move(writer)};
   }
 };

@@ -1,6 +1,5 @@
 #include "server/dialects/responses_writer.h"
 
-#include "server/dialects/field.h"
 #include "server/dialects/openai.h"
 #include "server/dialects/part_writer.h"
 
@@ -26,18 +25,12 @@ JsonText content(const Part& part) {
                            {"logprobs", logprob_list(part.scores)}});
 }
 
-/// If the model did not keep to the function that stood for the tool, the client gets all that it wrote.
-std::string unwrap_input(const std::string& arguments) {
-  const std::optional<Document> parsed = Document::try_parse(arguments);
-  return parsed && parsed->root()["input"].is_string() ? parsed->root()["input"].string() : arguments;
-}
-
 const char* final_status(bool cut) { return cut ? "incomplete" : "completed"; }
 
 class ResponsesWriter final : public PartWriter {
  public:
-  ResponsesWriter(const Stamp& stamp, bool stream, JsonText settings, DeclaredTools tools)
-      : PartWriter(stamp, stream), settings_(std::move(settings)), tools_(std::move(tools)) {}
+  ResponsesWriter(const Stamp& stamp, const Request& request, JsonText settings, DeclaredTools tools)
+      : PartWriter(stamp, request), settings_(std::move(settings)), tools_(std::move(tools)) {}
 
   // An event and not a comment, as Codex times the gaps between events.
   std::string keep_alive() override { return announcement("response.in_progress", unfinished("in_progress", nullptr)); }
@@ -73,8 +66,9 @@ class ResponsesWriter final : public PartWriter {
       send(event("response.reasoning_text.delta", change));
     } else if (part.kind == Kind::kContent) {
       send(event("response.output_text.delta", change.add("logprobs", logprob_list(scores))));
-    } else if (!tool_of(part).custom) {
-      send(event("response.function_call_arguments.delta", change));
+    } else {
+      send(event(part.is_custom ? "response.custom_tool_call_input.delta" : "response.function_call_arguments.delta",
+                 change));
     }
   }
 
@@ -93,14 +87,11 @@ class ResponsesWriter final : public PartWriter {
   }
 
   void close_call(const Part& part) {
-    const DeclaredTool tool = tool_of(part);
-    if (tool.custom) {
-      const std::string input = unwrap_input(part.text);
-      send(event("response.custom_tool_call_input.delta", place(part).add("delta", input)));
-      send(event("response.custom_tool_call_input.done", place(part).add("input", input)));
+    if (part.is_custom) {
+      send(event("response.custom_tool_call_input.done", place(part).add("input", part.text)));
     } else {
       send(event("response.function_call_arguments.done",
-                 place(part).add("name", tool.name).add("arguments", part.text)));
+                 place(part).add("name", tool_of(part).name).add("arguments", part.text)));
     }
   }
 
@@ -144,12 +135,12 @@ class ResponsesWriter final : public PartWriter {
     const DeclaredTool tool = tool_of(part);
     entry.add("call_id", id_of(part, "call")).add("name", tool.name);
     if (!tool.space.empty()) entry.add("namespace", tool.space);
-    if (tool.custom) return entry.add("type", "custom_tool_call").add("input", unwrap_input(part.text));
+    if (part.is_custom) return entry.add("type", "custom_tool_call").add("input", part.text);
     return entry.add("type", "function_call").add("arguments", part.text);
   }
 
   std::string item_id(const Part& part) const {
-    if (part.kind == Kind::kCall) return id_of(part, tool_of(part).custom ? "ctc" : "fc");
+    if (part.kind == Kind::kCall) return id_of(part, part.is_custom ? "ctc" : "fc");
     return id_of(part, part.kind == Kind::kContent ? "msg" : "rs");
   }
 
@@ -177,8 +168,9 @@ class ResponsesWriter final : public PartWriter {
 
 }  // namespace
 
-std::unique_ptr<Writer> responses_writer(const Stamp& stamp, bool stream, JsonText settings, DeclaredTools tools) {
-  return std::make_unique<ResponsesWriter>(stamp, stream, std::move(settings), std::move(tools));
+std::unique_ptr<Writer> responses_writer(const Stamp& stamp, const Request& request, JsonText settings,
+                                         DeclaredTools tools) {
+  return std::make_unique<ResponsesWriter>(stamp, request, std::move(settings), std::move(tools));
 }
 
 }  // namespace moraine::server::openai

@@ -12,14 +12,14 @@ namespace moraine::server::openai {
 /// A tool as the client declared it. The model knows only plain functions.
 struct DeclaredTool {
   std::string name;
-  std::string space;    ///< Its namespace, if any.
-  bool custom = false;  ///< Its input is free text.
+  std::string space;  ///< Its namespace, if any.
 };
 
 /// By the name that the model sees.
 using DeclaredTools = std::map<std::string, DeclaredTool>;
 
 /// `settings` is an object with the request's fields that a response repeats.
-std::unique_ptr<Writer> responses_writer(const Stamp& stamp, bool stream, JsonText settings, DeclaredTools tools);
+std::unique_ptr<Writer> responses_writer(const Stamp& stamp, const Request& request, JsonText settings,
+                                         DeclaredTools tools);
 
 }  // namespace moraine::server::openai

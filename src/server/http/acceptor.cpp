@@ -35,7 +35,7 @@ void Acceptor::accept(platform::Deadline deadline) {
 
 void Acceptor::serve(Client& client) {
   try {
-    Connection(client.socket, limits_, handler_).serve();
+    Connection(client.socket, limits_, memory_, handler_).serve();
   } catch (const std::exception& error) {
     log::warning("A connection was dropped: {}", printable(error.what()));
   }

@@ -13,7 +13,7 @@ namespace moraine::server::http {
 class Acceptor {
  public:
   Acceptor(const platform::Listener& listener, const Limits& limits, Handler& handler)
-      : listener_(listener), limits_(limits), handler_(handler) {}
+      : listener_(listener), limits_(limits), memory_(limits.memory_bytes), handler_(handler) {}
   Acceptor(const Acceptor&) = delete;
   /// Ends every connection and waits for its handler, which has a moment to send its last words.
   ~Acceptor();
@@ -36,6 +36,7 @@ class Acceptor {
 
   const platform::Listener& listener_;
   Limits limits_;
+  RequestMemory memory_;
   Handler& handler_;
   std::list<Client> clients_;
 };

@@ -18,6 +18,9 @@ namespace beast = boost::beast::http;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kLinger = std::chrono::seconds(2);
+constexpr std::chrono::milliseconds kMemoryTick(100);
+/// A body is copied so many times while it is parsed, laid out and tokenised.
+constexpr uint64_t kCopiesOfBody = 10;
 
 /// Ends a connection with an answer.
 struct Refusal {
@@ -46,7 +49,8 @@ std::optional<size_t> receive(const platform::Socket& socket, std::string& input
 /// Reads one request. Throws `Refusal` or `Closed`.
 class Connection::Reader {
  public:
-  explicit Reader(Connection& connection) : connection_(connection), limits_(connection.limits_) {
+  Reader(Connection& connection, RequestMemory::Share& memory)
+      : connection_(connection), limits_(connection.limits_), memory_(memory) {
     parser_.header_limit(limits_.header_bytes);
     // A declared length is checked later, when the path says how to word the refusal.
     parser_.body_limit(std::numeric_limits<uint64_t>::max());
@@ -67,6 +71,7 @@ class Connection::Reader {
   }
 
   void read_body(Request& request) {
+    await_memory(parser_.content_length().value_or(0));
     if (!is_done() && lower_case(request.header("expect")) == "100-continue") {
       connection_.socket_.write("HTTP/1.1 100 Continue\r\n\r\n", limits_.patience);
     }
@@ -75,7 +80,12 @@ class Connection::Reader {
       if (size > limits_.body_bytes - parser_.get().body().size()) error = beast::error::body_limit;
     };
     parser_.on_chunk_header(check_chunk);
-    while (!is_done()) advance();
+    while (!is_done()) {
+      advance();
+      // The length of a chunked body is not known in advance.
+      if (const uint64_t size = parser_.get().body().size(); size * kCopiesOfBody > memory_.bytes())
+        await_memory(2 * size);
+    }
     request.body = std::move(parser_.get().body());
   }
 
@@ -91,6 +101,18 @@ class Connection::Reader {
   Refusal head_too_large() const {
     return {431,
             fmt::format("The request's headers are larger than the limit of {} KiB.", limits_.header_bytes / kKiB)};
+  }
+
+  void await_memory(uint64_t body_bytes) {
+    if (body_bytes == 0) return;
+    const Clock::time_point asked = Clock::now();
+    while (!memory_.acquire(body_bytes * kCopiesOfBody, kMemoryTick)) {
+      if (connection_.socket_.peer_has_left()) throw Closed{};
+      if (Clock::now() - asked > limits_.memory_patience) {
+        throw Refusal{429, "Other requests hold all the memory that requests may take. Try again shortly."};
+      }
+    }
+    start_ += Clock::now() - asked;
   }
 
   void advance() {
@@ -118,6 +140,7 @@ class Connection::Reader {
 
   Connection& connection_;
   const Limits& limits_;
+  RequestMemory::Share& memory_;
   beast::request_parser<beast::string_body> parser_;
   Clock::time_point start_ = Clock::now();
 };
@@ -167,9 +190,11 @@ void Connection::serve() {
 }
 
 bool Connection::serve_one() {
-  Reader reader(*this);
+  RequestMemory::Share memory(memory_);
+  Reader reader(*this, memory);
   Request request;
   Exchange exchange(socket_, limits_);
+  exchange.memory_ = &memory;
   try {
     reader.read_head(request);
     exchange.takes_chunks_ = reader.takes_chunks();

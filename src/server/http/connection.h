@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "platform/socket.h"
 #include "server/http/message.h"
+#include "server/http/request_memory.h"
 
 namespace moraine::server::http {
 
@@ -16,6 +17,8 @@ struct Limits {
   uint32_t header_bytes = 32 * kKiB;
   uint64_t body_bytes = 32 * kMiB;
   size_t connections = 512;
+  uint64_t memory_bytes = 512 * kMiB;  ///< For all requests together.
+  std::chrono::milliseconds memory_patience = std::chrono::seconds(120);
   /// For a request's head, for its body beyond what the least rate allows, and for a client to take any output.
   std::chrono::milliseconds patience = std::chrono::seconds(20);
   uint64_t least_bytes_per_second = 64 * kKiB;
@@ -34,6 +37,9 @@ class Exchange {
   /// The first call starts a stream of server-sent events with status 200.
   void stream(std::string_view bytes);
 
+  /// From now on the request needs only so much memory.
+  void hold_only(uint64_t bytes) { memory_->settle(bytes); }
+
   bool has_begun() const { return state_ != State::kNew; }
   bool client_has_left() const { return is_broken_ || socket_.peer_has_left(); }
 
@@ -47,6 +53,7 @@ class Exchange {
 
   const platform::Socket& socket_;
   const Limits& limits_;
+  RequestMemory::Share* memory_ = nullptr;
   Headers headers_;
   State state_ = State::kNew;
   bool keeps_alive_ = false;
@@ -62,7 +69,8 @@ class Handler {
 
   /// Sees a request before its body is read. If it answers, the request goes no further.
   virtual void screen(const Request& head, Exchange& exchange) = 0;
-  virtual void handle(const Request& request, Exchange& exchange) = 0;
+  /// It may take the body away.
+  virtual void handle(Request& request, Exchange& exchange) = 0;
   /// Words a failure in the way that callers of `path` expect. The path is empty if it is not known.
   virtual Response refusal(std::string_view path, int status, const std::string& message) const = 0;
 };
@@ -70,8 +78,8 @@ class Handler {
 /// Speaks HTTP/1.1 with one client.
 class Connection {
  public:
-  Connection(const platform::Socket& socket, const Limits& limits, Handler& handler)
-      : socket_(socket), limits_(limits), handler_(handler) {}
+  Connection(const platform::Socket& socket, const Limits& limits, RequestMemory& memory, Handler& handler)
+      : socket_(socket), limits_(limits), memory_(memory), handler_(handler) {}
 
   /// Answers requests until either side ends the connection.
   void serve();
@@ -85,6 +93,7 @@ class Connection {
 
   const platform::Socket& socket_;
   const Limits& limits_;
+  RequestMemory& memory_;
   Handler& handler_;
   std::string input_;  ///< Received and not yet parsed.
 };

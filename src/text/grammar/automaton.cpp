@@ -31,7 +31,9 @@ Automaton::State Automaton::adopt(const Automaton& other, State state) {
     for (uint32_t id = root; !copies.contains(id); id = other.frames_[id].parent) chain.push_back(id);
     for (; !chain.empty(); chain.pop_back()) {
       const Frame& frame = other.frames_[chain.back()];
-      copies[chain.back()] = intern({frame.rule, frame.position, copies.at(frame.parent)});
+      const bool is_set = (*grammar_)[frame.rule].kind == Kind::kSet && frame.position != 0;
+      const uint32_t position = is_set ? number(other.progresses_[frame.position]) : frame.position;
+      copies[chain.back()] = intern({frame.rule, position, copies.at(frame.parent)});
     }
     roots.push_back(copies.at(root));
   }
@@ -50,6 +52,12 @@ uint32_t Automaton::intern(const Frame& frame) {
     frames_.push_back(frame);
     visitors_.push_back(kDead);
   }
+  return entry->second;
+}
+
+uint32_t Automaton::number(Progress progress) {
+  const auto [entry, is_new] = progress_ids_.try_emplace(progress, static_cast<uint32_t>(progresses_.size()));
+  if (is_new) progresses_.push_back(std::move(progress));
   return entry->second;
 }
 
@@ -101,6 +109,10 @@ Automaton::Readings Automaton::expand(Frames roots, bool enters_text) {
       for (const Rule option : node.parts) pending.push_back(intern({option, 0, frame.parent}));
     } else if (node.kind == Kind::kRepeat) {
       expand_repeat(frame, enters_text, readings, pending);
+    } else if (node.kind == Kind::kSet) {
+      expand_set(frame, pending);
+    } else if (node.kind == Kind::kState) {
+      expand_state(frame, pending);
     } else {
       readings.leaves.push_back(id);
     }
@@ -119,6 +131,39 @@ void Automaton::expand_repeat(const Frame& frame, bool enters_text, Readings& re
   const uint32_t again = intern({frame.rule, frame.position + (counts ? 1 : 0), frame.parent});
   pending.push_back(intern({node.parts[0], 0, again}));
   for (size_t i = 1; i < node.parts.size(); ++i) pending.push_back(intern({node.parts[i], 0, kDone}));
+}
+
+void Automaton::expand_set(const Frame& frame, Frames& pending) {
+  const Grammar::Set& set = grammar_->set_of(frame.rule);
+  auto [taken, follows_member] = progresses_[frame.position];
+  taken.resize(set.members.size());
+  bool lacks_required = false;
+  bool can_go_on = false;
+  for (size_t i = 0; i < taken.size(); ++i) {
+    const Grammar::Member& member = set.members[i];
+    if (taken[i] || (member.is_required && std::exchange(lacks_required, true) && set.orders_required)) continue;
+    can_go_on = true;
+    if (follows_member) continue;
+    Progress next{taken, true};
+    next.taken[i] = !member.repeats;
+    pending.push_back(intern({member.rule, 0, intern({frame.rule, number(std::move(next)), frame.parent})}));
+  }
+  if (!follows_member) return;
+  if (!lacks_required) pending.push_back(frame.parent);
+  if (!can_go_on) return;
+  pending.push_back(intern({set.separator, 0, intern({frame.rule, number(Progress{taken}), frame.parent})}));
+}
+
+void Automaton::expand_state(const Frame& frame, Frames& pending) {
+  const Grammar::Node& node = (*grammar_)[frame.rule];
+  const bool is_long_enough = frame.position >= node.count.min;
+  if (is_long_enough && grammar_->outlook_of(frame.rule).distance == 0) pending.push_back(frame.parent);
+  const uint32_t read = frame.position + (is_long_enough && node.count.max == Count::kUnlimited ? 0 : 1);
+  for (size_t edge = 0; edge < node.parts.size(); edge += 2) {
+    const Rule target = node.parts[edge + 1];
+    if (!grammar_->outlook_of(target).can_finish(read, node.count)) continue;
+    pending.push_back(intern({node.parts[edge], 0, intern({target, read, frame.parent})}));
+  }
 }
 
 Automaton::State Automaton::step(State state, uint8_t byte) {

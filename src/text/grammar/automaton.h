@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -40,7 +41,7 @@ class Automaton {
   /// A place in a rule, and through its parents all that must follow.
   struct Frame {
     Rule rule;
-    uint32_t position;  ///< Of the next part or byte; in a repeat, the count so far.
+    uint32_t position;  ///< Of the next part or byte; in a repeat or a state, the count so far; in a set, a `Progress`.
     uint32_t parent;
 
     bool operator==(const Frame&) const = default;
@@ -49,6 +50,16 @@ class Automaton {
     size_t operator()(const Frame& frame) const noexcept;
   };
   using Frames = std::vector<uint32_t>;
+
+  /// How far a set has come.
+  struct Progress {
+    std::vector<bool> taken;  ///< Empty at the start.
+    bool follows_member = false;
+
+    auto operator<=>(const Progress& other) const {
+      return std::tie(taken, follows_member) <=> std::tie(other.taken, other.follows_member);
+    }
+  };
 
   struct Readings {
     Frames roots;
@@ -61,14 +72,19 @@ class Automaton {
   static constexpr uint32_t kDone = 0;  ///< The frame after the whole grammar.
 
   uint32_t intern(const Frame& frame);
+  uint32_t number(Progress progress);
   State state_of(Frames roots, bool enters_text = true);
   Readings expand(Frames roots, bool enters_text);
   void expand_repeat(const Frame& frame, bool enters_text, Readings& readings, Frames& pending);
+  void expand_set(const Frame& frame, Frames& pending);
+  void expand_state(const Frame& frame, Frames& pending);
   State step(State state, uint8_t byte);
 
   const Grammar* grammar_;
   std::vector<Frame> frames_{Frame{}};
   std::unordered_map<Frame, uint32_t, FrameHash> frame_ids_;
+  std::vector<Progress> progresses_{Progress{}};
+  std::map<Progress, uint32_t> progress_ids_;
   std::vector<State> visitors_{kDead};  ///< For each frame, the last state whose expansion reached it.
   std::vector<Readings> states_{1};
   std::map<std::pair<Frames, bool>, State> state_ids_;

@@ -42,10 +42,15 @@ Characters subtract(Characters set, const Characters& removed) {
   return set;
 }
 
+Characters spellable(const Characters& set, Spelling spelling) {
+  const Characters whole = subtract(set, {{0xD800, 0xDFFF}});
+  return spelling == Spelling::kRaw ? whole : subtract(whole, {{0, '\b' - 1}, {'\v', '\v'}, {'\r' + 1, ' ' - 1}});
+}
+
 Rule character_rule(Grammar& grammar, const Characters& set, Spelling spelling) {
   ByteSet ascii;
   std::vector<Rule> options;
-  for (const auto& [first, last] : subtract(set, {{0xD800, 0xDFFF}})) {
+  for (const auto& [first, last] : spellable(set, spelling)) {
     for (char32_t code = first; code <= last && code < 0x80; ++code) ascii.set(code);
     if (last >= 0x80) add_encodings(grammar, std::max<char32_t>(first, 0x80), last, options);
   }
@@ -57,7 +62,6 @@ Rule character_rule(Grammar& grammar, const Characters& set, Spelling spelling) 
       if (ascii[kEscaped[i]]) letters += kLetters[i];
       ascii.reset(kEscaped[i]);
     }
-    for (size_t control = 0; control < ' '; ++control) ascii.reset(control);
     if (!letters.empty()) options.push_back(grammar.sequence({grammar.literal("\\"), grammar.one_of(letters)}));
   }
   options.push_back(grammar.bytes(ascii));

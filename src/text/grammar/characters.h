@@ -17,6 +17,9 @@ enum class Spelling { kQuoted, kRaw };
 
 Characters subtract(Characters set, const Characters& removed);
 
+/// Those of the set that `character_rule` can write.
+Characters spellable(const Characters& set, Spelling spelling);
+
 /// Matches one character of the set in UTF-8. Of JSON's escapes it knows only the short ones.
 Rule character_rule(Grammar& grammar, const Characters& set, Spelling spelling);
 

@@ -62,6 +62,11 @@ class Constraint::Matcher {
     if (automaton_.is_crowded()) start_afresh();
   }
 
+  size_t bytes() const {
+    const size_t masks = kMaxCachedMasks * index_->plain_tokens(0).size() * sizeof(uint64_t);
+    return 2 * grammar_.size() * sizeof(Grammar::Node) + masks;
+  }
+
  private:
   using State = Automaton::State;
 
@@ -106,6 +111,7 @@ Constraint& Constraint::operator=(Constraint&&) noexcept = default;
 Constraint::~Constraint() = default;
 
 void Constraint::mask(std::span<float> logits) { forbid_all_but(matcher_->allowed(), logits); }
+size_t Constraint::bytes() const { return matcher_->bytes(); }
 void Constraint::accept(Token token) { matcher_->accept(token); }
 
 }  // namespace moraine::text

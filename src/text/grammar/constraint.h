@@ -14,8 +14,8 @@ bool needs_constraint(const ReplyRules& rules);
 /// Keeps one reply to its rules, token by token. Reasoning is free. One thread at a time may use it.
 class Constraint {
  public:
-  /// Fails, with a message for the client, for a schema that is malformed, too large, impossible to satisfy, or has a
-  /// keyword that is not enforced.
+  /// Fails, with a message for the client, for a strict schema that is malformed or has a keyword that is not
+  /// enforced, and for one of the content or of a strict tool that is too large or impossible to satisfy.
   Constraint(std::shared_ptr<const TokenIndex> index, const ReplyRules& rules);
   Constraint(Constraint&&) noexcept;
   Constraint& operator=(Constraint&&) noexcept;
@@ -27,6 +27,8 @@ class Constraint {
   void mask(std::span<float> logits);
   /// Moves past a token. Fails if the grammar does not allow it.
   void accept(Token token);
+  /// Roughly the memory that it will hold.
+  size_t bytes() const;
 
  private:
   class Matcher;

@@ -3,17 +3,6 @@
 #include "base/error.h"
 
 namespace moraine::text {
-namespace {
-
-using Kind = Grammar::Kind;
-
-/// How many of its parts must be able to match for a node to.
-size_t parts_needed(const Grammar::Node& node) {
-  if (node.kind == Kind::kSequence) return node.parts.size();
-  return node.kind == Kind::kChoice || (node.kind == Kind::kRepeat && node.count.min > 0) ? 1 : 0;
-}
-
-}  // namespace
 
 Grammar::Grammar() : nodes_{{Kind::kSequence}, {Kind::kChoice}} {}
 
@@ -58,17 +47,41 @@ Rule Grammar::text(Rule unit, Count count, const std::vector<std::string>& avoid
   return rule;
 }
 
+Rule Grammar::set(Set set) {
+  sets_.push_back(std::move(set));
+  return add({.kind = Kind::kSet, .detail = static_cast<uint32_t>(sets_.size() - 1)});
+}
+
+Rule Grammar::state(Count length, Outlook outlook) {
+  outlooks_.push_back(std::move(outlook));
+  return add({.kind = Kind::kState, .count = length, .detail = static_cast<uint32_t>(outlooks_.size() - 1)});
+}
+
+void Grammar::add_edge(Rule state, Rule character, Rule target) {
+  nodes_[state].parts.insert(nodes_[state].parts.end(), {character, target});
+}
+
+std::pair<std::vector<Rule>, size_t> Grammar::conditions_of(Rule rule) const {
+  const Node& node = nodes_[rule];
+  if (node.kind == Kind::kSequence) return {node.parts, node.parts.size()};
+  if (node.kind == Kind::kChoice) return {node.parts, 1};
+  if (node.kind == Kind::kRepeat && node.count.min > 0) return {{node.parts[0]}, 1};
+  if (node.kind != Kind::kSet) return {};
+  std::vector<Rule> required;
+  std::vector<Rule> optional;
+  for (const Member& member : set_of(rule).members) (member.is_required ? required : optional).push_back(member.rule);
+  return required.empty() ? std::pair(optional, size_t{1}) : std::pair(required, required.size());
+}
+
 std::vector<bool> Grammar::prune() {
   std::vector<std::vector<Rule>> users(nodes_.size());
   std::vector<size_t> missing(nodes_.size());
   std::vector<Rule> ready;
   for (Rule rule = 0; rule < nodes_.size(); ++rule) {
-    const Node& node = nodes_[rule];
-    missing[rule] = parts_needed(node);
-    if (missing[rule] == 0) ready.push_back(rule);
-    for (size_t i = 0; i < (node.kind == Kind::kRepeat ? 1 : node.parts.size()); ++i) {
-      users[node.parts[i]].push_back(rule);
-    }
+    const auto [parts, needed] = conditions_of(rule);
+    missing[rule] = needed;
+    if (needed == 0) ready.push_back(rule);
+    for (const Rule part : parts) users[part].push_back(rule);
   }
   std::vector<bool> can_match(nodes_.size());
   for (size_t i = 0; i < ready.size(); ++i) {
@@ -82,6 +95,7 @@ std::vector<bool> Grammar::prune() {
     if (node.kind == Kind::kChoice) std::erase_if(node.parts, [&](Rule option) { return !can_match[option]; });
     if (node.kind == Kind::kRepeat && !can_match[node.parts[0]]) node.count.max = 0;
   }
+  for (Set& each : sets_) std::erase_if(each.members, [&](const Member& member) { return !can_match[member.rule]; });
   return can_match;
 }
 

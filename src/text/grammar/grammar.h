@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "text/grammar/shape.h"
@@ -17,15 +18,43 @@ using ByteSet = std::bitset<256>;
 /// A context-free grammar over bytes, built from the leaves up. Adding a rule fails beyond `kMaxRules`.
 class Grammar {
  public:
-  enum class Kind { kBytes, kLiteral, kSequence, kChoice, kRepeat, kWatch };
+  enum class Kind { kBytes, kLiteral, kSequence, kChoice, kRepeat, kWatch, kSet, kState };
+
+  /// What follows a state of a finite automaton whose strings must have some length.
+  struct Outlook {
+    uint32_t distance = 0;         ///< The fewest characters that lead to a final state.
+    std::vector<bool> when_short;  ///< `can_finish` for each count below the least length.
+
+    /// Whether a string that has come here with so many characters can be completed.
+    bool can_finish(uint32_t read, Count length) const {
+      if (read < length.min) return when_short[read];
+      return distance != UINT32_MAX && uint64_t{read} + distance <= length.max;
+    }
+  };
+
+  struct Member {
+    Rule rule;
+    bool is_required = false;
+    bool repeats = false;
+  };
+
+  /// Its members come in any order, each at most once unless it repeats, and at least one of them.
+  struct Set {
+    std::vector<Member> members;
+    Rule separator = 0;
+    bool orders_required = false;  ///< The required members keep their order among themselves.
+  };
 
   struct Node {
     Kind kind;
-    std::vector<Rule> parts;  ///< Of a repeat: its unit, then its watches. Of a watch: the repeat that it ends.
-    std::string word;         ///< Of a literal or a watch.
+    /// Of a repeat: its unit, then its watches. Of a watch: the repeat that it ends. Of a state: for each edge, its
+    /// character and its target.
+    std::vector<Rule> parts;
+    std::string word;  ///< Of a literal or a watch.
     ByteSet bytes;
     Count count;
     bool is_text = false;
+    uint32_t detail = 0;  ///< The index of a set, or of a state's outlook.
   };
 
   static constexpr size_t kMaxRules = 200'000;
@@ -45,6 +74,10 @@ class Grammar {
   /// A repeat that contains none of the `avoided` words. For the sake of `TokenIndex`, the unit matches any plain
   /// character, and the words end in one that is not plain.
   Rule text(Rule unit, Count count, const std::vector<std::string>& avoided);
+  Rule set(Set set);
+  /// The rest of a string from a state of an automaton on. Only one that can finish may be entered.
+  Rule state(Count length, Outlook outlook);
+  void add_edge(Rule state, Rule character, Rule target);
   /// Adds an option to a choice, which is how a rule comes to refer to itself.
   void extend(Rule choice, Rule option) { nodes_[choice].parts.push_back(option); }
 
@@ -53,11 +86,18 @@ class Grammar {
   std::vector<bool> prune();
 
   const Node& operator[](Rule rule) const { return nodes_[rule]; }
+  const Set& set_of(Rule rule) const { return sets_[nodes_[rule].detail]; }
+  const Outlook& outlook_of(Rule rule) const { return outlooks_[nodes_[rule].detail]; }
+  size_t size() const { return nodes_.size(); }
 
  private:
   Rule add(Node node);
+  /// The parts that decide whether a rule can match, and how many of them must be able to.
+  std::pair<std::vector<Rule>, size_t> conditions_of(Rule rule) const;
 
   std::vector<Node> nodes_;
+  std::vector<Set> sets_;
+  std::vector<Outlook> outlooks_;
 };
 
 }  // namespace moraine::text

@@ -5,12 +5,13 @@
 #include "text/grammar/keywords.h"
 #include "text/grammar/regex.h"
 #include "text/reply/json_text.h"
-#include "text/reply/parameter_types.h"
+#include "text/reply/raw_value.h"
 
 namespace moraine::text {
 namespace {
 
 constexpr uint32_t kMaxIndentation = 40;
+constexpr uint32_t kMaxTagKeyBytes = 64;
 constexpr int kMaxFreeNesting = 20;  ///< Of a value about which the schema says nothing.
 
 Count less(Count count, size_t taken) {
@@ -34,8 +35,8 @@ Rule long_escape(Grammar& grammar) {
 
 }  // namespace
 
-JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided)
-    : grammar_(grammar), avoided_(std::move(avoided)), numbers_(grammar) {
+JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided, Order order)
+    : grammar_(grammar), avoided_(std::move(avoided)), order_(order), numbers_(grammar) {
   const Rule blank = grammar.literal(" ");
   const Rule indentation = grammar.repeat(grammar.one_of(" \t"), {0, kMaxIndentation});
   space_ = grammar.choice({Grammar::kEmpty, blank, grammar.sequence({grammar.literal("\n"), indentation})});
@@ -45,9 +46,10 @@ JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided)
   raw_character_ = character_rule(grammar, {{0, kLastCharacter}}, Spelling::kRaw);
   quoted_character_ =
       grammar.choice({character_rule(grammar, {{0, kLastCharacter}}, Spelling::kQuoted), long_escape(grammar)});
-  any_string_ = grammar.sequence({quote_, grammar.text(quoted_character_, {}, avoided_), quote_});
+  any_text_ = grammar.text(quoted_character_, {}, avoided_);
+  any_string_ = grammar.sequence({quote_, any_text_, quote_});
 
-  const Rule scalar = shape_rule({}, kAnyType & ~(kArray | kObject));
+  const Rule scalar = grammar.choice({scalar_rule({}, kAnyType), any_string_});
   any_value_ = scalar;
   for (int level = 0; level < kMaxFreeNesting; ++level) {
     any_object_ = enclose("{}", list(grammar.sequence({any_string_, colon_, any_value_})), true);
@@ -56,17 +58,17 @@ JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided)
 }
 
 Rule JsonRules::value(Schema& schema, const Shape& shape, Types types) {
-  const Rule rule = shape_rule(shape, types);
+  const Rule rule = shape_rule(schema, shape, types);
   while (!undefined_.empty()) {
     const Subschemas subschemas = std::move(undefined_.back());
     undefined_.pop_back();
     const Rule choice = references_.at(subschemas);
-    for (const Shape& each : schema.shapes(subschemas)) grammar_.extend(choice, shape_rule(each, kAnyType));
+    for (const Shape& each : schema.shapes(subschemas)) grammar_.extend(choice, shape_rule(schema, each, kAnyType));
   }
   return rule;
 }
 
-Rule JsonRules::raw_string(const Shape& shape, Types types) {
+Rule JsonRules::raw_string(Schema& schema, const Shape& shape, Types types) {
   if ((shape.types & kString) == 0) return Grammar::kImpossible;
   if (shape.literals) {
     std::vector<Rule> options;
@@ -82,16 +84,45 @@ Rule JsonRules::raw_string(const Shape& shape, Types types) {
   if ((types & kNumber) != 0) misleading = {{'-', '-'}, {'0', '9'}};
   if ((types & kArray) != 0) misleading.emplace_back('[', '[');
   if ((types & kObject) != 0) misleading.emplace_back('{', '{');
-  if (shape.pattern) {
-    if (!misleading.empty() && !shape.is_format)
-      refuse_keyword("pattern", " for a parameter that may also be a number, array or object");
-    return regex_rule(grammar_, *shape.pattern, Spelling::kRaw, {{'<', '<'}});
-  }
+  if (const std::optional<Rule> rule = pattern_rule(schema, shape, Spelling::kRaw, misleading)) return *rule;
   if (misleading.empty() || shape.length.max == 0) return grammar_.text(raw_character_, shape.length, avoided_);
   misleading.emplace_back('<', '<');
   const Rule first = character_rule(grammar_, subtract({{'!', kLastCharacter}}, misleading), Spelling::kRaw);
   const Rule filled = grammar_.sequence({first, grammar_.text(raw_character_, less(shape.length, 1), avoided_)});
   return shape.length.min == 0 ? grammar_.optional(filled) : filled;
+}
+
+std::vector<JsonRules::FreeKeys> JsonRules::free_keys(const Schema& schema, const Shape& object, Spelling spelling) {
+  if (!object.has_free_keys()) return {};
+  std::vector<const Nfa*> automata;
+  bool is_ascii = spelling == Spelling::kRaw;
+  for (const KeyRule& rule : object.key_rules) {
+    for (const KeyRule::Pattern& pattern : rule.patterns) {
+      automata.push_back(pattern.keys);
+      is_ascii = is_ascii || pattern.has_shorthand;
+    }
+  }
+  if (automata.empty() && object.properties.empty() && spelling == Spelling::kQuoted) {
+    return {{any_text_, schemas_of_member(object, Verdicts())}};
+  }
+  // Dialects disagree on which patterns a key with a line break fits.
+  Characters alphabet = subtract({{' ', is_ascii ? U'~' : kLastCharacter}}, {{0x85, 0x85}, {0x2028, 0x2029}});
+  if (!avoided_.empty()) alphabet = subtract(alphabet, {{'<', '<'}});
+  if (spelling == Spelling::kRaw) alphabet = subtract(alphabet, {{' ', ' '}, {'"', '"'}, {'>', '>'}});
+  const Count length = spelling == Spelling::kRaw ? Count{1, kMaxTagKeyBytes} : Count();
+
+  std::vector<std::string> names;
+  for (const Property& property : object.properties) names.push_back(property.name);
+  std::vector<FreeKeys> found;
+  enforce(schema.unenforced(), [&] {
+    const Nfa listed(regex_of_words(names));
+    automata.push_back(&listed);
+    for (const auto& [matches, keys] : classify(automata, alphabet)) {
+      if (matches.back() || (!object.is_map && std::ranges::count(matches, true) == 0)) continue;
+      found.push_back({nfa_rule(grammar_, keys, length, spelling, {}), schemas_of_member(object, matches)});
+    }
+  });
+  return found;
 }
 
 /// Its definition is put off, so that schemas may refer to themselves.
@@ -105,7 +136,7 @@ Rule JsonRules::reference(const Subschemas& subschemas) {
   return entry->second;
 }
 
-Rule JsonRules::shape_rule(const Shape& shape, Types types) {
+Rule JsonRules::shape_rule(Schema& schema, const Shape& shape, Types types) {
   types &= shape.types;
   std::vector<Rule> options;
   if (shape.literals) {
@@ -114,23 +145,53 @@ Rule JsonRules::shape_rule(const Shape& shape, Types types) {
     }
     return grammar_.choice(options);
   }
-  for (const auto& [type, word] : {std::pair(kNull, "null"), {kTrue, "true"}, {kFalse, "false"}}) {
-    if ((types & type) != 0) options.push_back(grammar_.literal(word));
-  }
-  if ((types & kNumber) == kNumber) options.push_back(numbers_.number(shape.interval));
-  if ((types & kNumber) == kInteger) options.push_back(numbers_.integer(shape.interval));
-  if ((types & kString) != 0) options.push_back(string_rule(shape));
+  options.push_back(scalar_rule(shape.interval, types));
+  if ((types & kString) != 0) options.push_back(string_rule(schema, shape));
   if ((types & kArray) != 0) options.push_back(array_rule(shape));
-  if ((types & kObject) != 0) options.push_back(object_rule(shape));
+  if ((types & kObject) != 0) options.push_back(object_rule(schema, shape));
   return grammar_.choice(options);
 }
 
-Rule JsonRules::string_rule(const Shape& shape) {
-  if (!shape.pattern && shape.length == Count()) return any_string_;
-  const Characters banned = avoided_.empty() ? Characters() : Characters{{'<', '<'}};
-  const Rule inside = shape.pattern ? regex_rule(grammar_, *shape.pattern, Spelling::kQuoted, banned)
-                                    : grammar_.text(quoted_character_, shape.length, avoided_);
+Rule JsonRules::scalar_rule(const Interval& interval, Types types) {
+  std::vector<Rule> options;
+  for (const auto& [type, word] : {std::pair(kNull, "null"), {kTrue, "true"}, {kFalse, "false"}}) {
+    if ((types & type) != 0) options.push_back(grammar_.literal(word));
+  }
+  if ((types & kNumber) == kNumber) options.push_back(numbers_.number(interval));
+  if ((types & kNumber) == kInteger) options.push_back(numbers_.integer(interval));
+  return options.empty() ? Grammar::kImpossible : grammar_.choice(options);
+}
+
+Rule JsonRules::string_rule(Schema& schema, const Shape& shape) {
+  const std::optional<Rule> pattern = pattern_rule(schema, shape, Spelling::kQuoted, {});
+  if (!pattern && shape.length == Count()) return any_string_;
+  const Rule inside = pattern ? *pattern : grammar_.text(quoted_character_, shape.length, avoided_);
   return grammar_.sequence({quote_, inside, quote_});
+}
+
+std::optional<Rule> JsonRules::pattern_rule(Schema& schema, const Shape& shape, Spelling spelling,
+                                            const Characters& misleading) {
+  const Characters banned = avoided_.empty() ? Characters() : Characters{{'<', '<'}};
+  if (shape.format && shape.length == Count())
+    return regex_rule(grammar_, parse_regex(*shape.format), spelling, banned);
+  if (shape.patterns.empty()) return std::nullopt;
+  std::optional<Rule> rule;
+  enforce(schema.unenforced(), [&] {
+    if (!misleading.empty()) refuse_keyword("pattern", " for a parameter that may also be a number, array or object");
+    if (shape.patterns.size() == 1) {
+      const std::string& pattern = shape.patterns[0];
+      rule = shape.length == Count() ? regex_rule(grammar_, parse_regex(pattern), spelling, banned)
+                                     : nfa_rule(grammar_, schema.nfas().of(pattern), shape.length, spelling, banned);
+      return;
+    }
+    std::vector<const Nfa*> automata;
+    for (const std::string& pattern : shape.patterns) automata.push_back(&schema.nfas().of(pattern));
+    const std::map<Verdicts, Nfa> classes = classify(automata, {{0, kLastCharacter}});
+    const auto all = classes.find(Verdicts(automata.size(), true));
+    rule =
+        all == classes.end() ? Grammar::kImpossible : nfa_rule(grammar_, all->second, shape.length, spelling, banned);
+  });
+  return rule;
 }
 
 Rule JsonRules::array_rule(const Shape& shape) {
@@ -149,20 +210,17 @@ Rule JsonRules::array_rule(const Shape& shape) {
   return enclose("[]", grammar_.sequence({item(0), rest}), count.min == 0);
 }
 
-Rule JsonRules::object_rule(const Shape& shape) {
-  if (shape.is_map) {
-    return enclose("{}", list(grammar_.sequence({any_string_, colon_, reference(shape.other_properties)})), true);
+Rule JsonRules::object_rule(const Schema& schema, const Shape& shape) {
+  Grammar::Set set{.separator = comma_, .orders_required = order_ == Order::kRequiredAsListed};
+  for (const Property& property : shape.properties) {
+    const Rule key = grammar_.literal(quote(property.name));
+    set.members.push_back({grammar_.sequence({key, colon_, reference(property.value)}), property.is_required});
   }
-  Rule first = Grammar::kImpossible;  // The members from here on, if none came before.
-  Rule rest = Grammar::kEmpty;        // The same after another.
-  for (auto property = shape.properties.rbegin(); property != shape.properties.rend(); ++property) {
-    const Rule key = grammar_.literal(quote(property->name));
-    const Rule member = grammar_.sequence({key, colon_, reference(property->value), rest});
-    const Rule later_member = grammar_.sequence({comma_, member});
-    first = property->is_required ? member : grammar_.choice({member, first});
-    rest = property->is_required ? later_member : grammar_.choice({later_member, rest});
+  for (const auto& [keys, value] : free_keys(schema, shape, Spelling::kQuoted)) {
+    set.members.push_back(
+        {.rule = grammar_.sequence({quote_, keys, quote_, colon_, reference(value)}), .repeats = true});
   }
-  return enclose("{}", first, std::ranges::none_of(shape.properties, &Property::is_required));
+  return enclose("{}", grammar_.set(std::move(set)), std::ranges::none_of(shape.properties, &Property::is_required));
 }
 
 Rule JsonRules::list(Rule item) {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/error.h"
+#include "base/ascii.h"
 
 namespace moraine::text {
 namespace {
@@ -26,10 +26,13 @@ const Json* find(const Json& object, const std::string& keyword, Test test, std:
 }
 
 Types named_types(const Json& name) {
+  // With the names that tools written in Python have.
   static const std::map<std::string, Types> kTypes{
       {"null", kNull},     {"boolean", kTrue | kFalse}, {"integer", kInteger}, {"number", kNumber},
-      {"string", kString}, {"array", kArray},           {"object", kObject}};
-  const auto found = name.is_string() ? kTypes.find(name.get<std::string>()) : kTypes.end();
+      {"string", kString}, {"array", kArray},           {"object", kObject},   {"bool", kTrue | kFalse},
+      {"int", kInteger},   {"float", kNumber},          {"str", kString},      {"list", kArray},
+      {"dict", kObject}};
+  const auto found = name.is_string() ? kTypes.find(lower_case(name.get<std::string>())) : kTypes.end();
   if (found == kTypes.end())
     fail("In the schema, \"type\" is {:.60}, which is no type of JSON.", name.dump(-1, ' ', true));
   return found->second;
@@ -55,31 +58,32 @@ void merge_count(const Json& object, const std::string& noun, Count& count) {
   count.max = std::min(count.max, read("max" + noun, Count::kUnlimited));
 }
 
-void merge_interval(const Json& object, Interval& interval) {
-  for (const bool excludes : {false, true}) {
-    const Json* low = find(object, excludes ? "exclusiveMinimum" : "minimum", &Json::is_number, "a number");
-    if (low != nullptr && interval.is_above_low(low->get<long double>())) {
-      interval.low = low->get<long double>();
-      interval.excludes_low = excludes;
-    }
-    const Json* high = find(object, excludes ? "exclusiveMaximum" : "maximum", &Json::is_number, "a number");
-    if (high != nullptr && interval.is_below_high(high->get<long double>())) {
-      interval.high = high->get<long double>();
-      interval.excludes_high = excludes;
-    }
+/// Calls `take` with each bound that `inclusive` and `exclusive` give, and whether it is excluded.
+void read_bounds(const Json& object, const char* inclusive, const char* exclusive, auto take) {
+  const Json* open = find(object, exclusive);
+  const bool is_flag = open != nullptr && open->is_boolean();  // As draft 4 writes it.
+  if (const Json* bound = find(object, inclusive, &Json::is_number, "a number")) {
+    take(bound->get<long double>(), is_flag && open->get<bool>());
   }
+  if (open != nullptr && !is_flag)
+    take(find(object, exclusive, &Json::is_number, "a number")->get<long double>(), true);
 }
 
-void merge_pattern(const Subschemas& objects, Shape& shape, bool refuses) {
-  for (const Json* object : objects) {
-    const Json* pattern = find(*object, "pattern", &Json::is_string, "a string");
-    if (pattern == nullptr || (shape.types & kString) == 0) continue;
-    if (refuses && shape.pattern && *shape.pattern != pattern->get_ref<const std::string&>()) {
-      refuse_keyword("pattern", " twice for one value");
-    }
-    if (refuses && shape.length != Count()) refuse_keyword("pattern", R"( beside "minLength" or "maxLength")");
-    shape.pattern = pattern->get<std::string>();
-  }
+void merge_interval(const Json& object, Interval& interval) {
+  read_bounds(object, "minimum", "exclusiveMinimum", [&](long double low, bool excludes) {
+    if (interval.is_above_low(low)) std::tie(interval.low, interval.excludes_low) = std::pair(low, excludes);
+  });
+  read_bounds(object, "maximum", "exclusiveMaximum", [&](long double high, bool excludes) {
+    if (interval.is_below_high(high)) std::tie(interval.high, interval.excludes_high) = std::pair(high, excludes);
+  });
+}
+
+void merge_pattern(const Json& object, Shape& shape) {
+  const Json* found = find(object, "pattern", &Json::is_string, "a string");
+  if (found == nullptr || (shape.types & kString) == 0) return;
+  const auto& pattern = found->get_ref<const std::string&>();
+  parse_regex(pattern);
+  if (std::ranges::count(shape.patterns, pattern) == 0) shape.patterns.push_back(pattern);
 }
 
 /// `format` only annotates, but programs do go on to parse these.
@@ -93,11 +97,9 @@ void apply_format(const Json& object, Shape& shape) {
                                                             {"date-time", kDate + "T" + kTime},
                                                             {"uuid", R"([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})"}};
   const Json* format = find(object, "format");
-  if (format == nullptr || !format->is_string() || shape.pattern || shape.length != Count()) return;
+  if (format == nullptr || !format->is_string() || !shape.patterns.empty() || shape.length != Count()) return;
   const auto found = kPatterns.find(format->get<std::string>());
-  if (found == kPatterns.end()) return;
-  shape.pattern = "^" + found->second + "$";
-  shape.is_format = true;
+  if (found != kPatterns.end()) shape.format = "^" + found->second + "$";
 }
 
 void merge_items(const Json& object, Shape& shape) {
@@ -115,35 +117,58 @@ void merge_items(const Json& object, Shape& shape) {
   if (others != nullptr) shape.other_items.push_back(others);
 }
 
-void merge_properties(const Subschemas& objects, Shape& shape) {
+KeyRule read_key_rule(const Json& object, Nfas& nfas) {
+  KeyRule rule{.otherwise = find(object, "additionalProperties")};
+  if (const Json* patterns = find(object, "patternProperties", &Json::is_object, "an object")) {
+    for (const auto& [pattern, value] : patterns->get_ref<const Json::object_t&>()) {
+      rule.patterns.push_back({&nfas.of(pattern), &value, has_shorthand(pattern)});
+    }
+  }
+  return rule;
+}
+
+void list_properties(const Subschemas& objects, Shape& shape, Unenforced unenforced) {
   std::map<std::string, size_t> places;
   const auto property = [&](const std::string& name) -> Property& {
     const auto [place, is_new] = places.try_emplace(name, places.size());
     return is_new ? shape.properties.emplace_back(Property{name}) : shape.properties[place->second];
   };
   for (const Json* object : objects) {
-    if (const Json* listed = find(*object, "properties", &Json::is_object, "an object")) {
+    enforce(unenforced, [&] {
+      const Json* listed = find(*object, "properties", &Json::is_object, "an object");
+      if (listed == nullptr) return;
       for (const auto& entry : listed->get_ref<const Json::object_t&>()) property(entry.first);
       if (!object->contains("additionalProperties")) shape.is_map = false;
-    }
+    });
   }
   for (const Json* object : objects) {
-    const Json* required = find(*object, "required", &Json::is_array, "an array of names");
-    for (size_t i = 0; required != nullptr && i < required->size(); ++i) {
-      if (!(*required)[i].is_string()) fail("In the schema, \"required\" must be an array of names.");
-      property((*required)[i].get<std::string>()).is_required = true;
-    }
-  }
-  for (const Json* object : objects) {
-    const Json* listed = find(*object, "properties");
-    const Json* others = find(*object, "additionalProperties");
-    if (others != nullptr) shape.other_properties.push_back(others);
-    for (Property& each : shape.properties) {
-      const Json* own = listed == nullptr ? nullptr : find(*listed, each.name);
-      if (own != nullptr || others != nullptr) each.value.push_back(own != nullptr ? own : others);
-    }
+    enforce(unenforced, [&] {
+      const Json* required = find(*object, "required", &Json::is_array, "an array of names");
+      for (size_t i = 0; required != nullptr && i < required->size(); ++i) {
+        if (!(*required)[i].is_string()) fail("In the schema, \"required\" must be an array of names.");
+        property((*required)[i].get<std::string>()).is_required = true;
+      }
+    });
   }
   shape.is_map = shape.is_map && shape.properties.empty();
+}
+
+void merge_properties(const Json& object, Shape& shape, Nfas& nfas, Unenforced unenforced) {
+  KeyRule rule;
+  enforce(unenforced, [&] { rule = read_key_rule(object, nfas); });
+  const Json* listed = find(object, "properties");
+  for (Property& property : shape.properties) {
+    Subschemas& value = property.value;
+    const size_t before = value.size();
+    if (const Json* own = listed == nullptr ? nullptr : find(*listed, property.name)) value.push_back(own);
+    for (const KeyRule::Pattern& pattern : rule.patterns) {
+      if (pattern.keys->accepts(property.name)) value.push_back(pattern.value);
+    }
+    if (value.size() == before && rule.otherwise != nullptr) value.push_back(rule.otherwise);
+  }
+  // The patterns say which keys are meant, unless others are provided for.
+  if (!rule.patterns.empty() && rule.otherwise == nullptr) shape.is_map = false;
+  if (!rule.patterns.empty() || rule.otherwise != nullptr) shape.key_rules.push_back(std::move(rule));
 }
 
 /// Equal numbers get equal text.
@@ -158,18 +183,7 @@ Literal to_literal(const Json& value) {
   return {value.is_null() ? kNull : value.is_string() ? kString : kInteger, value.dump()};
 }
 
-bool is_within_bounds(const Json& value, const Shape& shape) {
-  if (value.is_number()) {
-    const auto number = value.get<long double>();
-    return shape.interval.is_above_low(number) && shape.interval.is_below_high(number);
-  }
-  if (!value.is_string()) return true;
-  const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-  const size_t length = std::ranges::count_if(value.get_ref<const std::string&>(), starts_character);
-  return length >= shape.length.min && length <= shape.length.max;
-}
-
-void keep_literals(const Subschemas& values, Shape& shape) {
+void keep_literals(const Subschemas& values, Shape& shape, Nfas& nfas) {
   std::set<std::string> earlier;
   if (shape.literals) {
     for (const Literal& literal : *shape.literals) earlier.insert(literal.json);
@@ -178,7 +192,7 @@ void keep_literals(const Subschemas& values, Shape& shape) {
   Types types = 0;
   for (const Json* value : values) {
     Literal literal = to_literal(*value);
-    if ((shape.types & literal.type) == 0 || !is_within_bounds(*value, shape)) continue;
+    if ((shape.types & literal.type) == 0 || !is_within_bounds(*value, shape, nfas)) continue;
     if (shape.literals && !earlier.contains(literal.json)) continue;
     types |= literal.type;
     kept.push_back(std::move(literal));
@@ -187,19 +201,18 @@ void keep_literals(const Subschemas& values, Shape& shape) {
   shape.types = types;
 }
 
-void merge_literals(const Json& object, Shape& shape) {
-  if (const Json* value = find(object, "const")) keep_literals({value}, shape);
+void merge_literals(const Json& object, Shape& shape, Nfas& nfas) {
+  if (const Json* value = find(object, "const")) keep_literals({value}, shape, nfas);
   if (const Json* listed = find(object, "enum", &Json::is_array, "an array")) {
     Subschemas values;
     for (const Json& value : *listed) values.push_back(&value);
-    keep_literals(values, shape);
+    keep_literals(values, shape, nfas);
   }
 }
 
 void check_literals(const Shape& shape) {
   constexpr std::string_view kWhere = R"( beside "enum" or "const")";
-  if ((shape.types & kString) != 0 && shape.pattern) refuse_keyword("pattern", kWhere);
-  if ((shape.types & kObject) != 0 && !(shape.properties.empty() && shape.other_properties.empty())) {
+  if ((shape.types & kObject) != 0 && !(shape.properties.empty() && shape.key_rules.empty())) {
     refuse_keyword("properties", kWhere);
   }
   if ((shape.types & kArray) != 0 &&
@@ -210,21 +223,61 @@ void check_literals(const Shape& shape) {
 
 }  // namespace
 
-Shape merge_keywords(const Subschemas& objects, bool refuses) {
+Shape merge_keywords(const Subschemas& objects, Nfas& nfas, Unenforced unenforced) {
   Shape shape;
-  for (const Json* object : objects) {
-    merge_types(*object, shape);
-    merge_interval(*object, shape.interval);
-    merge_count(*object, "Length", shape.length);
-    merge_count(*object, "Items", shape.item_count);
-    merge_items(*object, shape);
+  const auto merge = [&](auto step) {
+    for (const Json* object : objects) enforce(unenforced, [&] { step(*object); });
+  };
+  merge([&](const Json& object) { merge_types(object, shape); });
+  merge([&](const Json& object) { merge_interval(object, shape.interval); });
+  merge([&](const Json& object) { merge_count(object, "Length", shape.length); });
+  merge([&](const Json& object) { merge_count(object, "Items", shape.item_count); });
+  merge([&](const Json& object) { merge_items(object, shape); });
+  merge([&](const Json& object) { merge_pattern(object, shape); });
+  if ((shape.types & kObject) != 0) {
+    list_properties(objects, shape, unenforced);
+    merge([&](const Json& object) { merge_properties(object, shape, nfas, unenforced); });
   }
-  merge_pattern(objects, shape, refuses);
-  merge_properties(objects, shape);
-  for (const Json* object : objects) merge_literals(*object, shape);
-  if (refuses && shape.literals) check_literals(shape);
-  for (const Json* object : objects) apply_format(*object, shape);
+  merge([&](const Json& object) { merge_literals(object, shape, nfas); });
+  if (shape.literals) enforce(unenforced, [&] { check_literals(shape); });
+  merge([&](const Json& object) { apply_format(object, shape); });
   return shape;
+}
+
+bool is_within_bounds(const Json& value, const Shape& shape, Nfas& nfas) {
+  if (value.is_number()) {
+    const auto number = value.get<long double>();
+    return shape.interval.is_above_low(number) && shape.interval.is_below_high(number);
+  }
+  if (!value.is_string()) return true;
+  const auto& text = value.get_ref<const std::string&>();
+  const size_t length = std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  return length >= shape.length.min && length <= shape.length.max &&
+         std::ranges::all_of(shape.patterns,
+                             [&](const std::string& pattern) { return nfas.of(pattern).accepts(text); });
+}
+
+Subschemas schemas_of_member(const Shape& object, std::string_view key) {
+  const auto listed = std::ranges::find(object.properties, key, &Property::name);
+  if (listed != object.properties.end()) return listed->value;
+  Verdicts matches;
+  for (const KeyRule& rule : object.key_rules) {
+    for (const KeyRule::Pattern& pattern : rule.patterns) matches.push_back(pattern.keys->accepts(key));
+  }
+  return schemas_of_member(object, matches);
+}
+
+Subschemas schemas_of_member(const Shape& object, const Verdicts& matches) {
+  Subschemas value;
+  size_t next = 0;
+  for (const KeyRule& rule : object.key_rules) {
+    const size_t before = value.size();
+    for (const KeyRule::Pattern& pattern : rule.patterns) {
+      if (matches[next++]) value.push_back(pattern.value);
+    }
+    if (value.size() == before && rule.otherwise != nullptr) value.push_back(rule.otherwise);
+  }
+  return value;
 }
 
 void refuse_keyword(std::string_view keyword, std::string_view where) {

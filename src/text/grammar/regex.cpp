@@ -12,28 +12,35 @@ namespace {
 
 constexpr size_t kMaxPatternBytes = 4096;
 constexpr int kMaxNesting = 32;
+constexpr std::string_view kShorthands = "dwsDWS";
 
 Characters everything() { return {{0, kLastCharacter}}; }
 
 /// Dialects disagree on what `\d`, `\w` and `\s` hold beyond these, so their opposites keep within them.
 Characters undisputed() { return {{'\t', '\r'}, {' ', '~'}}; }
 
+using Kind = Regex::Kind;
+
+Regex one_of(Characters set) { return {.kind = Kind::kCharacter, .characters = std::move(set)}; }
+Regex repeated(Regex unit, Count count = {}) {
+  return {.kind = Kind::kRepeat, .parts = {std::move(unit)}, .count = count};
+}
+
 class RegexParser {
  public:
-  RegexParser(Grammar& grammar, std::string_view pattern, Spelling spelling, Characters banned)
-      : grammar_(grammar), rest_(pattern), spelling_(spelling), banned_(std::move(banned)) {}
+  explicit RegexParser(std::string_view pattern) : rest_(pattern) {}
 
-  Rule parse() {
+  Regex parse() {
     if (rest_.size() > kMaxPatternBytes) refuse(fmt::format("more than {} bytes", kMaxPatternBytes));
-    const Rule anything = grammar_.repeat(rule_of(everything()));
-    std::vector<Rule> options;
+    const Regex anything = repeated(one_of(everything()));
+    Regex options{Kind::kChoice};
     do {
-      const Rule before = take("^") ? Grammar::kEmpty : anything;
-      const Rule match = sequence(0);
-      options.push_back(grammar_.sequence({before, match, take("$") ? Grammar::kEmpty : anything}));
+      const Regex before = take("^") ? Regex() : anything;
+      const Regex match = sequence(0);
+      options.parts.push_back({Kind::kSequence, {before, match, take("$") ? Regex() : anything}});
     } while (take("|"));
     if (!rest_.empty()) refuse("an anchor or a bracket in that place");
-    return grammar_.choice(options);
+    return options;
   }
 
  private:
@@ -63,17 +70,15 @@ class RegexParser {
     return number;
   }
 
-  Rule rule_of(const Characters& set) { return character_rule(grammar_, subtract(set, banned_), spelling_); }
-
-  Rule sequence(int depth) {
-    std::vector<Rule> parts;
+  Regex sequence(int depth) {
+    Regex all;
     while (!rest_.empty() && !is_at("|)$")) {
-      const Rule unit = atom(depth);
+      Regex unit = atom(depth);
       const std::optional<Count> count = quantifier();
       if (count) take("?");  // Laziness changes where a match ends, but not whether there is one.
-      parts.push_back(count ? grammar_.repeat(unit, *count) : unit);
+      all.parts.push_back(count ? repeated(std::move(unit), *count) : std::move(unit));
     }
-    return grammar_.sequence(parts);
+    return all;
   }
 
   std::optional<Count> quantifier() {
@@ -87,21 +92,21 @@ class RegexParser {
     return Count{*min, max.value_or(Count::kUnlimited)};
   }
 
-  Rule atom(int depth) {
+  Regex atom(int depth) {
     if (take("(")) return group(depth + 1);
-    if (take("[")) return rule_of(bracket());
-    if (take(".")) return rule_of(subtract(everything(), {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}}));
+    if (take("[")) return one_of(bracket());
+    if (take(".")) return one_of(subtract(everything(), {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}}));
     if (is_at("^*+?{")) refuse("an anchor or a count in that place");
-    return rule_of(single());
+    return one_of(single());
   }
 
-  Rule group(int depth) {
+  Regex group(int depth) {
     if (depth > kMaxNesting) refuse(fmt::format("more than {} levels", kMaxNesting));
     if (!take("?:") && take("?")) refuse("a look-around, a flag or a named group");
-    std::vector<Rule> options{sequence(depth)};
-    while (take("|")) options.push_back(sequence(depth));
+    Regex options{Kind::kChoice, {sequence(depth)}};
+    while (take("|")) options.parts.push_back(sequence(depth));
     if (!take(")")) refuse("an unclosed group, or an anchor in one");
-    return grammar_.choice(options);
+    return options;
   }
 
   Characters bracket() {
@@ -126,7 +131,7 @@ class RegexParser {
   /// A character, or a shorthand such as `\d`.
   Characters single() {
     const bool is_escape = take("\\");
-    if (is_escape && is_at("dwsDWS")) return shorthand(take_character());
+    if (is_escape && is_at(kShorthands)) return shorthand(take_character());
     const char32_t code = is_escape ? escaped() : take_character();
     return {{code, code}};
   }
@@ -150,17 +155,41 @@ class RegexParser {
     return code;
   }
 
-  Grammar& grammar_;
   std::string_view rest_;
-  Spelling spelling_;
-  Characters banned_;
   bool has_shorthand_ = false;
 };
 
 }  // namespace
 
-Rule regex_rule(Grammar& grammar, std::string_view pattern, Spelling spelling, const Characters& banned) {
-  return RegexParser(grammar, pattern, spelling, banned).parse();
+Regex parse_regex(std::string_view pattern) { return RegexParser(pattern).parse(); }
+
+Regex regex_of_words(std::span<const std::string> words) {
+  Regex options{Kind::kChoice};
+  for (std::string_view word : words) {
+    Regex& letters = options.parts.emplace_back();
+    while (!word.empty()) {
+      const Character character = first_character(word);
+      letters.parts.push_back(one_of({{character.code, character.code}}));
+      word.remove_prefix(character.size);
+    }
+  }
+  return options;
+}
+
+bool has_shorthand(std::string_view pattern) {
+  for (size_t at = pattern.find('\\'); at < pattern.size() - 1 && at != pattern.npos; at = pattern.find('\\', at + 2)) {
+    if (kShorthands.find(pattern[at + 1]) != kShorthands.npos) return true;
+  }
+  return false;
+}
+
+Rule regex_rule(Grammar& grammar, const Regex& regex, Spelling spelling, const Characters& banned) {
+  if (regex.kind == Kind::kCharacter) return character_rule(grammar, subtract(regex.characters, banned), spelling);
+  std::vector<Rule> parts;
+  parts.reserve(regex.parts.size());
+  for (const Regex& part : regex.parts) parts.push_back(regex_rule(grammar, part, spelling, banned));
+  if (regex.kind == Kind::kRepeat) return grammar.repeat(parts[0], regex.count);
+  return regex.kind == Kind::kChoice ? grammar.choice(parts) : grammar.sequence(parts);
 }
 
 }  // namespace moraine::text

@@ -1,9 +1,12 @@
 #include "text/grammar/reply_grammar.h"
 
 #include <deque>
+#include <set>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "text/grammar/json_rules.h"
+#include "text/grammar/keywords.h"
 #include "text/reply/call_syntax.h"
 #include "text/reply/json_text.h"
 #include "text/reply/parameter_types.h"
@@ -11,7 +14,8 @@
 namespace moraine::text {
 namespace {
 
-constexpr size_t kMaxTools = 512;
+constexpr size_t kMaxSchemaBytes = 256 * kKiB;
+constexpr int kAttemptsWithSchemas = 3;
 constexpr std::string_view kNoParameters = R"({"properties": {}})";
 
 std::vector<std::string> marks_in_arguments(const CallSyntax& syntax) {
@@ -19,23 +23,37 @@ std::vector<std::string> marks_in_arguments(const CallSyntax& syntax) {
   return {std::string(syntax.parameter_open), std::string(syntax.parameter_close), std::string(syntax.call_close)};
 }
 
+Schema& add_schema(std::deque<Schema>& schemas, std::string_view text, bool is_strict) {
+  if (text.size() > kMaxSchemaBytes) {
+    fail("The schema has {}; the limit is {}.", format_size(text.size()), format_size(kMaxSchemaBytes));
+  }
+  return schemas.emplace_back(text, is_strict ? Unenforced::kRefuse : Unenforced::kIgnore);
+}
+
+using Tools = std::set<const Tool*>;
+
 class ReplyBuilder {
  public:
-  ReplyBuilder(Grammar& grammar, const ReplyRules& rules)
+  /// The arguments of `free_tools` are not held to their schemas. Those that fail without being strict are added.
+  ReplyBuilder(Grammar& grammar, const ReplyRules& rules, Tools& free_tools)
       : grammar_(grammar),
         rules_(rules),
+        free_tools_(free_tools),
         syntax_(syntaxes_of(rules.format.calls)[0]),
         has_messages_(rules.format.calls == CallFormat::kGlimmer),
         types_(rules.tools),
-        arguments_(grammar, marks_in_arguments(syntax_)),
+        arguments_(grammar, marks_in_arguments(syntax_), JsonRules::Order::kAny),
         gap_(grammar.repeat(grammar.literal("\n"), {0, 2})) {}
 
   Rule build() {
     if (rules_.requires_call && rules_.tools.empty()) fail("A tool call is required, but there are no tools.");
     const Rule reply = with_reasoning(answer());
     const std::vector<bool> can_match = grammar_.prune();
-    for (const auto& [rule, subject] : demands_) {
-      if (!can_match[rule]) fail("No value that can be generated fits {}.", subject);
+    for (const auto& [rule, tool] : demands_) {
+      if (can_match[rule]) continue;
+      if (tool == nullptr) fail("No value that can be generated fits the schema.");
+      if (tool->is_strict) fail("No value that can be generated fits the schema of the tool {}.", quote(tool->name));
+      free_tools_.insert(tool);
     }
     return reply;
   }
@@ -72,18 +90,15 @@ class ReplyBuilder {
   }
 
   Rule content(const std::string& text, const std::vector<std::string>& marks) {
-    JsonRules json(grammar_, marks);
-    Schema schema(text, Schema::Unenforced::kRefuse);
+    JsonRules json(grammar_, marks, JsonRules::Order::kRequiredAsListed);
+    Schema& schema = add_schema(schemas_, text, rules_.is_schema_strict);
     const Rule rule = grammar_.choice({});
     for (const Shape& shape : schema.shapes(schema.root())) grammar_.extend(rule, json.value(schema, shape));
-    demands_.emplace_back(rule, "the schema");
+    demands_.emplace_back(rule, nullptr);
     return rule;
   }
 
   Rule calls() {
-    if (rules_.tools.size() > kMaxTools) {
-      fail("There are {} tools; calls can be enforced for at most {}.", rules_.tools.size(), kMaxTools);
-    }
     const Rule call = grammar_.choice({});
     for (const Tool& tool : rules_.tools) grammar_.extend(call, call_of(tool));
     const auto series = [&](Rule item, Rule separator) {
@@ -106,7 +121,8 @@ class ReplyBuilder {
   }
 
   Rule call_of(const Tool& tool) {
-    const Rule arguments = rules_.requires_call || tool.is_strict ? enforced_arguments(tool) : free_arguments();
+    const bool is_enforced = tool.is_strict || (rules_.requires_call && !free_tools_.contains(&tool));
+    const Rule arguments = is_enforced ? enforced_arguments(tool) : free_arguments();
     if (syntax_.is_json()) {
       const Rule space = arguments_.space();
       return grammar_.sequence({literal("{"), space, literal("\"name\""), arguments_.colon(), literal(quote(tool.name)),
@@ -121,9 +137,12 @@ class ReplyBuilder {
 
   Rule free_arguments() {
     if (syntax_.is_json()) return arguments_.any_object();
-    const Rule key = grammar_.repeat(grammar_.bytes(key_bytes()), {1, 64});
-    const Rule raw = arguments_.raw_string({}, kString);
-    return grammar_.repeat(parameter(key, raw, syntax_.marks_strings ? arguments_.any_value() : Grammar::kImpossible));
+    if (!free_parameters_) {
+      const Rule key = grammar_.repeat(grammar_.bytes(key_bytes()), {1, 64});
+      const Rule json = syntax_.marks_strings ? arguments_.any_value() : Grammar::kImpossible;
+      free_parameters_ = grammar_.repeat(parameter(key, arguments_.any_raw_string(), json));
+    }
+    return *free_parameters_;
   }
 
   static ByteSet key_bytes() {
@@ -135,39 +154,55 @@ class ReplyBuilder {
   Rule enforced_arguments(const Tool& tool) {
     try {
       const std::string_view text = tool.parameters.empty() ? kNoParameters : tool.parameters;
-      Schema& schema = schemas_.emplace_back(text, Schema::Unenforced::kRefuse);
+      Schema& schema = add_schema(schemas_, text, tool.is_strict);
       const Rule rule = grammar_.choice({});
-      for (const Shape& shape : schema.shapes(schema.root())) {
+      const std::vector<Shape> shapes = schema.shapes(schema.root());
+      for (const Shape& shape : shapes) {
         if ((shape.types & kObject) == 0) continue;
-        grammar_.extend(rule,
-                        syntax_.is_json() ? arguments_.value(schema, shape, kObject) : elements(tool, schema, shape));
+        grammar_.extend(rule, syntax_.is_json() ? arguments_.value(schema, shape, kObject)
+                                                : elements(tool, schema, shape, shapes.size() > 1));
       }
-      demands_.emplace_back(rule, fmt::format("the schema of the tool {}", quote(tool.name)));
+      demands_.emplace_back(rule, &tool);
       return rule;
     } catch (const Error& error) {
-      fail("Tool {}: {}", quote(tool.name), error.what());
+      if (tool.is_strict) fail("Tool {}: {}", quote(tool.name), error.what());
+      free_tools_.insert(&tool);
+      if (grammar_.size() == Grammar::kMaxRules) throw;
+      arguments_.forget_unfinished();
+      return Grammar::kImpossible;
     }
   }
 
-  Rule elements(const Tool& tool, Schema& schema, const Shape& object) {
+  Rule elements(const Tool& tool, Schema& schema, const Shape& object, bool has_alternatives) {
     if (object.literals) fail(R"(The keywords "enum" and "const" cannot be enforced for the arguments as a whole.)");
-    if (object.is_map && object.other_properties.empty()) return free_arguments();
-    std::vector<Rule> parts;
+    if (object.is_map && object.key_rules.empty() && object.properties.empty()) return free_arguments();
+    Grammar::Set set;
     for (const Property& property : object.properties) {
-      if (property.name.find_first_of("\"<>") != std::string::npos || property.name.size() > 200) {
+      if (property.name.find_first_of("\"<>\n") != std::string::npos || property.name.size() > 200) {
         fail("This model's calls cannot have a parameter named {}.", quote(property.name));
       }
-      const Types types = syntax_.marks_strings ? kString : types_.find(tool.name, property.name).value_or(kAnyType);
-      const Rule raw = grammar_.choice({});
-      const Rule json = grammar_.choice({});
-      for (const Shape& shape : schema.shapes(property.value)) {
-        grammar_.extend(raw, arguments_.raw_string(shape, types));
-        grammar_.extend(json, arguments_.value(schema, shape, kAnyType & ~kString));
-      }
-      const Rule element = parameter(literal(property.name), raw, json);
-      parts.push_back(property.is_required ? element : grammar_.optional(element));
+      const Types types = types_.find(tool.name, property.name);
+      set.members.push_back({element(literal(property.name), schema, property.value, types), property.is_required});
     }
-    return grammar_.sequence(parts);
+    for (const auto& [keys, value] : arguments_.free_keys(schema, object, Spelling::kRaw)) {
+      // The parser takes a value's types from all alternatives, any of which may match such a key.
+      Types types = has_alternatives ? kAnyType : 0;
+      for (const Shape& shape : schema.shapes(value)) types |= shape.types;
+      set.members.push_back({.rule = element(keys, schema, value, types), .repeats = true});
+    }
+    const Rule members = grammar_.set(std::move(set));
+    return std::ranges::any_of(object.properties, &Property::is_required) ? members : grammar_.optional(members);
+  }
+
+  /// `types` are those with which the parser will read the value.
+  Rule element(Rule key, Schema& schema, const Subschemas& value, Types types) {
+    const Rule raw = grammar_.choice({});
+    const Rule json = grammar_.choice({});
+    for (const Shape& shape : schema.shapes(value)) {
+      grammar_.extend(raw, arguments_.raw_string(schema, shape, syntax_.marks_strings ? kString : types));
+      grammar_.extend(json, arguments_.value(schema, shape, kAnyType & ~kString));
+    }
+    return parameter(key, raw, json);
   }
 
   Rule parameter(Rule key, Rule raw, Rule json) {
@@ -183,17 +218,34 @@ class ReplyBuilder {
 
   Grammar& grammar_;
   const ReplyRules& rules_;
+  Tools& free_tools_;
   const CallSyntax& syntax_;
   bool has_messages_;
   ParameterTypes types_;
   std::deque<Schema> schemas_;
   JsonRules arguments_;
   Rule gap_;
-  std::vector<std::pair<Rule, std::string>> demands_;  ///< Rules that must be able to match, and what they stand for.
+  std::optional<Rule> free_parameters_;
+  std::vector<std::pair<Rule, const Tool*>> demands_;  ///< Rules that must be able to match; the content's has no tool.
 };
 
 }  // namespace
 
-Rule build_reply(Grammar& grammar, const ReplyRules& rules) { return ReplyBuilder(grammar, rules).build(); }
+Rule build_reply(Grammar& grammar, const ReplyRules& rules) {
+  Tools free_tools;
+  // A tool that fails leaves half of its rules behind, or has filled the grammar. So the next attempt starts afresh.
+  for (int attempt = 1;; ++attempt) {
+    const size_t known = free_tools.size();
+    grammar = Grammar();
+    try {
+      const Rule reply = ReplyBuilder(grammar, rules, free_tools).build();
+      if (free_tools.size() == known) return reply;
+    } catch (const Error&) {
+      if (free_tools.size() == known) throw;
+    }
+    if (attempt < kAttemptsWithSchemas) continue;
+    for (const Tool& tool : rules.tools) free_tools.insert(&tool);
+  }
+}
 
 }  // namespace moraine::text

@@ -5,8 +5,8 @@
 
 namespace moraine::text {
 
-/// Adds the rule for a whole reply, and prunes the grammar. A `ReplyParser` reads whatever matches as reasoning, and
-/// content and calls that keep to `rules`.
+/// Makes `grammar` that of a whole reply, pruned, and returns its first rule. A `ReplyParser` reads whatever matches as
+/// reasoning, and content and calls that keep to `rules`.
 Rule build_reply(Grammar& grammar, const ReplyRules& rules);
 
 }  // namespace moraine::text

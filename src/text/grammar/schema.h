@@ -1,51 +1,56 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string_view>
 #include <vector>
 
-#include "base/units.h"
+#include "text/grammar/nfa.h"
+#include "text/grammar/references.h"
 #include "text/grammar/shape.h"
 
 namespace moraine::text {
 
-/// A JSON Schema. Its parts are checked as they are reached, and any method fails if one is malformed or beyond a
-/// limit.
+/// A JSON Schema. Its parts are checked as they are reached. With `Unenforced::kRefuse`, any method fails for one that
+/// is malformed or beyond a limit. Otherwise none fails, and such a part allows any value.
 class Schema {
  public:
-  /// What to do about a keyword that restricts values in a way that a `Shape` cannot express.
-  enum class Unenforced { kRefuse, kIgnore };
-
-  static constexpr size_t kMaxBytes = 256 * kKiB;
-  static constexpr size_t kMaxNesting = 64;
-  static constexpr size_t kMaxMembers = 1024;  ///< Of one object.
-
   Schema(std::string_view text, Unenforced unenforced);
+  Schema(const Schema&) = delete;
 
   Subschemas root() const { return {root_.get()}; }
-  /// A value fits if it has any of these shapes.
-  std::vector<Shape> shapes(const Subschemas& subschemas) { return shapes(subschemas, 0); }
+  /// A value fits if it has any of these shapes. They point into the schema.
+  std::vector<Shape> shapes(const Subschemas& subschemas);
+
+  Unenforced unenforced() const { return unenforced_; }
+  Nfas& nfas() { return nfas_; }
 
  private:
+  friend class Exclusion;
   using Json = nlohmann::ordered_json;
-  using Alternatives = std::vector<Subschemas>;
 
-  std::vector<Shape> shapes(const Subschemas& subschemas, size_t depth);
-  std::vector<Shape> shapes(const Alternatives& alternatives);
+  /// One way through the choices: the value fits all of `objects`, and none of the other branches of a `oneOf`.
+  struct Alternative {
+    Subschemas objects;
+    Subschemas rivals;
+  };
+  using Alternatives = std::vector<Alternative>;
+
+  /// The shapes with each `oneOf` read as `anyOf`, which hold at least the values that fit.
+  std::vector<Shape> wide_shapes(const Subschemas& subschemas);
+  std::vector<Shape> exact_shapes(const Subschemas& subschemas);
+  Shape merge(const Subschemas& objects);
+  Alternatives expand(const Subschemas& subschemas);
   Alternatives expand(const Json& schema, size_t depth);
+  Alternatives expand_choice(const Json& branches, bool is_exclusive, size_t depth);
   Alternatives combine(const Alternatives& left, const Alternatives& right);
-  const Json& resolve(const Json& reference) const;
-  void check_keywords(const Json& schema) const;
-  void require_disjoint(const std::vector<Alternatives>& branches, size_t depth);
-  bool are_disjoint(const Shape& a, const Shape& b);
-  bool differ_in_property(const Shape& a, const Shape& b, size_t depth);
   void spend(size_t steps);
 
   std::shared_ptr<const Json> root_;
-  bool refuses_;
+  References references_;
+  Nfas nfas_;
+  Unenforced unenforced_;
   size_t steps_left_;
-  std::set<const Json*> checked_choices_;
+  size_t reserve_;  ///< Steps for the other parts, after one has used up its own.
 };
 
 }  // namespace moraine::text

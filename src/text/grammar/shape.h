@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <nlohmann/json_fwd.hpp>
@@ -8,6 +9,11 @@
 #include <vector>
 
 namespace moraine::text {
+
+class Nfa;
+
+/// What to do about a part of a schema that is malformed, or that restricts values in a way that cannot be enforced.
+enum class Unenforced { kRefuse, kIgnore };
 
 /// A set of JSON's kinds of value.
 using Types = unsigned;
@@ -51,6 +57,18 @@ struct Property {
   bool is_required = false;
 };
 
+/// What one schema object says of the keys that it does not list.
+struct KeyRule {
+  struct Pattern {
+    const Nfa* keys;
+    const nlohmann::ordered_json* value;
+    bool has_shorthand;
+  };
+
+  std::vector<Pattern> patterns;
+  const nlohmann::ordered_json* otherwise = nullptr;  ///< For a key that fits no pattern. Null allows any value.
+};
+
 /// One alternative of a schema, with its references followed and its parts merged.
 struct Shape {
   Types types = kAnyType;
@@ -59,16 +77,23 @@ struct Shape {
   Interval interval;
 
   Count length;
-  std::optional<std::string> pattern;
-  bool is_format = false;  ///< The pattern is that of a date, a time or a UUID, none of which reads as JSON.
+  std::vector<std::string> patterns;
+  /// The pattern of a date, a time or a UUID, none of which reads as JSON. Values need not fit it, but generated ones
+  /// do.
+  std::optional<std::string> format;
 
   Count item_count;
   std::vector<Subschemas> first_items;
   Subschemas other_items;
 
   std::vector<Property> properties;
-  Subschemas other_properties;
+  std::vector<KeyRule> key_rules;
   bool is_map = true;  ///< The schema leaves the keys to the model.
+
+  /// Whether an object is generated with keys beyond the listed ones.
+  bool has_free_keys() const {
+    return is_map || std::ranges::any_of(key_rules, [](const KeyRule& rule) { return !rule.patterns.empty(); });
+  }
 };
 
 }  // namespace moraine::text

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "text/reply/call_syntax.h"
@@ -11,7 +12,8 @@
 
 namespace moraine::text {
 
-/// Reads what follows the mark that opens a call.
+/// Turns what follows the mark that opens a call into pieces, while it arrives. The last brace of a call's arguments
+/// comes only once the call has proved sound, so that no client can take a broken call for a whole one.
 class CallReader {
  public:
   enum class Status {
@@ -23,14 +25,32 @@ class CallReader {
   virtual ~CallReader() = default;
 
   virtual Status push(char byte) = 0;
-  /// The calls in what was read, with any closing marks that are missing supplied. None if it makes no sense.
-  virtual std::vector<Piece> calls() = 0;
+  /// Ends the call, and supplies any closing marks that are missing. Returns whether what was read makes sense.
+  virtual bool finish() = 0;
+
+  std::vector<Piece> take() { return std::exchange(pieces_, {}); }
+  bool has_pieces() const { return !pieces_.empty(); }
+
+ protected:
+  void open_call(std::string_view tool) {
+    append(pieces_, Piece::Kind::kCall, tool);
+    write("{");
+    has_arguments_ = false;
+  }
+  void open_argument() { write(std::exchange(has_arguments_, true) ? ", " : ""); }
+  void write(std::string_view json) { append(pieces_, Piece::Kind::kArguments, json); }
+  void close_call() { write("}"); }
+
+ private:
+  std::vector<Piece> pieces_;
+  bool has_arguments_ = false;
 };
 
-/// For an object with `name` and `arguments`, or an array of them.
-std::unique_ptr<CallReader> read_json_calls();
+// The arguments must outlive the reader.
 
-/// For one call in tags. Both arguments must outlive the reader.
+/// For an object with a name and arguments, or an array of them.
+std::unique_ptr<CallReader> read_json_calls(ParameterTypes& types);
+/// For one call in tags.
 std::unique_ptr<CallReader> read_tagged_call(const CallSyntax& syntax, ParameterTypes& types);
 
 }  // namespace moraine::text

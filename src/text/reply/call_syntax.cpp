@@ -1,5 +1,6 @@
 #include "text/reply/call_syntax.h"
 
+#include <algorithm>
 #include <array>
 
 namespace moraine::text {
@@ -43,33 +44,37 @@ constexpr CallSyntax kGlimmer{.block_open = "<atem:function_calls>",
                               .parameter_close = "</atem:parameter>",
                               .name_close = "\">"};
 
+constexpr std::array kOfJson{kJson, kXml};
+constexpr std::array kOfXml{kXml, kJson};
 constexpr std::array kOfGranite{kGranite, kJson};
-constexpr std::array kOfDeepSeek{kDeepSeek, kDeepSeekV4};
+constexpr std::array kOfDeepSeek{kDeepSeek, kDeepSeekV4, kJson};
+constexpr std::array kOfDeepSeekV4{kDeepSeekV4, kJson};
+constexpr std::array kOfGlimmer{kGlimmer, kJson};
 
 }  // namespace
 
 std::span<const CallSyntax> syntaxes_of(CallFormat format) {
   switch (format) {
     case CallFormat::kXml:
-      return {&kXml, 1};
+      return kOfXml;
     case CallFormat::kGranite:
       return kOfGranite;
     case CallFormat::kDeepSeek:
       return kOfDeepSeek;
     case CallFormat::kDeepSeekV4:
-      return {&kDeepSeekV4, 1};
+      return kOfDeepSeekV4;
     case CallFormat::kGlimmer:
-      return {&kGlimmer, 1};
+      return kOfGlimmer;
     case CallFormat::kJson:
       break;
   }
-  return {&kJson, 1};
+  return kOfJson;
 }
 
 std::vector<std::string> call_openers(CallFormat format) {
   std::vector<std::string> openers;
   for (const CallSyntax& syntax : syntaxes_of(format)) {
-    openers.emplace_back(syntax.block_open);
+    if (std::ranges::count(openers, syntax.block_open) == 0) openers.emplace_back(syntax.block_open);
     if (!syntax.is_json()) openers.emplace_back(syntax.call_open);
   }
   return openers;

@@ -29,8 +29,10 @@ std::string text_of(const Json& message) {
 }
 
 void add_paragraph(Json& message, const std::string& paragraph) {
-  const std::string text = text_of(message);
-  message["content"] = text.empty() ? paragraph : text + "\n\n" + paragraph;
+  Json& content = message["content"];
+  if (!content.is_string()) content = text_of(message);
+  auto& text = content.get_ref<std::string&>();
+  text += text.empty() ? paragraph : "\n\n" + paragraph;
 }
 
 void declare(const Json& tools, Json& messages) {
@@ -77,10 +79,38 @@ Json with_results_from_user(Json& messages) {
   return turns;
 }
 
+void open_with_user(Json& messages) {
+  const auto first = messages.begin() + (!messages.empty() && member(messages[0], "role") == "system" ? 1 : 0);
+  // Some templates do not count a turn that looks like a tool's result.
+  if (first != messages.end() && member(*first, "role") == "user" && !text_of(*first).starts_with("<tool_response>")) {
+    return;
+  }
+  messages.insert(first, Json{{"role", "user"}, {"content", "Continue."}});
+}
+
+/// Joins the messages in a row that are the assistant's, and those that are not. With `keeps_system`, an opening system
+/// message stays apart.
+Json in_turns(Json& messages, bool keeps_system) {
+  Json turns = Json::array();
+  for (Json& message : messages) {
+    const bool stays = member(message, "role") == "assistant" || (keeps_system && turns.empty());
+    if (!stays) message["role"] = "user";
+    if (!turns.empty() && turns.back()["role"] == message["role"]) {
+      add_paragraph(turns.back(), text_of(message));
+    } else {
+      turns.push_back({{"role", message["role"]}, {"content", text_of(message)}});
+    }
+  }
+  return turns;
+}
+
 }  // namespace
 
-void adapt_conversation(Json& variables, const ReplyFormat& format) {
+void adapt_conversation(Json& variables, ReplyFormat format, Repair repair) {
   if (!member(variables, "messages").is_array()) return;
+  if (repair >= Repair::kUserFirst) open_with_user(variables["messages"]);
+  if (repair >= Repair::kPlainTurns) format.renders_calls = false;
+  if (repair >= Repair::kPlainTools) format.declares_tools = false;
   const bool is_granite = format.calls == CallFormat::kGranite;
   if (Json& messages = variables["messages"]; !format.renders_calls) {
     for (Json& message : messages) {
@@ -94,6 +124,8 @@ void adapt_conversation(Json& variables, const ReplyFormat& format) {
     declare(variables["tools"], variables["messages"]);
     variables.erase("tools");
   }
+  if (repair >= Repair::kPlainTurns)
+    variables["messages"] = in_turns(variables["messages"], repair < Repair::kNoSystem);
 }
 
 }  // namespace moraine::text

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/chat_template.h"
 #include "text/tokenizer.h"
 
 namespace moraine::text {
@@ -25,8 +26,9 @@ struct ReplyFormat {
   bool renders_calls = false;   ///< It also lays out earlier calls.
 };
 
-/// A template that knows none of the formats gets `kJson`, which `adapt_conversation` teaches the model.
-ReplyFormat detect_format(std::string_view template_source);
+/// `source` is that of `layout`. A template that knows none of the formats gets `kJson`, which `adapt_conversation`
+/// teaches the model.
+ReplyFormat detect_format(std::string_view source, const ChatTemplate& layout);
 
 /// The control tokens that are part of the format. The `Detokenizer` that feeds a `ReplyParser` must show them.
 std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tokenizer);

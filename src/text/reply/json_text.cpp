@@ -2,8 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/ascii.h"
-
 namespace moraine::text {
 
 using Json = nlohmann::ordered_json;
@@ -32,20 +30,22 @@ bool is_json(std::string_view text) {
 
 std::string quote(std::string_view text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-std::string unquote(std::string_view json) { return Json::parse(json).get<std::string>(); }
-
-std::vector<std::string_view> split_json(std::string_view json) {
-  json = trim(json);
-  std::vector<std::string_view> parts;
-  JsonScanner scanner;
-  for (size_t at = 0, begin = 1; at < json.size(); ++at) {
-    if (!scanner.push(json[at])) continue;
-    const size_t depth = scanner.open().size();
-    if (depth > 1 || (depth == 1 && json[at] != ',' && json[at] != ':')) continue;
-    if (const std::string_view part = trim(json.substr(begin, at - begin)); !part.empty()) parts.push_back(part);
-    begin = at + 1;
+std::string escape_bytes(std::string_view text) {
+  std::string escaped;
+  for (const char& byte : text) {
+    if (byte == '"' || byte == '\\' || static_cast<unsigned char>(byte) < ' ') {
+      const std::string quoted = quote({&byte, 1});
+      escaped.append(quoted, 1, quoted.size() - 2);
+    } else {
+      escaped += byte;
+    }
   }
-  return parts;
+  return escaped;
+}
+
+std::string unquote(std::string_view json) {
+  const Json value = Json::parse(json, nullptr, false);
+  return value.is_string() ? value.get<std::string>() : "";
 }
 
 }  // namespace moraine::text

@@ -10,12 +10,18 @@ void Output::add_reasoning(std::string_view text) { add_text(Kind::kReasoning, t
 
 void Output::add_content(std::string_view text) { add_text(Kind::kContent, text, has_content_); }
 
-void Output::add_call(Piece call) {
-  if (stop()) return;
-  append(Kind::kContent, stops_.finish());
-  add_markup();
-  pieces_.push_back(std::move(call));
+void Output::add_calls(const std::vector<Piece>& pieces) {
+  for (const Piece& piece : pieces) {
+    if (piece.kind == Kind::kCall) end_call();
+    if (is_over()) return;
+    append(pieces_, Kind::kContent, stops_.finish());
+    add_markup();
+    append(pieces_, piece.kind, piece.text);
+    has_call_ = true;
+  }
 }
+
+void Output::end_call() { has_last_call_ = has_call_ && takes_one_call_; }
 
 void Output::add_markup() {
   gap_.clear();
@@ -25,7 +31,7 @@ void Output::add_markup() {
 void Output::finish() {
   if (!follows_markup_) emit(Kind::kContent, gap_);
   gap_.clear();
-  append(Kind::kContent, stops_.finish());
+  append(pieces_, Kind::kContent, stops_.finish());
 }
 
 void Output::add_text(Kind kind, std::string_view text, bool& has_text) {
@@ -43,14 +49,8 @@ void Output::add_text(Kind kind, std::string_view text, bool& has_text) {
 }
 
 void Output::emit(Kind kind, std::string_view text) {
-  if (stop()) return;
-  append(kind, kind == Kind::kContent ? std::string_view(stops_.push(text)) : text);
-}
-
-void Output::append(Kind kind, std::string_view text) {
-  if (text.empty()) return;
-  if (pieces_.empty() || pieces_.back().kind != kind) pieces_.push_back({kind});
-  pieces_.back().text += text;
+  if (is_over()) return;
+  append(pieces_, kind, kind == Kind::kContent ? std::string_view(stops_.push(text)) : text);
 }
 
 }  // namespace moraine::text

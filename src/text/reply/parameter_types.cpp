@@ -2,57 +2,40 @@
 
 #include <algorithm>
 
-#include "base/ascii.h"
-#include "base/error.h"
-#include "text/grammar/schema.h"
-#include "text/reply/json_text.h"
+#include "text/grammar/keywords.h"
 
 namespace moraine::text {
-namespace {
 
-Types type_of(std::string_view json) {
-  constexpr std::string_view kFirstBytes = "ntf\"[{";
-  constexpr Types kTypes[] = {kNull, kTrue, kFalse, kString, kArray, kObject};
-  const size_t index = kFirstBytes.find(json[0]);
-  return index == std::string_view::npos ? kNumber : kTypes[index];
+Types ParameterTypes::find(const std::string& tool, std::string_view key) {
+  Parameters& parameters = parameters_of(tool);
+  const auto [entry, is_new] = parameters.types.try_emplace(std::string(key), 0);
+  Types& types = entry->second;
+  if (!is_new) return types;
+  // An alternative that is silent on a parameter does not make it lose the type that another gives it.
+  for (const Shape& object : parameters.objects) {
+    const Subschemas value = schemas_of_member(object, key);
+    if (value.empty()) continue;
+    for (const Shape& shape : parameters.schema->shapes(value)) types |= shape.types;
+  }
+  if (types == 0) types = kAnyType;
+  return types;
 }
 
-}  // namespace
+bool ParameterTypes::is_listed(const std::string& tool, std::string_view key) {
+  return std::ranges::any_of(parameters_of(tool).objects, [&](const Shape& object) {
+    return std::ranges::count(object.properties, key, &Property::name) > 0;
+  });
+}
 
-std::optional<Types> ParameterTypes::find(const std::string& tool, std::string_view key) {
+ParameterTypes::Parameters& ParameterTypes::parameters_of(const std::string& tool) {
   const auto [entry, is_new] = known_.try_emplace(tool);
-  if (is_new) {
-    if (const auto found = std::ranges::find(tools_, tool, &Tool::name); found != tools_.end()) {
-      entry->second = read(*found);
-    }
-  }
-  const auto types = entry->second.find(key);
-  return types == entry->second.end() ? std::nullopt : std::optional(types->second);
-}
-
-ParameterTypes::ByKey ParameterTypes::read(const Tool& tool) {
-  try {
-    Schema schema(tool.parameters, Schema::Unenforced::kIgnore);
-    ByKey types;
-    for (const Shape& object : schema.shapes(schema.root())) {
-      for (const Property& property : object.properties) {
-        for (const Shape& shape : schema.shapes(property.value)) types[property.name] |= shape.types;
-      }
-    }
-    return types;
-  } catch (const Error&) {
-    return {};
-  }
-}
-
-std::string read_raw_value(std::string_view raw, Types types) {
-  std::string_view json = trim(raw);
-  // Templates print earlier calls as Python would, and models copy that.
-  json = json == "True" ? "true" : json == "False" ? "false" : json == "None" ? "null" : json;
-  if (types == kString || !is_json(json)) return quote(raw);
-  const Types type = type_of(json);
-  const bool is_other = (types & kString) == 0 || (type != kString && (types & type) != 0);
-  return is_other ? std::string(json) : quote(raw);
+  Parameters& parameters = entry->second;
+  if (!is_new) return parameters;
+  const auto found = std::ranges::find(tools_, tool, &Tool::name);
+  if (found == tools_.end() || found->parameters.empty()) return parameters;
+  parameters.schema = std::make_unique<Schema>(found->parameters, Unenforced::kIgnore);
+  parameters.objects = parameters.schema->shapes(parameters.schema->root());
+  return parameters;
 }
 
 }  // namespace moraine::text

@@ -17,7 +17,7 @@ class ReplyParser {
  public:
   enum class End {
     kTurn,  ///< The model ended its turn. A call that only lacks its closing marks is recovered.
-    kCut,   ///< A limit ended it. An unfinished call is content.
+    kCut,   ///< A limit ended it. An unfinished call is content, unless it was being streamed.
   };
 
   /// Fails for too many stop strings.
@@ -31,7 +31,9 @@ class ReplyParser {
   /// What was held back. It may still complete a stop string.
   std::vector<Piece> finish(End end);
 
-  /// The stop string that ended the reply. Text after it is ignored.
+  /// Whether a stop string has come, or the only call that the rules allow. Later text is ignored.
+  bool is_over() const;
+  /// The stop string that ended the reply.
   const std::optional<std::string>& stop() const;
   bool is_reasoning() const;
   /// Closes the reasoning. A thinking budget makes the model say it: encode it with `Special::kAll`, and pass the

@@ -11,7 +11,7 @@ namespace moraine::text {
 struct Tool {
   std::string name;
   std::string parameters;  ///< A JSON Schema as text; empty if the tool takes nothing.
-  bool is_strict = false;  ///< Its arguments must fit the schema even where the call was not demanded.
+  bool is_strict = false;  ///< Its arguments must fit the whole schema, even where the call was not demanded.
 };
 
 /// What one request expects of its reply. Its parser and its constraint are given the same rules.
@@ -21,7 +21,10 @@ struct ReplyRules {
   std::vector<Tool> tools;     ///< Those that may be called. With none, the markup of a call is ordinary content.
   bool requires_call = false;  ///< To force one tool, list only that one.
   bool allows_parallel_calls = true;
+  /// A long call is passed on while it is written. If it then breaks off, its arguments stay unfinished.
+  bool streams_calls = false;
   std::optional<std::string> schema;  ///< The content is JSON that fits it. `{"type": "object"}` asks for any object.
+  bool is_schema_strict = true;       ///< A keyword that cannot be enforced is refused, and not left free.
   std::vector<std::string> stops;     ///< They end the content. Reasoning and calls may contain them.
 };
 

@@ -1,14 +1,14 @@
 #include <optional>
 
-#include "base/ascii.h"
 #include "text/reply/call_reader.h"
+#include "text/reply/finder.h"
 #include "text/reply/json_text.h"
+#include "text/reply/raw_value.h"
 
 namespace moraine::text {
 namespace {
 
 constexpr size_t kMaxNameBytes = 256;
-constexpr size_t kNowhere = std::string_view::npos;
 
 std::string_view trim_end(std::string_view text) {
   while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
@@ -22,114 +22,144 @@ bool cut_suffix(std::string_view& text, std::string_view suffix) {
 }
 
 /// Removes a tag, and the white space after it, if the text ends so.
-bool cut_tag(std::string_view& text, std::string_view tag) {
-  std::string_view trimmed = trim_end(text);
-  if (!cut_suffix(trimmed, tag)) return false;
-  text = trimmed;
-  return true;
+void cut_tag(std::string_view& text, std::string_view tag) {
+  if (std::string_view trimmed = trim_end(text); cut_suffix(trimmed, tag)) text = trimmed;
 }
 
-/// Values are not escaped and may mention any tag. So a tag counts only where it follows a closing one.
+/// Values are not escaped and may mention any tag. So a tag counts only where it follows a closing one or, if it opens
+/// a parameter that the tool has, at the start of a line.
 class TaggedCallReader final : public CallReader {
  public:
-  TaggedCallReader(const CallSyntax& syntax, ParameterTypes& types) : syntax_(syntax), types_(types) {}
+  TaggedCallReader(const CallSyntax& syntax, ParameterTypes& types)
+      : syntax_(syntax),
+        types_(types),
+        tags_({std::string(syntax.parameter_open), std::string(syntax.parameter_close), std::string(syntax.call_close),
+               std::string(syntax.block_open), std::string(syntax.block_close)}) {}
 
   Status push(char byte) override {
-    if (opened_ < syntax_.call_open.size()) {
-      if (opened_ == 0 && is_space(byte)) return Status::kMore;
-      return byte == syntax_.call_open[opened_++] ? Status::kMore : Status::kRefused;
-    }
-    if (!has_name_) {
-      if (byte == '\n' || byte == '<' || name_.size() > kMaxNameBytes) return Status::kRefused;
-      name_ += byte;
-      has_name_ = name_.ends_with(syntax_.name_close);
-      if (has_name_) name_.resize(name_.size() - syntax_.name_close.size());
+    if (state_ == State::kOpening) {
+      if (byte != syntax_.call_open[opened_++]) return Status::kRefused;
+      if (opened_ == syntax_.call_open.size()) state_ = State::kName;
       return Status::kMore;
     }
-    if (body_.empty() && is_space(byte)) return Status::kMore;
-    if (body_.empty() && byte != '<') {
-      name_.clear();
-      return Status::kRefused;
-    }
-    body_ += byte;
-    return ends_call() ? Status::kDone : Status::kMore;
+    state_ == State::kBody ? read_body(byte) : read_name(byte);
+    if (state_ == State::kBroken) return Status::kRefused;
+    return state_ == State::kDone ? Status::kDone : Status::kMore;
   }
 
-  std::vector<Piece> calls() override {
-    if (!has_name_ || name_.empty()) return {};
-    std::string_view body = body_;
-    cut_tag(body, syntax_.block_close);
-    cut_tag(body, syntax_.call_close);
-    std::string arguments;
-    while (!body.empty()) {
-      const std::optional<std::string> argument = take_argument(body);
-      if (!argument) return {};
-      arguments += (arguments.empty() ? "" : ", ") + *argument;
-    }
-    return {{Piece::Kind::kCall, "{" + arguments + "}", name_}};
+  bool finish() override {
+    if (state_ == State::kDoubtfulKey) reread_key_as_text();
+    if (state_ != State::kBody && state_ != State::kDone) return false;
+    // What is left of a tag that closes the value is no part of it.
+    if (const std::string rest = tags_.flush(); !follows_closing_tag()) add_text(rest);
+    end_value();
+    if (state_ != State::kBroken) close_call();
+    return state_ != State::kBroken;
   }
 
  private:
-  bool ends_call() {
-    std::string_view before = body_;
-    const bool opens_next = cut_suffix(before, syntax_.block_open);
-    if (!opens_next && !cut_suffix(before, syntax_.call_close) && !cut_suffix(before, syntax_.block_close))
-      return false;
-    before = trim_end(before);
-    if (!before.empty() && !before.ends_with(syntax_.parameter_close) && !before.ends_with(syntax_.call_close)) {
-      return false;
+  enum class State { kOpening, kName, kKey, kDoubtfulKey, kBody, kDone, kBroken };
+
+  void read_name(char byte) {
+    name_ += byte;
+    if (byte == '\n' || byte == '<' || name_.size() > kMaxNameBytes) {
+      if (state_ == State::kDoubtfulKey) return reread_key_as_text();
+      state_ = State::kBroken;
     }
-    body_.resize(before.size());
-    return true;
+    std::string_view name = name_;
+    if (state_ == State::kBroken || !cut_suffix(name, syntax_.name_close)) return;
+    if (state_ == State::kDoubtfulKey && !types_.is_listed(tool_, name)) return reread_key_as_text();
+    if (state_ == State::kName) {
+      tool_ = name;
+      state_ = tool_.empty() ? State::kBroken : State::kBody;
+      if (!tool_.empty()) open_call(tool_);
+    } else {
+      state_ = State::kBody;
+      end_value();
+      if (state_ != State::kBroken) begin_value(name);
+    }
+    name_.clear();
   }
 
-  /// The text between the tag that starts `text` and the end of its name.
-  std::optional<std::string_view> key_of(std::string_view text) const {
-    if (!text.starts_with(syntax_.parameter_open)) return std::nullopt;
-    text = text.substr(syntax_.parameter_open.size(), kMaxNameBytes);
-    const size_t end = text.find(syntax_.name_close);
-    return end == kNowhere ? std::nullopt : std::optional(text.substr(0, end));
+  void reread_key_as_text() {
+    state_ = State::kBody;
+    add_text(syntax_.parameter_open);
+    for (const char byte : std::exchange(name_, {})) read_body(byte);
   }
 
-  /// Where the next parameter starts: after a closing tag or, for one that the tool has, at the start of a line.
-  size_t next_parameter(std::string_view text) const {
-    size_t at = text.find(syntax_.parameter_open);
-    for (; at != kNowhere; at = text.find(syntax_.parameter_open, at + 1)) {
-      const std::string_view before = text.substr(0, at);
-      if (trim_end(before).ends_with(syntax_.parameter_close)) break;
-      const std::optional<std::string_view> key = key_of(text.substr(at));
-      if (before.ends_with('\n') && key && types_.find(name_, *key)) break;
+  void read_body(char byte) {
+    if (std::exchange(is_at_value_start_, false) && syntax_.frame.starts_with(byte)) {
+      is_framed_ = true;
+      return;
     }
-    return std::min(at, text.size());
+    std::string text;
+    const std::string_view tag = tags_.push(byte, text);
+    add_text(text);
+    if (tag.empty() || state_ == State::kBroken) return;
+    if (tag == syntax_.parameter_open && follows(syntax_.parameter_close)) {
+      state_ = State::kKey;
+    } else if (tag == syntax_.parameter_open && (tail_.ends_with('\n') || (tail_.empty() && is_framed_))) {
+      state_ = State::kDoubtfulKey;
+    } else if (tag != syntax_.parameter_open && tag != syntax_.parameter_close && follows_closing_tag()) {
+      state_ = State::kDone;
+    } else {
+      tail_ += tag;
+    }
   }
 
-  /// Removes the first parameter from `body`, and returns it as a member of a JSON object.
-  std::optional<std::string> take_argument(std::string_view& body) const {
-    const std::optional<std::string_view> head = key_of(body);
-    if (!head) return std::nullopt;
-    body.remove_prefix(syntax_.parameter_open.size() + head->size() + syntax_.name_close.size());
-    std::string_view value = body.substr(0, next_parameter(body));
-    body.remove_prefix(value.size());
+  /// Before the first value, any tag counts.
+  bool follows(std::string_view tag) const { return !value_ || trim_end(tail_).ends_with(tag); }
+  bool follows_closing_tag() const { return follows(syntax_.parameter_close) || follows(syntax_.call_close); }
 
-    cut_tag(value, syntax_.parameter_close);
-    if (value.starts_with(syntax_.frame)) value.remove_prefix(syntax_.frame.size());
-    cut_suffix(value, syntax_.frame);
-
-    std::string_view key = *head;
-    Types types = types_.find(name_, key).value_or(kAnyType);
-    if (syntax_.marks_strings && cut_suffix(key, kStringMark)) types = kString;
-    if (syntax_.marks_strings && cut_suffix(key, kJsonMark) && is_json(value)) {
-      return quote(key) + ": " + std::string(trim(value));
+  void add_text(std::string_view text) {
+    for (const char byte : text) {
+      tail_ += byte;
+      if (!is_space(byte)) pass_on(std::exchange(tail_, {}));
     }
-    return quote(key) + ": " + read_raw_value(value, types);
+  }
+
+  void begin_value(std::string_view key) {
+    const bool is_string = syntax_.marks_strings && cut_suffix(key, kStringMark);
+    const bool is_other = syntax_.marks_strings && cut_suffix(key, kJsonMark);
+    const Types types = types_.find(tool_, key);
+    value_.emplace(is_string ? kString : is_other ? types & ~kString : types);
+    is_at_value_start_ = true;
+    is_framed_ = false;
+    open_argument();
+    write(quote(key) + ": ");
+  }
+
+  void pass_on(std::string_view raw) {
+    std::string json;
+    if (!value_ || !value_->push(raw, json)) state_ = State::kBroken;
+    is_framed_ = false;
+    write(json);
+  }
+
+  void end_value() {
+    std::string_view rest = tail_;
+    for (const std::string_view tag : {syntax_.block_close, syntax_.call_close, syntax_.parameter_close}) {
+      cut_tag(rest, tag);
+    }
+    cut_suffix(rest, syntax_.frame);
+    std::string json;
+    if (value_ && !(value_->push(rest, json) && value_->finish(json))) state_ = State::kBroken;
+    write(json);
+    value_.reset();
+    tail_.clear();
   }
 
   const CallSyntax& syntax_;
   ParameterTypes& types_;
+  Finder tags_;
+  State state_ = State::kOpening;
   size_t opened_ = 0;  ///< Bytes of `call_open`.
-  std::string name_;
-  bool has_name_ = false;
-  std::string body_;
+  std::string tool_;
+  std::string name_;  ///< Of the tool or of a parameter, so far.
+  std::optional<RawValue> value_;
+  std::string tail_;  ///< The white space and tags since the value's latest text, which may be those that end it.
+  bool is_at_value_start_ = false;
+  bool is_framed_ = false;  ///< The value has had its opening line break and nothing else.
 };
 
 }  // namespace

@@ -1,0 +1,116 @@
+#include "text/reply/answer_reader.h"
+
+#include <algorithm>
+
+#include "text/reply/json_text.h"
+
+namespace moraine::text {
+namespace {
+
+/// A call is held back for so long, because one that was passed on can no longer become content.
+constexpr size_t kShortCallBytes = 256;
+
+std::vector<std::string> marks_in_content(const ReplyRules& rules) {
+  std::vector<std::string> marks;
+  if (!rules.tools.empty()) {
+    marks = call_openers(rules.format.calls);
+    for (const CallSyntax& syntax : syntaxes_of(rules.format.calls)) marks.emplace_back(syntax.block_close);
+  }
+  if (rules.format.calls == CallFormat::kGlimmer) marks.emplace_back(kMessageClose);
+  return marks;
+}
+
+}  // namespace
+
+AnswerReader::AnswerReader(const ReplyRules& rules, ParameterTypes& types, Output& output)
+    : syntaxes_(syntaxes_of(rules.format.calls)),
+      streams_(rules.streams_calls),
+      types_(types),
+      output_(output),
+      marks_(marks_in_content(rules)) {}
+
+bool AnswerReader::push(char byte) { return is_in_call_ ? read_call(byte) : read_content(byte); }
+
+void AnswerReader::finish(bool recovers) {
+  if (is_in_call_) end_call(recovers && reader_ && reader_->finish());
+  // After a call, a part of the block's closing tag is no content.
+  if (const std::string rest = marks_.flush(); !follows_call_) output_.add_content(rest);
+}
+
+bool AnswerReader::read_content(char byte) {
+  if (follows_json_ && (byte == ',' || byte == '}')) return true;
+  if (follows_json_ && byte == '{') {
+    begin_call("");
+    return read_call(byte);
+  }
+  follows_json_ = follows_json_ && is_space(byte);
+
+  std::string text;
+  const std::string_view mark = marks_.push(byte, text);
+  output_.add_content(text);
+  if (!std::ranges::all_of(text, is_space)) follows_call_ = false;
+  if (mark.empty() || mark == kMessageClose) return mark.empty();
+  if (std::ranges::count(syntaxes_, mark, &CallSyntax::block_close) == 0) {
+    begin_call(mark);
+  } else if (follows_call_) {
+    output_.add_markup();
+  } else {
+    output_.add_content(mark);
+  }
+  return true;
+}
+
+void AnswerReader::begin_call(std::string_view mark) {
+  is_in_call_ = true;
+  follows_json_ = false;
+  held_ = opener_ = mark;
+  const auto bare = std::ranges::find(syntaxes_, mark, &CallSyntax::call_open);
+  if (mark.empty() || bare == syntaxes_.end()) return;
+  reader_ = read_tagged_call(*bare, types_);
+  for (const char byte : mark) reader_->push(byte);
+}
+
+std::unique_ptr<CallReader> AnswerReader::reader_for(char first) const {
+  if (first == '{' || first == '[') return read_json_calls(types_);
+  for (const CallSyntax& syntax : syntaxes_) {
+    if (syntax.block_open == opener_ && !syntax.is_json()) return read_tagged_call(syntax, types_);
+  }
+  return nullptr;
+}
+
+bool AnswerReader::read_call(char byte) {
+  using Status = CallReader::Status;
+  if (!reader_ && is_space(byte)) {
+    held_ += byte;
+    return true;
+  }
+  if (!reader_) reader_ = reader_for(byte);
+  const Status status = reader_ ? reader_->push(byte) : Status::kRefused;
+  if (status == Status::kRefused) {
+    end_call(reader_ && reader_->finish());
+    return read_content(byte);
+  }
+  if (!is_passed_on_) held_ += byte;
+  if (status == Status::kDone) {
+    end_call(reader_->finish());
+    follows_json_ = follows_call_ && byte == '}';
+  } else if (streams_ && held_.size() > kShortCallBytes && reader_->has_pieces()) {
+    is_passed_on_ = true;
+    output_.add_calls(reader_->take());
+  }
+  return true;
+}
+
+void AnswerReader::end_call(bool is_sound) {
+  follows_call_ = is_sound || is_passed_on_;
+  if (follows_call_) {
+    output_.add_calls(reader_->take());
+    output_.end_call();
+  } else {
+    output_.add_content(held_);
+  }
+  is_in_call_ = is_passed_on_ = false;
+  reader_.reset();
+}
+
+}  // namespace moraine::text
