@@ -19,7 +19,6 @@ namespace {
 // What a coding agent needs to be of use.
 constexpr double kLeastDecode = 20;
 constexpr double kLeastPrompt = 200;
-constexpr int kLeastContext = 32768;
 
 struct Options {
   hub::Options hub;
@@ -37,7 +36,7 @@ struct Prospect {
   double decode() const { return plan.forecast.decode; }
   double prompt() const { return plan.forecast.prompts[1]; }
   bool suits_an_agent() const {
-    return runs && entry.model.purpose == hub::Purpose::kCoding && plan.context >= kLeastContext;
+    return runs && entry.model.purpose == hub::Purpose::kCoding && plan.context >= plan::kAgentContext;
   }
 
   std::string memories() const {

@@ -61,7 +61,7 @@ void add_model_options(Command& command, engine::Settings& settings) {
       [&site](Text text) { site.link_rates = parse_each<uint64_t>(text, parse_rate); });
   add("--ram", "SIZE", "A cap on all that the process holds in RAM",
       [&site](Text text) { site.ram = parse_size(text); });
-  add("-c,--ctx", "N", "The longest sequence in tokens; by default the model's own, or what fits",
+  add("-c,--ctx", "N", "The longest sequence in tokens; by default 65536 or more, if that fits",
       [&settings](Text text) { settings.context = parse_count(text, 1, kMaxTokens); });
   command
       .choice("--kv", settings.kv_type, {{"f16", KvType::F16}, {"q8", KvType::Q8}, {"f32", KvType::F32}},

@@ -1,6 +1,7 @@
 #include "plan/fit.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/units.h"
 #include "compute/tensors.h"
@@ -69,7 +70,7 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
   uint64_t budget = gpu.budget;
   // One pool: a cache takes half, and leaves the other half to the experts that feed it.
   if (gpu.profile.is_unified) {
-    const uint64_t pool = less(problem.ram, base_ram(model).fixed + fit.ram.fixed);
+    const uint64_t pool = less(problem.ram, base_ram(problem).fixed + fit.ram.fixed);
     budget = std::min(budget, is_tiered ? pool / 2 : pool);
   }
   const uint64_t for_pages = less(budget, outside + least);
@@ -88,7 +89,6 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
   stage.gpu = gpu.number;
   stage.link_limit = gpu.link_limit;
   stage.arena_bytes = budget - outside;
-  stage.context = std::max(problem.context, context_in(for_pages, range.sizes, problem.max_context));
   if (is_tiered) {
     stage.cache_bytes = std::min(stage.expert_bytes, stage.arena_bytes - fixed);
     stage.kept_bytes = static_cast<uint64_t>(kMostKeptShare * std::min(stage.expert_bytes, stage.arena_bytes - least));
@@ -96,7 +96,7 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
     fit.ram.kept = stage.kept_bytes;
   } else {
     const uint64_t more_sequences = kMaxStepRows * (range.sizes.recurrent_bytes + kv_bytes(range.sizes, 4096));
-    stage.arena_bytes = std::min(stage.arena_bytes, least + kv_bytes(range.sizes, stage.context) + more_sequences);
+    stage.arena_bytes = std::min(stage.arena_bytes, least + pages + more_sequences);
     stage.cache_bytes = stage.expert_bytes;
   }
   if (gpu.profile.is_unified) fit.ram.fixed += outside + stage.arena_bytes;
@@ -128,9 +128,11 @@ double RamUse::share_in_memory(uint64_t ram) const {
   return experts == 0 ? 1 : std::min(1.0, static_cast<double>(for_experts(ram) + kept) / static_cast<double>(experts));
 }
 
-RamUse base_ram(const ModelSizes& model) {
+RamUse base_ram(const Problem& problem) {
   constexpr int kCheckpoints = 2;
-  return {.fixed = kProgramBytes + model.host_bytes + kCheckpoints * model.total().recurrent_bytes};
+  const ModelSizes& model = problem.model;
+  return {.fixed =
+              kProgramBytes + problem.reserved_ram + model.host_bytes + kCheckpoints * model.total().recurrent_bytes};
 }
 
 std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range& range) {
@@ -175,6 +177,28 @@ uint64_t least_vram(const ModelSizes& model, const GpuProfile& gpu, const Range&
          kPageTokens * model.row_bytes + range.sizes.page_bytes;
 }
 
+int wanted_context(const ModelSizes& model, std::span<const Candidate> gpus) {
+  // The KV cache gets the largest of three sizes: one that is the same on every machine; half of what the dense weights
+  // leave on the largest card; and all that the cards leave when they hold the whole model and a full prompt chunk.
+  constexpr uint64_t kUsualBytes = 1536 * kMiB;
+  // Without this limit on the second, a card that just holds all experts would have to cache them instead.
+  constexpr uint64_t kMostSharedBytes = 8 * kGiB;
+
+  const Range all(model, 0, model.layer_count());
+  uint64_t largest = 0;
+  uint64_t together = 0;
+  for (const Candidate& gpu : gpus) {
+    if (gpu.profile.is_unified) continue;
+    const uint64_t arena = less(gpu.budget, outside_bytes(gpu.profile, all, Mode::kResident));
+    largest = std::max(largest, arena);
+    together += less(arena, kMaxPromptChunk * model.row_bytes);
+  }
+  const uint64_t fixed = fixed_bytes(model, all);
+  const uint64_t bytes = std::max({kUsualBytes, std::min(less(largest, fixed) / 2, kMostSharedBytes),
+                                   less(together, fixed + all.sizes.expert_bytes)});
+  return std::min({std::max(context_in(bytes, all.sizes, model.context), kAgentContext), model.context, INT_MAX / 4});
+}
+
 uint64_t share_ram(const Problem& problem, const RamUse& use, std::vector<Stage>& stages) {
   const ModelSizes& model = problem.model;
   const uint64_t for_experts = use.for_experts(problem.ram);
@@ -197,10 +221,9 @@ uint64_t share_ram(const Problem& problem, const RamUse& use, std::vector<Stage>
   const uint64_t spare = problem.ram - use.fixed - for_experts;
   cpu.arena_bytes = std::max(left - spare / 2, use.state + for_cpu);
   cpu.shelf_bytes = std::min(cpu.expert_bytes, cpu.arena_bytes);
-  const LayerSizes sizes = model.sum(0, cpu.layers);
-  cpu.context = context_in(cpu.arena_bytes - for_cpu, sizes, problem.max_context);
   left -= cpu.arena_bytes;
-  cpu.arena_bytes += sizes.recurrent_bytes + sizeof(void*) * ceil_div(cpu.context, kPageTokens);  // Counted as fixed.
+  // These were counted as fixed.
+  cpu.arena_bytes += model.sum(0, cpu.layers).recurrent_bytes + sizeof(void*) * ceil_div(problem.context, kPageTokens);
   return left;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "plan/candidates.h"
@@ -14,9 +15,9 @@ namespace moraine::plan {
 struct Problem {
   const Machine& machine;
   const ModelSizes& model;
-  uint64_t ram;     ///< For all that the process holds.
-  int context;      ///< What every stage must have room for.
-  int max_context;  ///< What is worth having room for.
+  uint64_t ram;               ///< For all that the process holds.
+  uint64_t reserved_ram = 0;  ///< The part of that for a server's requests and prefix cache.
+  int context = 0;            ///< What every stage must have room for.
 
   int window() const;
 };
@@ -49,7 +50,7 @@ struct RamUse {
 };
 
 /// What the process holds in RAM wherever the layers are.
-RamUse base_ram(const ModelSizes& model);
+RamUse base_ram(const Problem& problem);
 
 /// One way to run a range. The stage lacks only its share of RAM.
 struct Fit {
@@ -62,6 +63,9 @@ std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range&
 
 /// The least VRAM in which a GPU runs a range, with one page and the shortest chunk.
 uint64_t least_vram(const ModelSizes& model, const GpuProfile& gpu, const Range& range);
+
+/// The context that is worth planning for if the user names none. It never falls as a GPU grows or is added.
+int wanted_context(const ModelSizes& model, std::span<const Candidate> gpus);
 
 /// Gives each stage its share of RAM. Returns what is left for other uses.
 uint64_t share_ram(const Problem& problem, const RamUse& use, std::vector<Stage>& stages);

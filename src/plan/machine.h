@@ -40,6 +40,13 @@ struct Machine {
   double disk_rate = 2e9;          ///< In bytes a second.
 };
 
+/// What a server holds in RAM besides the model.
+struct Serving {
+  uint64_t request_ram = 0;
+  /// For the prefix cache, before any expert. Unset is enough for the checkpoints of a few conversations.
+  std::optional<uint64_t> cache_ram{};
+};
+
 /// What the user has decided. A list for the GPUs has one value for all of them, or one for each.
 struct Limits {
   std::optional<std::vector<int>> gpus{};  ///< Those that may be used. Unset allows all, and empty none.
@@ -47,6 +54,7 @@ struct Limits {
   std::vector<uint64_t> link_rates{};      ///< Slows a GPU's link to so many bytes a second. 0 leaves it as it is.
   std::vector<int> split{};                ///< Each GPU's number of layers. The CPU takes the rest.
   std::optional<uint64_t> ram{};
+  std::optional<Serving> serving{};
 };
 
 }  // namespace moraine::plan

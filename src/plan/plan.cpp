@@ -14,8 +14,10 @@ namespace {
 
 using compute::kPageTokens;
 
-/// Enough for a coding agent to begin with.
-constexpr int kUsualContext = 32768;
+/// Besides the two that every plan has room for: a system prompt's and a latest turn's, for three conversations more.
+constexpr int kServerCheckpoints = 6;
+/// An explicit size for the prefix cache goes before an automatic context, down to this length.
+constexpr int kLeastUsefulContext = 4096;
 constexpr uint64_t kUnlimited = UINT64_MAX / 2;
 
 /// The system needs some of what it calls available, for its page cache and for other programs.
@@ -54,17 +56,51 @@ std::vector<CpuShare> cpu_shares(const ModelSizes& model, const Limits& limits, 
   return {{0, 0}, {0, layers - 1}};
 }
 
-/// Shortens the problem's context until a layout fits.
-std::optional<Layout> search_contexts(Problem& problem, std::span<const CpuShare> shares,
-                                      std::span<const Candidate> gpus) {
-  const int wanted = problem.context;
-  for (const CpuShare& share : shares) {
-    for (problem.context = wanted;; problem.context = round_up(problem.context / 2, kPageTokens)) {
+/// The layouts that the limits allow.
+struct SearchSpace {
+  std::vector<Candidate> gpus;
+  std::vector<CpuShare> shares;
+
+  std::optional<Layout> best(Problem problem, int context) const {
+    problem.context = context;
+    for (const CpuShare& share : shares) {
       if (std::optional<Layout> layout = search(problem, share, gpus)) return layout;
-      if (problem.context <= kPageTokens) break;
     }
+    return std::nullopt;
   }
-  return std::nullopt;
+
+  /// The longest context up to `most` that fits. If none does, the shortest.
+  int longest_context(const Problem& problem, int most) const {
+    if (best(problem, most)) return most;
+    int pages = 1;
+    for (int too_many = ceil_div(most, kPageTokens); pages + 1 < too_many;) {
+      const int middle = std::midpoint(pages, too_many);
+      (best(problem, middle * kPageTokens) ? pages : too_many) = middle;
+    }
+    return std::min(most, pages * kPageTokens);
+  }
+
+  /// Beyond an agent's need, the context takes at most half of what it could, and leaves the rest to experts and to
+  /// prompt chunks.
+  int automatic_context(const Problem& problem) const {
+    const int wanted = wanted_context(problem.model, gpus);
+    const int longest = longest_context(problem, wanted > kAgentContext ? 2 * wanted : wanted);
+    if (longest <= kAgentContext) return longest;
+    return longest == 2 * wanted ? wanted : std::max(kAgentContext, longest / 2 / kPageTokens * kPageTokens);
+  }
+};
+
+/// Sets RAM aside for a server, and returns the prefix cache's part. A size that cannot be had counts as unset.
+uint64_t reserve_ram(Problem& problem, const Serving& serving, const SearchSpace& space, std::optional<int> context) {
+  if (serving.cache_ram && *serving.cache_ram < problem.ram) {
+    problem.reserved_ram = serving.request_ram + *serving.cache_ram;
+    if (space.best(problem, context.value_or(std::min(kLeastUsefulContext, problem.model.context))))
+      return *serving.cache_ram;
+  }
+  const uint64_t checkpoints =
+      std::min(kServerCheckpoints * problem.model.total().recurrent_bytes, serving.cache_ram.value_or(kUnlimited));
+  problem.reserved_ram = serving.request_ram + checkpoints;
+  return checkpoints;
 }
 
 [[noreturn]] void fail_for_vram(const ModelSizes& model, CpuShare cpu, std::span<const Candidate> gpus) {
@@ -149,19 +185,21 @@ std::vector<LeftOut> left_out(const Problem& problem, const Limits& limits, std:
 }  // namespace
 
 Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context) {
-  const std::vector<Candidate> gpus = find_candidates(machine, limits);
-  const std::vector<CpuShare> shares = cpu_shares(model, limits, !gpus.empty());
-  Problem problem = {machine, model, std::min(usable_ram(machine), limits.ram.value_or(kUnlimited)),
-                     context.value_or(std::min(kUsualContext, model.context)), context.value_or(model.context)};
-  const std::optional<Layout> layout = search_contexts(problem, shares, gpus);
-  if (!layout) fail_for_memory(problem, limits, shares.back(), gpus);
+  SearchSpace space = {find_candidates(machine, limits)};
+  space.shares = cpu_shares(model, limits, !space.gpus.empty());
+  Problem problem = {machine, model, std::min(usable_ram(machine), limits.ram.value_or(kUnlimited))};
+  const uint64_t cache_ram = limits.serving ? reserve_ram(problem, *limits.serving, space, context) : 0;
+  problem.context = context ? space.longest_context(problem, *context) : space.automatic_context(problem);
+  const std::optional<Layout> layout = space.best(problem, problem.context);
+  if (!layout) fail_for_memory(problem, limits, space.shares.back(), space.gpus);
 
-  Plan plan = {.ram_bytes = layout->ram.fixed,
+  Plan plan = {.context = problem.context,
+               .ram_bytes = layout->ram.fixed,
+               .cache_ram = cache_ram,
                .forecast = forecast(problem, *layout),
-               .left_out = left_out(problem, limits, gpus, *layout)};
+               .left_out = left_out(problem, limits, space.gpus, *layout)};
   for (const Layout::Step& step : layout->steps) plan.stages.push_back(step.stage);
   plan.spare_ram = share_ram(problem, layout->ram, plan.stages);
-  plan.context = std::ranges::min(plan.stages, {}, &Stage::context).context;
   plan.window = plan.stages.size() == 1 ? plan.stages[0].chunk : problem.window();
   for (const Stage& stage : plan.stages) {
     plan.ram_bytes += stage.shelf_bytes;

@@ -32,6 +32,7 @@ struct Plan {
   int context = 0;
   int window = 0;           ///< The most prompt rows that are in the stages at once.
   uint64_t ram_bytes = 0;   ///< What the process holds once its caches of experts are full.
+  uint64_t cache_ram = 0;   ///< The part of that which is set aside for a server's prefix cache.
   uint64_t spare_ram = 0;   ///< What it may take besides.
   uint64_t disk_bytes = 0;  ///< Of the experts for which neither memory has room.
   uint64_t far_bytes = 0;   ///< Of the KV pages of a full context for which VRAM has no room.
@@ -39,9 +40,9 @@ struct Plan {
   std::vector<LeftOut> left_out;
 };
 
-/// The fastest way to run a model within the limits. Without `context`, it finds room for 32,768 tokens and then allows
-/// as many as fit; a context that does not fit is halved until it does. Throws `Error`, naming the least memory that
-/// would do, if the model cannot run.
+/// The fastest way to run a model within the limits, with `context` or as much of it as fits. Without one it aims at
+/// `kAgentContext` or more, and more memory never gives less. Throws `Error`, naming the least memory that would do, if
+/// the model cannot run.
 Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context = {});
 
 }  // namespace moraine::plan

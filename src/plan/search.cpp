@@ -77,7 +77,7 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
 std::optional<Layout> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus) {
   const int layers = problem.model.layer_count();
   std::vector fronts(layers + 1, Front(problem));
-  fronts[0].add({.ram = base_ram(problem.model)});
+  fronts[0].add({.ram = base_ram(problem)});
   fronts = add_device(problem, fronts, nullptr, cpu.least, cpu.most);
   for (const Candidate& gpu : gpus)
     fronts = add_device(problem, fronts, &gpu, gpu.layers.value_or(0), gpu.layers.value_or(layers));

@@ -6,6 +6,9 @@
 
 namespace moraine::plan {
 
+/// The least with which a coding agent works: its own instructions and tools take some 20,000 tokens, and it keeps room
+/// for an answer.
+inline constexpr int kAgentContext = 65536;
 /// Every expert crosses the link once a chunk, so a GPU takes chunks this long if it has room.
 inline constexpr int kMaxPromptChunk = 16384;
 /// The CPU helps a GPU with batches up to this size. Larger ones leave it few experts that it could finish in time.
@@ -24,8 +27,7 @@ struct Stage {
   uint64_t link_limit = 0;   ///< The rate that its link is slowed to, if not 0.
   int first_layer = 0;
   int layers = 0;
-  int chunk = 0;    ///< The most prompt rows that it takes at once.
-  int context = 0;  ///< The longest sequence that it has room for.
+  int chunk = 0;  ///< The most prompt rows that it takes at once.
 
   /// A GPU's one allocation. On the CPU, the RAM that sequences and experts share.
   uint64_t arena_bytes = 0;

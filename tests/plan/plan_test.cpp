@@ -69,6 +69,49 @@ TEST(Plan, ACapOnVramMakesItACache) {
   EXPECT_GT(plan.context, 200000);
 }
 
+/// Like Qwen3-Coder-30B, whose KV cache takes 96 KiB a token.
+ModelSizes with_large_kv_cache() {
+  ModelSizes model = model_of(48, 128, 8, 2'860'000, 12'000'000, 2048);
+  for (LayerSizes& layer : model.layers) {
+    layer.page_bytes = 128 * kKiB;
+    layer.recurrent_bytes = 0;
+  }
+  return model;
+}
+
+TEST(Plan, TheContextSuitsAnAgentAndNeverFallsOnALargerCard) {
+  for (const ModelSizes& model : {with_large_kv_cache(), coder(), dense_model()}) {
+    for (const Limits& limits : {Limits{}, Limits{.gpus = {{0}}}}) {
+      int before = make_plan({32 * kGiB}, model, {}).context;
+      EXPECT_GE(before, kAgentContext);
+      for (const int gib : {6, 8, 10, 12, 16, 17, 18, 20, 24, 28, 32, 48}) {
+        const int context = make_plan({32 * kGiB, {}, {card(gib * kGiB, 25e9)}}, model, limits).context;
+        EXPECT_GE(context, std::exchange(before, context)) << gib;
+      }
+    }
+  }
+}
+
+TEST(Plan, ACardThatHoldsTheModelAndAnAgentsContextKeepsAllExperts) {
+  const Plan plan = make_plan({64 * kGiB, {}, {card(32 * kGiB, 25e9)}}, with_large_kv_cache(), {});
+  EXPECT_EQ(plan.stages.back().mode, Mode::kResident);
+  EXPECT_EQ(plan.far_bytes, 0);
+  EXPECT_GT(plan.context, 100000);
+}
+
+TEST(Plan, AServersRequestsAndPrefixCacheGoBeforeExperts) {
+  const auto with = [](std::optional<Serving> serving) {
+    return make_plan(large_machine(), coder(), {.vram = {12 * kGiB}, .ram = 16 * kGiB, .serving = serving});
+  };
+  const Plan usual = with(Serving{kGiB});
+  EXPECT_EQ(usual.cache_ram, 6 * coder().total().recurrent_bytes);
+  EXPECT_GT(with({}).stages[0].shelf_bytes, usual.stages[0].shelf_bytes + kGiB);
+  const Plan large = with(Serving{kGiB, 8 * kGiB});
+  EXPECT_EQ(large.cache_ram, 8 * kGiB);
+  EXPECT_LT(large.stages[0].shelf_bytes + large.spare_ram, 7 * kGiB);
+  EXPECT_EQ(with(Serving{kGiB, 64 * kGiB}).stages[0].shelf_bytes, usual.stages[0].shelf_bytes);
+}
+
 TEST(Plan, VramStandsInForRamThatIsShort) {
   const Plan plan = make_plan(large_machine(), coder(), {.vram = {24 * kGiB}, .ram = 36 * kGiB});
   EXPECT_TRUE(plan.stages[0].reads_disk());
@@ -220,6 +263,25 @@ TEST_F(RandomPlans, ExceedNoBudget) {
     }
     ASSERT_EQ(next, model.layer_count());
     ASSERT_LE(std::max(held, plan.ram_bytes), std::min(ram, machine.available_ram)) << round;
+  }
+}
+
+TEST_F(RandomPlans, NeverGetAShorterContextWithMoreMemoryOrAnotherGpu) {
+  const auto context = [&](const Machine& on) { return make_plan(on, model, {}).context; };
+  for (int round = 0; round < 200; ++round) {
+    draw();
+    for (LayerSizes& layer : model.layers) layer.page_bytes <<= round % 10;
+    const int before = context(machine);
+    Machine more = machine;
+    more.available_ram += bytes(1e8, 6e10);
+    ASSERT_GE(context(more), before) << round;
+    more = machine;
+    more.gpus.push_back(any_card());
+    ASSERT_GE(context(more), before) << round;
+    if (machine.gpus.empty()) continue;
+    more = machine;
+    more.gpus[round % more.gpus.size()].free_bytes += bytes(1e8, 3e10);
+    ASSERT_GE(context(more), before) << round;
   }
 }
 
