@@ -12,6 +12,7 @@
 #include "cli/config_layers.h"
 #include "cli/progress_bar.h"
 #include "compute/cpu/cpu.h"
+#include "platform/process.h"
 
 namespace moraine::cli {
 namespace {
@@ -64,6 +65,7 @@ int report(const char* message, int status) {
 }
 
 int run(int argc, const char* const* argv) {
+  platform::survive_file_size_limit();
   try {
     execute(program(), version(), argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("Cannot write to standard output.");

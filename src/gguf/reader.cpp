@@ -69,6 +69,10 @@ void Reader::add_shard(platform::InputFile file, Header header) {
   shards_.push_back(std::move(file));
 }
 
+void Reader::check_unchanged() const {
+  for (const platform::InputFile& shard : shards_) shard.check_unchanged();
+}
+
 const Tensor* Reader::find(std::string_view name) const {
   const auto found = positions_.find(name);
   return found == positions_.end() ? nullptr : &tensors_[found->second];

@@ -29,6 +29,8 @@ class Reader {
   std::span<const platform::InputFile> shards() const { return shards_; }
   /// The first shard's.
   const std::filesystem::path& path() const { return shards_.front().path(); }
+  /// Throws `platform::FileChanged` unless every shard is still the file that was opened.
+  void check_unchanged() const;
 
   /// Null if there is none.
   const Tensor* find(std::string_view name) const;

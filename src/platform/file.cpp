@@ -43,6 +43,13 @@ struct stat status_of(const Handle& handle, const fs::path& path) {
   return status;
 }
 
+FileVersion version_of(const struct stat& status) {
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+  };
+  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
+
 /// A file system without locks counts as uncontended.
 bool try_lock(const Handle& handle) { return flock(handle.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
@@ -66,10 +73,20 @@ Handle::~Handle() {
 InputFile::InputFile(fs::path path) : path_(std::move(path)), handle_(open_file(path_, O_RDONLY | O_NONBLOCK)) {
   const struct stat status = status_of(handle_, path_);
   if (!S_ISREG(status.st_mode)) fail("{} is not a regular file.", path_.string());
-  size_ = status.st_size;
+  version_ = version_of(status);
+}
+
+void InputFile::check_unchanged() const {
+  const FileVersion held = version_of(status_of(handle_, path_));
+  struct stat named{};
+  if (held.size != version_.size || held.modified != version_.modified ||
+      (stat(path_.c_str(), &named) == 0 && version_of(named) != version_)) {
+    fail<FileChanged>("{} has changed since it was opened, so the model must be loaded anew.", path_.string());
+  }
 }
 
 void InputFile::read(uint64_t offset, std::span<std::byte> to) const {
+  ++*reads_;
   while (!to.empty()) {
     const ssize_t count = uninterrupted([&] { return pread(handle_.get(), to.data(), to.size(), offset); });
     if (count < 0) fail_to("read", path_);

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/error.h"
 
 /// Files, read and written by position. Every failure is an `Error` that names the file.
 namespace moraine::platform {
@@ -26,6 +30,21 @@ class Handle {
   int descriptor_;
 };
 
+/// A file is no longer the one that was opened.
+class FileChanged : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Tells a file's contents from those before and after, without reading them.
+struct FileVersion {
+  uint64_t size = 0;
+  int64_t modified = 0;  ///< In nanoseconds. A program can set it.
+  int64_t changed = 0;   ///< Only the system sets this one, on a write, a rename or a change of permissions.
+
+  bool operator==(const FileVersion&) const = default;
+};
+
 /// A regular file. Threads may read it at once.
 class InputFile {
  public:
@@ -33,7 +52,13 @@ class InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   /// When it was opened.
-  uint64_t size() const { return size_; }
+  const FileVersion& version() const { return version_; }
+  uint64_t size() const { return version_.size; }
+  /// Throws `FileChanged` if the file has been written to since it was opened, or another has taken its name. If this
+  /// returns, all reads so far were of the same contents. A file that was only deleted is unchanged.
+  void check_unchanged() const;
+  /// How often `read` has been called.
+  uint64_t reads() const { return *reads_; }
   /// Fills all of `to`.
   void read(uint64_t offset, std::span<std::byte> to) const;
   /// Has the system start to read bytes that will be asked for soon.
@@ -42,7 +67,8 @@ class InputFile {
  private:
   std::filesystem::path path_;
   Handle handle_;
-  uint64_t size_ = 0;
+  FileVersion version_;
+  std::unique_ptr<std::atomic<uint64_t>> reads_ = std::make_unique<std::atomic<uint64_t>>(0);
 };
 
 /// A file that is written as `NAME.partial` and gets its name when it is complete. One process at a time may hold it.

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 namespace moraine::platform {
@@ -30,6 +31,8 @@ std::optional<std::filesystem::path> home_folder() {
 std::optional<std::filesystem::path> config_folder() { return xdg_folder("XDG_CONFIG_HOME", ".config"); }
 
 std::optional<std::filesystem::path> cache_folder() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
+
+void survive_file_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 
 std::optional<int> error_terminal_width() {
   constexpr int kUsualWidth = 80;

@@ -18,6 +18,9 @@ std::optional<std::filesystem::path> config_folder();
 /// Where the user's programs keep what they can fetch again: `$XDG_CACHE_HOME` or `~/.cache`.
 std::optional<std::filesystem::path> cache_folder();
 
+/// Has a write beyond `ulimit -f` fail like any other, instead of ending the process.
+void survive_file_size_limit();
+
 /// The columns of the terminal that standard error goes to, if it is one that can redraw a line.
 std::optional<int> error_terminal_width();
 
