@@ -44,15 +44,24 @@ void Arena::require_spare(size_t bytes) const {
   }
 }
 
-/// The highest gap that fits, so that the spare range stays as large as it can.
-size_t Arena::find_room(size_t bytes) const {
+bool Arena::is_stranded(const std::byte* allocation) const {
+  return tenant_ && allocation == memory_ + ceiling() && find_gap(taken_.begin()->second);
+}
+
+/// The highest place between allocations that fits, so that the spare range stays as large as it can.
+std::optional<size_t> Arena::find_gap(size_t bytes) const {
   size_t end = bytes_;
   for (const auto& [offset, size] : std::views::reverse(taken_)) {
     if (end - (offset + size) >= bytes) return end - bytes;
     end = offset;
   }
+  return std::nullopt;
+}
+
+size_t Arena::find_room(size_t bytes) const {
+  if (const std::optional<size_t> gap = find_gap(bytes)) return *gap;
   require_spare(bytes);
-  return end - bytes;
+  return ceiling() - bytes;
 }
 
 void Arena::release(size_t offset) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "compute/device.h"
 
@@ -29,10 +30,14 @@ class Arena {
   void lend(Tenant tenant, size_t least_bytes);
   std::byte* spare() const { return memory_ + floor_; }
   size_t spare_bytes() const { return ceiling() - floor_; }
+  /// Whether the tenant would gain if this allocation were made anew: it borders on the spare range, and a gap above
+  /// has room for it.
+  bool is_stranded(const std::byte* allocation) const;
 
  private:
   size_t ceiling() const { return taken_.empty() ? bytes_ : taken_.begin()->first; }
   void require_spare(size_t bytes) const;
+  std::optional<size_t> find_gap(size_t bytes) const;
   size_t find_room(size_t bytes) const;
   void release(size_t offset);
 

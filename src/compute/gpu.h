@@ -50,6 +50,8 @@ class Gpu : public Device {
  public:
   /// What is in force: never `Handoff::kAuto`, and `Kernels::kAuto` only with matrix instructions.
   virtual GpuOptions options() const = 0;
+  /// Goes on with `Handoff::kSync`, under which no step throws `StepTimedOut`. Not during a pass.
+  virtual void stop_spinning() = 0;
 
   /// What the process holds on the GPU before `reserve`: the driver's context and the kernels.
   virtual uint64_t overhead_bytes() const = 0;
@@ -58,7 +60,8 @@ class Gpu : public Device {
   virtual void reserve(uint64_t bytes) = 0;
   virtual Arena& arena() = 0;
 
-  /// Pins host memory, for as long as the returned buffer lives. Not during a pass.
+  /// Pins host memory, for as long as the returned buffer lives. Throws `Error` if the driver refuses. Not during a
+  /// pass.
   virtual Buffer pin(Buffer memory, size_t bytes) = 0;
   /// Where kernels find a byte that `pin` has pinned, as `ExpertJob::source` needs it. HIP may give it a second
   /// address. Transfers take the host's.
@@ -66,6 +69,9 @@ class Gpu : public Device {
 
   /// True while a program runs only to learn how much scratch memory it takes. Operations then do nothing.
   virtual bool is_rehearsing() const = 0;
+  /// Takes the scratch memory for this step now. Taken later, it would lie below the KV pages of that moment and keep
+  /// the expert cache from regaining their room. Throws `DeviceFull`.
+  virtual void reserve_for_step(const Program& program) = 0;
 
   static constexpr int kPeakColumns = 128;
   /// An operation: the largest of each so many columns, or NaN if any is. `peaks` may be from `allocate_host`.

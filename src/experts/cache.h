@@ -31,6 +31,7 @@ class Cache {
   void resize(size_t bytes);
   void clear();
   int slot_count() const { return active_; }
+  size_t bytes() const { return active_ > 0 ? end(active_ - 1) : 0; }
   size_t offset(int slot) const { return slots_[slot].offset; }
   size_t end(int slot) const { return offset(slot) + pools_[slots_[slot].pool].slot_bytes; }
 

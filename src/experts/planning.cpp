@@ -9,7 +9,7 @@ namespace moraine::experts {
 
 void Cargo::size_caches() {
   least_cache_bytes = Cache::least_bytes(expert_layers);
-  exchange_bytes = Mailbox::size(expert_layers, plan::kMaxPromptChunk);
+  exchange_bytes = Mailbox::size(expert_layers, plan::kMaxPromptChunk) + least_cache_bytes;  // And the staging buffer.
 }
 
 Planned plan_here(compute::Cpu& cpu, const SiteSettings& settings, const Cargo& cargo, std::optional<int> context,

@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "platform/pages.h"
 
 namespace moraine::experts {
@@ -13,6 +15,7 @@ using Urgency = platform::DiskQueue::Urgency;
 
 /// Few enough to pin quickly, and small enough to follow a sequence's growth.
 constexpr size_t kPieces = 64;
+constexpr size_t kPinningHeadroom = 512 * kMiB;
 
 }  // namespace
 
@@ -86,7 +89,17 @@ void Shelf::fill(compute::Cpu& cpu, const Progress& progress) {
     if (progress) progress(done, total_bytes(layers_));
   }
   release();
+}
+
+void Shelf::pin_filled() {
+  if (!has_room_for_all() || gpu_ == nullptr) return;
   for (Piece& piece : pieces_) pin(piece);
+  if (gpu_ != nullptr) return;
+  // The limit has been reached, and KV pages and other GPUs' buffers cannot do without pinning.
+  size_t freed = 0;
+  for (auto piece = pieces_.rbegin(); piece != pieces_.rend() && freed < kPinningHeadroom; ++piece) {
+    if (std::exchange(piece->pin, nullptr)) freed += piece->bytes;
+  }
 }
 
 void Shelf::resize(size_t bytes) {
@@ -127,6 +140,11 @@ std::byte* Shelf::weights(int layer, int expert) {
   return address(*slot);
 }
 
+bool Shelf::is_pinned(int layer, int expert) const {
+  const std::optional<int> slot = cache_.find(layer, expert);
+  return slot && pieces_[slots_[*slot].piece].pin;
+}
+
 void Shelf::drop(int layer, int expert) {
   if (const std::optional<int> slot = cache_.find(layer, expert)) cache_.evict(*slot);
 }
@@ -154,9 +172,13 @@ std::byte* Shelf::address(int slot) {
 }
 
 void Shelf::pin(Piece& piece) {
-  if (gpu_ == nullptr || piece.is_pinned) return;
-  piece.memory = gpu_->pin(piece.memory, piece.bytes);
-  piece.is_pinned = true;
+  if (gpu_ == nullptr || piece.pin) return;
+  try {
+    piece.pin = gpu_->pin(piece.memory, piece.bytes);
+  } catch (const Error& error) {
+    log::warning("{} Experts in RAM that is not pinned reach the GPU more slowly.", error.what());
+    gpu_ = nullptr;
+  }
 }
 
 bool Shelf::start_reading(int layer, int expert, Urgency urgency) {

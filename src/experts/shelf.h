@@ -24,7 +24,7 @@ class Shelf {
     int expert;
   };
 
-  /// `bytes` is at least `Cache::least_bytes`. With `gpu`, the memory is pinned for it.
+  /// `bytes` is at least `Cache::least_bytes`. With `gpu`, as much of the memory is pinned as its driver allows.
   Shelf(std::vector<Layer> layers, size_t bytes, platform::DiskQueue& disk, compute::Gpu* gpu);
   Shelf(const Shelf&) = delete;
   Shelf& operator=(const Shelf&) = delete;
@@ -32,7 +32,7 @@ class Shelf {
 
   const std::vector<Layer>& layers() const { return layers_; }
   const Cache& cache() const { return cache_; }
-  bool has_room_for_all() const { return cache_.end(cache_.slot_count() - 1) == total_bytes(layers_); }
+  bool has_room_for_all() const { return cache_.bytes() == total_bytes(layers_); }
 
   /// Takes over the use counts of an earlier run, one for each expert of each layer.
   void recall(std::span<const float> uses);
@@ -41,6 +41,8 @@ class Shelf {
   std::vector<Known> hottest() const;
   /// Reads every expert if there is room for all. Otherwise it leaves the hottest for the disk's idle time.
   void fill(compute::Cpu& cpu, const Progress& progress);
+  /// Pins what `fill` has read, if that was everything. Other pieces are pinned as they are first used.
+  void pin_filled();
   /// Gives RAM back, or takes it again. Not during a pass.
   void resize(size_t bytes);
 
@@ -54,6 +56,8 @@ class Shelf {
   /// Of an expert that is held. Throws `Error` if it cannot be read. It may pin memory, so no kernel may be spinning
   /// unless the shelf has room for all.
   std::byte* weights(int layer, int expert);
+  /// Whether kernels can read what `weights` has returned.
+  bool is_pinned(int layer, int expert) const;
   void release() { cache_.release(); }
   /// Frees the slot of an expert that VRAM keeps.
   void drop(int layer, int expert);
@@ -70,7 +74,7 @@ class Shelf {
     size_t offset;
     size_t bytes = 0;
     compute::Buffer memory{};
-    bool is_pinned = false;
+    compute::Buffer pin{};  ///< Null unless it is pinned.
   };
   struct Slot {
     int piece;
@@ -85,7 +89,7 @@ class Shelf {
 
   std::vector<Layer> layers_;
   platform::DiskQueue& disk_;
-  compute::Gpu* gpu_;
+  compute::Gpu* gpu_;  ///< Null if no more is to be pinned.
   Cache cache_;
   std::vector<Piece> pieces_;
   std::vector<Slot> slots_;

@@ -74,6 +74,26 @@ Survey Site::survey() const {
   return survey;
 }
 
+uint64_t Site::cache_bytes() const {
+  uint64_t bytes = 0;
+  for (const Station& station : stations_) bytes += station.store().cache_bytes();
+  return bytes;
+}
+
+void Site::check_gpus() const {
+  for (const Station& station : stations_) {
+    if (station.gpu() == nullptr) continue;
+    // A transfer, since waiting for an idle stream need not reach the card. The byte is the last of the weights.
+    std::byte probe{};
+    station.gpu()->download(&probe, station.gpu()->arena().spare() - 1, 1);
+  }
+}
+
+bool Site::fills_processors() const {
+  const auto uses_cpu = [](const plan::Stage& stage) { return stage.mode != plan::Mode::kResident; };
+  return !cpu_->has_spare_processor() && std::ranges::any_of(plan().stages, uses_cpu);
+}
+
 std::string Site::summary() const {
   const std::string processor = fmt::format("{}, {} thread{}", cpu_name(), threads(), threads() == 1 ? "" : "s");
   std::string text;

@@ -33,6 +33,10 @@ class Site {
   const std::deque<Station>& stations() const { return stations_; }
   /// Not during a pass.
   Survey survey() const;
+  /// The size of the expert caches in VRAM now.
+  uint64_t cache_bytes() const;
+  /// Throws `Error` if a GPU no longer works, which lasts as long as the process. Not during a pass.
+  void check_gpus() const;
 
   /// Where everything is, in a few sentences for the user.
   std::string summary() const;
@@ -42,6 +46,8 @@ class Site {
   std::string cpu_name() const { return cpu_->name(); }
   /// Of all that are in use. Empty on the CPU alone.
   std::string gpu_name() const;
+  /// Whether one more busy thread would slow the model down.
+  bool fills_processors() const;
   int threads() const { return cpu_->threads(); }
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/units.h"
 #include "compute/check/open_checked.h"
 #include "compute/device_full.h"
@@ -63,6 +64,19 @@ void Station::cross_link(size_t bytes) {
   link_.await();
 }
 
+bool Station::may_time_out() const {
+  return stage_.mode == plan::Mode::kTiered && gpu_->options().handoff == compute::Handoff::kSpin;
+}
+
+void Station::note_time_out() {
+  constexpr double kRecurringSeconds = 600;
+  const std::optional<Stopwatch> earlier = std::exchange(since_time_out_, Stopwatch());
+  if (!earlier || earlier->seconds() > kRecurringSeconds)
+    return log::info("The process was held up for over a second, so a step is repeated.");
+  log::warning("The process was held up again, so --handoff sync takes over on {}.", gpu_->name());
+  gpu_->stop_spinning();
+}
+
 compute::Buffer Station::allocate_state(size_t bytes, bool is_page) {
   if (is_page && stage_.far_bytes > 0 && state_bytes_ + bytes > stage_.near_bytes) return allocate_far(bytes);
   if (!gpu_ && state_bytes_ + bytes + Cache::least_bytes(layers_) > stage_.arena_bytes)
@@ -80,7 +94,8 @@ compute::Buffer Station::allocate_far(size_t bytes) {
 }
 
 uint64_t Station::room_for_state() const {
-  return gpu_ ? gpu_->arena().spare_bytes() : stage_.arena_bytes - stage_.shelf_bytes;
+  if (gpu_) return gpu_->arena().spare_bytes();
+  return stage_.reads_disk() ? stage_.arena_bytes / 2 : stage_.arena_bytes - stage_.shelf_bytes;
 }
 
 void Station::set_state_bytes(uint64_t bytes) {

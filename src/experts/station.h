@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "experts/link.h"
 #include "experts/planning.h"
 #include "experts/shelf.h"
@@ -40,11 +42,17 @@ class Station {
   /// Waits as long as so many bytes take on a link that is slowed.
   void cross_link(size_t bytes);
 
+  /// Whether a step may throw `compute::StepTimedOut`.
+  bool may_time_out() const;
+  /// After a step has thrown that. If it recurs, the GPU stops spinning.
+  void note_time_out();
+
   /// Memory for a sequence, for which cached experts make way. If the plan says so, a GPU's page lies in RAM once its
   /// VRAM is full. Throws `compute::DeviceFull`.
   compute::Buffer allocate_state(size_t bytes, bool is_page);
   bool has_far_pages() const { return far_bytes_ > 0; }
-  /// What a server's sequences may take together. In RAM, that is only what no expert needs.
+  /// What a server's sequences may take together. In RAM, that is what no expert needs, or half if experts are on
+  /// disk in any case.
   uint64_t room_for_state() const;
 
  private:
@@ -61,6 +69,7 @@ class Station {
   std::unique_ptr<Store> store_;
   uint64_t state_bytes_ = 0;  ///< In the device's own memory.
   uint64_t far_bytes_ = 0;
+  std::optional<Stopwatch> since_time_out_;
 };
 
 }  // namespace moraine::experts

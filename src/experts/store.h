@@ -41,6 +41,8 @@ class Store {
   /// Picks since the last call. A store that holds every expert in VRAM never sees the picks: it derives their
   /// number from `rows`, the rows evaluated since the last call, and leaves `distinct` at 0.
   virtual Counters take_counters(uint64_t rows) = 0;
+  /// The size of its expert cache in VRAM now, filled or not.
+  virtual uint64_t cache_bytes() const { return 0; }
   /// Adds this store's layers. Not during a pass.
   virtual void add_to(Survey& survey) const = 0;
 };

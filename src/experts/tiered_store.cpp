@@ -15,11 +15,13 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, Shelf& shelf, Lin
       shelf_(shelf),
       link_(link),
       mailbox_(gpu, shelf.layers(), options.max_rows),
+      staging_(gpu.allocate_host(Cache::least_bytes(shelf.layers()))),
       splitter_(options.rates),
       cache_(shelf.layers(), gpu.arena().spare_bytes()),
       keeper_(cache_, shelf, options.kept_bytes),
       variety_(shelf.layers()),
       for_cpu_(cpu, shelf) {
+  shelf.pin_filled();  // After the buffers above, which cannot do without.
   if (shelf.has_room_for_all()) preload();
   gpu_.arena().lend([this](size_t bytes) { cache_.resize(bytes); }, Cache::least_bytes(shelf.layers()));
 }
@@ -170,14 +172,19 @@ void TieredStore::settle() {
 }
 
 /// In a step, the GPU's own kernels fetch the misses: asking the driver for a copy would take longer than the hits do.
-/// What is on disk goes to the CPU, which can wait for it.
+/// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
+/// staging buffer takes as long as computing it. Only the busiest of those is copied, so that the cache still follows.
 void TieredStore::order_step(int index, int rows) {
   assign(index, rows);
   for_cpu_.add_missing(from_disk_);
   for (const Use& use : from_disk_) give_to_cpu(use, &Counters::disk);
+  bool may_stage = true;
   for (const Use& use : for_link_) {
-    if (const std::optional<int> slot = cache_.admit(layer_, use.expert)) {
-      add_gpu_jobs(use, *slot, gpu_.mapped(shelf_.weights(layer_, use.expert)));
+    const std::byte* const weights = shelf_.weights(layer_, use.expert);
+    const bool is_pinned = shelf_.is_pinned(layer_, use.expert);
+    const bool can_cross = is_pinned || std::exchange(may_stage, false);
+    if (const std::optional<int> slot = can_cross ? cache_.admit(layer_, use.expert) : std::nullopt) {
+      add_gpu_jobs(use, *slot, is_pinned ? gpu_.mapped(weights) : stage(weights));
       counters_.link += use.count;
       count_crossing(layer().shape.bytes);
     } else {
@@ -186,6 +193,18 @@ void TieredStore::order_step(int index, int rows) {
     }
   }
   write_gpu_jobs();
+}
+
+const std::byte* TieredStore::stage(const std::byte* weights) {
+  const size_t bytes = layer().shape.bytes;
+  const int parts = cpu_.threads();
+  cpu_.run_once([&] {
+    cpu_.parallel_for(parts, [&](int part) {
+      const size_t first = bytes * part / parts;
+      std::copy(weights + first, weights + bytes * (part + 1) / parts, staging_.get() + first);
+    });
+  });
+  return staging_.get();
 }
 
 }  // namespace moraine::experts

@@ -30,6 +30,7 @@ class TieredStore final : public Store {
   void request(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   compute::Mixture collect(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   Counters take_counters(uint64_t rows) override;
+  uint64_t cache_bytes() const override { return cache_.bytes(); }
   void add_to(Survey& survey) const override { shelf_.add_to(survey, &cache_); }
 
  private:
@@ -45,6 +46,7 @@ class TieredStore final : public Store {
   void compute_on_cpu();
   void settle();
   void order_step(int layer, int rows);
+  const std::byte* stage(const std::byte* weights);
 
   // In tiered_prompt.cpp.
   void order_prompt(int layer, int rows);
@@ -57,6 +59,7 @@ class TieredStore final : public Store {
   Shelf& shelf_;
   Link& link_;
   Mailbox mailbox_;
+  compute::Buffer staging_;  ///< Pinned, for one expert.
   Splitter splitter_;
   Cache cache_;
   Keeper keeper_;

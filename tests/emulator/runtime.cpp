@@ -67,6 +67,14 @@ void withdraw(const std::byte* memory) {
   machine().reachable.remove(memory);
 }
 
+/// Brings host memory within the GPU's reach, for as long as the result lives.
+compute::Buffer reach(compute::Buffer memory, size_t bytes) {
+  if (bytes == 0 || !machine().reachable.add(memory.get(), bytes))
+    fail("The GPU failed to pin RAM: it is empty or already pinned.");
+  std::byte* const start = memory.get();
+  return {start, [memory = std::move(memory)](std::byte* owned) { withdraw(owned); }};
+}
+
 bool is_pageable(const void* memory, size_t bytes) {
   const size_t room = machine().reachable.room_at(memory);
   if (room != 0 && room < bytes) fail("The GPU failed to copy memory: it ends {} bytes too early.", bytes - room);
@@ -114,15 +122,13 @@ compute::Buffer allocate(int device, size_t bytes) {
           }};
 }
 
-compute::Buffer allocate_host(int device, size_t bytes) { return pin(device, platform::allocate_pages(bytes), bytes); }
+compute::Buffer allocate_host(int /*device*/, size_t bytes) { return reach(platform::allocate_pages(bytes), bytes); }
 
 const std::byte* mapped(int /*device*/, std::byte* start) { return start; }
 
 compute::Buffer pin(int /*device*/, compute::Buffer memory, size_t bytes) {
-  if (bytes == 0 || !machine().reachable.add(memory.get(), bytes))
-    fail("The GPU failed to pin RAM: it is empty or already pinned.");
-  std::byte* const start = memory.get();
-  return {start, [memory = std::move(memory)](std::byte* owned) { withdraw(owned); }};
+  if (Traits::current().unpinnable) fail("The GPU failed to pin RAM: operation not supported.");
+  return reach(std::move(memory), bytes);
 }
 
 Stream create_stream(int /*device*/) {
@@ -172,6 +178,7 @@ void finish(const Stream& stream) {
   refuse_while_recording(stream, "wait for a stream");
   stream->worker.wait(stream->worker.added());
   stream->worker.check();
+  if (Traits::current().lost) fail("The GPU failed to finish its work: it has fallen off the bus.");
 }
 
 bool is_idle(const Stream& stream) {
@@ -207,7 +214,8 @@ std::string Traits::words() { return platform::environment_variable(kVariable); 
 Traits Traits::current() {
   const auto has = [all = words()](const char* word) { return all.find(word) != std::string::npos; };
   const int rdna = has("rdna3") ? 3 : has("rdna4") ? 4 : 0;
-  return {rdna, has("wrong-matrix"), has("wrong-exp"), has("deaf"), has("slow"), has("foreign"), has("roomy")};
+  return {rdna,           has("wrong-matrix"), has("wrong-exp"),  has("deaf"), has("slow"),
+          has("foreign"), has("roomy"),        has("unpinnable"), has("lost")};
 }
 
 void launch_kernel(const gpu::runtime::Stream& stream, const gpu::runtime::Blocks& blocks,

@@ -19,6 +19,8 @@ struct Traits {
   bool slow = false;          ///< `slow`: see above.
   bool foreign = false;       ///< `foreign`: the build has no code for it.
   bool roomy = false;         ///< `roomy`: a block may have as much shared memory as on Hopper.
+  bool unpinnable = false;    ///< `unpinnable`: it pins only the RAM that it allocates.
+  bool lost = false;          ///< `lost`: every wait fails, also on a device that is open already.
 
   size_t shared_bytes() const { return (roomy ? 227 : 64) << 10; }
 

@@ -79,12 +79,15 @@ class Tiers : public GpuTest {
     shelf.reset();
     open({handoff});
     const Buffer filler = gpu->allocate(gpu->arena().spare_bytes() - cache_bytes, Lifetime::kSequence);
-    shelf = std::make_unique<Shelf>(layers, shelf_bytes, disk, gpu.get());
+    if (!can_pin && !is_card()) emulated_gpu("unpinnable");
+    // A card cannot be made to refuse, so it is not asked.
+    shelf = std::make_unique<Shelf>(layers, shelf_bytes, disk, can_pin || !is_card() ? gpu.get() : nullptr);
     shelf->fill(*cpu, {});
     const TieredStore::Options options = {{.link = 1, .cpu = 1, .cpu_per_pick = 0.1}, kLongPrompt, kept};
     return std::make_unique<TieredStore>(*gpu, *cpu, *shelf, link, options);
   }
 
+  bool can_pin = true;
   TempFolder folder;
   std::unique_ptr<platform::InputFile> file;
   std::vector<Layer> layers;
@@ -131,6 +134,23 @@ TEST_P(Tiers, GiveTheSameBitsWithExpertsOnDisk) {
     EXPECT_TRUE(same_floats(run(*store, batches), expected)) << cache_bytes << " and " << shelf_bytes;
     EXPECT_GT(store->take_counters(0).disk, 0U);
   }
+}
+
+TEST_P(Tiers, GiveTheSameBitsFromRamThatCannotBePinned) {
+  const std::vector batches = {1, 1, -40, 4, 16, 1};
+  const std::vector<float> expected = run_resident(batches);
+  const size_t all = total_bytes(layers);
+  can_pin = false;
+  for (const auto& [handoff, shelf_bytes] : {std::pair{Handoff::kSpin, all}, {Handoff::kSync, all / 2}}) {
+    EXPECT_TRUE(same_floats(run(*tiered_store(handoff, all / 2, shelf_bytes), batches), expected));
+  }
+  // Steps alone fill the cache, with an expert a layer.
+  const auto store = tiered_store(Handoff::kSpin, all, all);
+  run(*store, {16});
+  EXPECT_FALSE(shelf->is_pinned(0, 0));
+  EXPECT_EQ(store->take_counters(0).link_bytes, all / kExperts);
+  run(*store, {16});
+  EXPECT_GT(store->take_counters(0).vram, 0U);
 }
 
 TEST_P(Tiers, APromptReadsEachExpertOnce) {

@@ -41,6 +41,19 @@ TEST_F(ArenaTest, GapsAreFilledBeforeTheTenantLosesRoom) {
   arena.lend({}, 0);
 }
 
+TEST_F(ArenaTest, OnlyTheLowestAllocationBelowAGapThatFitsIsStranded) {
+  Buffer small = arena.allocate(256, Lifetime::kSequence);
+  Buffer large = arena.allocate(512, Lifetime::kSequence);
+  const Buffer middle = arena.allocate(256, Lifetime::kSequence);
+  const Buffer lowest = arena.allocate(512, Lifetime::kSequence);
+  arena.lend([](size_t) {}, 0);
+  small.reset();
+  EXPECT_FALSE(arena.is_stranded(lowest.get()));
+  large.reset();
+  EXPECT_TRUE(arena.is_stranded(lowest.get()));
+  EXPECT_FALSE(arena.is_stranded(middle.get()));
+}
+
 TEST_F(ArenaTest, TheTenantKeepsItsLeastShare) {
   arena.lend([](size_t) {}, 1024);
   EXPECT_THAT(error_of([&] { arena.allocate(3073, Lifetime::kSequence); }), testing::HasSubstr("--vram"));

@@ -4,7 +4,9 @@
 #include <thread>
 
 #include "base/error.h"
+#include "compute/step_timed_out.h"
 #include "gpu/workbench.h"
+#include "platform/pages.h"
 #include "support/error_of.h"
 
 namespace moraine::compute {
@@ -112,7 +114,16 @@ TEST_P(Steps, ASpinTimesOutInsteadOfHanging) {
     if (!std::exchange(stalled, true)) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
     return value;
   };
-  EXPECT_THAT(error_of([&] { relay({1, 2, 3, 4}, stall_once); }), testing::HasSubstr("--handoff sync"));
+  EXPECT_THROW(relay({1, 2, 3, 4}, stall_once), StepTimedOut);
+  EXPECT_THAT(relay({1, 2, 3, 4}, twice), testing::ElementsAre(4, 8, 12, 16));
+
+  gpu->stop_spinning();
+  stalled = false;
+  EXPECT_THAT(relay({1, 2, 3, 4}, stall_once), testing::ElementsAre(1, 2, 3, 4));
+}
+
+TEST_P(Steps, GoOnAfterPinningHasFailed) {
+  EXPECT_THAT(error_of([&] { gpu->pin(platform::allocate_pages(kKiB), 0); }), testing::HasSubstr("pin RAM"));
   EXPECT_THAT(relay({1, 2, 3, 4}, twice), testing::ElementsAre(4, 8, 12, 16));
 }
 

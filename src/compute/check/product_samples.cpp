@@ -97,7 +97,11 @@ std::vector<float> fetch_expert(Workbench& bench, const ExpertShape& shape) {
   ExpertJob job = {bench.put(bench.gpu != nullptr ? std::vector<std::byte>(shape.bytes) : expert), nullptr, 0, 2};
   Buffer pinned;
   if (bench.gpu != nullptr) {
-    pinned = bench.gpu->pin(platform::allocate_pages(shape.bytes), shape.bytes);
+    try {
+      pinned = bench.gpu->pin(platform::allocate_pages(shape.bytes), shape.bytes);
+    } catch (const Error&) {  // Experts then cross through a staging buffer.
+      pinned = bench.gpu->allocate_host(shape.bytes);
+    }
     std::ranges::copy(expert, pinned.get());
     job.source = bench.gpu->mapped(pinned.get());
   }

@@ -48,6 +48,7 @@ class CpuDevice final : public Cpu {
 
   std::string name() const override { return fmt::format("{} ({})", platform::processor_name(), isa_name(isa_)); }
   int threads() const override { return context_.pool.threads(); }
+  bool has_spare_processor() const override { return context_.pool.has_spare_processor(); }
 
   void parallel_for(int count, const std::function<void(int)>& task) override {
     std::atomic<bool> has_failed = false;

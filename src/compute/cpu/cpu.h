@@ -26,6 +26,8 @@ struct CpuOptions {
 class Cpu : public Device {
  public:
   virtual int threads() const = 0;
+  /// Whether one more thread can work without taking time from these.
+  virtual bool has_spare_processor() const = 0;
   /// Calls `task(0)` to `task(count - 1)` on the device's threads and rethrows the first exception.
   virtual void parallel_for(int count, const std::function<void(int)>& task) = 0;
   /// Within a program, calls `wait`, which a profile counts as the disk's time for so many bytes.

@@ -42,6 +42,9 @@ ThreadPool::ThreadPool(int threads) {
   if (threads == 0) threads = quota;
   shares_ = std::vector<Share>(threads);
   eager_seconds_ = threads <= quota ? kEagerSeconds : 0;
+  int processors = 0;
+  for (const platform::Core& core : cores) processors += static_cast<int>(core.processors.size());
+  has_spare_processor_ = threads < std::min(processors, platform::core_quota().value_or(processors));
 
   // Under a quota other containers use the same cores, and only the system knows which are free. The caller is never
   // pinned, since the threads that it starts would inherit that; the first core is left to it.

@@ -26,6 +26,7 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
+  bool has_spare_processor() const { return has_spare_processor_; }
 
   /// Calls `body(Task)` for each index below `count`. It must not throw, nor start another job.
   template <class Body>
@@ -58,6 +59,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
+  bool has_spare_processor_ = false;
   double eager_seconds_ = 0;  ///< How long a waiting thread spins before it offers its core to others.
 
   alignas(kCacheLine) std::atomic<uint32_t> job_number_ = 0;

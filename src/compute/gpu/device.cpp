@@ -55,6 +55,10 @@ class GpuDevice final : public Gpu {
 
   std::string name() const override { return name_; }
   GpuOptions options() const override { return options_; }
+  void stop_spinning() override {
+    forget_steps();
+    options_.handoff = Handoff::kSync;
+  }
   uint64_t overhead_bytes() const override { return overhead_bytes_; }
   uint64_t free_bytes() const override { return runtime::memory(index_).free; }
 
@@ -77,6 +81,17 @@ class GpuDevice final : public Gpu {
   void prefetch(const Copy& copy) override { runtime::copy(transfers_, copy.to, copy.from, copy.bytes); }
   void await_prefetches() override { runtime::order_after(queue_.stream, transfers_); }
   void finish() override { runtime::finish(queue_.stream); }
+
+  void reserve_for_step(const Program& program) override {
+    const Temporarily forking(forks_, runs_branches());
+    const size_t bytes = rehearse(program);
+    if (bytes <= step_scratch_bytes_) return;
+    forget_steps();  // All steps share one scratch stack, and their graphs hold its addresses.
+    step_scratch_.reset();
+    step_scratch_bytes_ = 0;
+    step_scratch_ = allocate(bytes, Lifetime::kSequence);
+    step_scratch_bytes_ = bytes;
+  }
 
   void run_step(uint64_t shape, const Program& program) override {
     auto found = steps_.find(shape);
@@ -117,8 +132,7 @@ class GpuDevice final : public Gpu {
   uint64_t failed_steps() const override { return failed_steps_; }
 
   void set_profiling(bool is_on) override {
-    finish();
-    steps_.clear();
+    forget_steps();
     timeline_.reset();
     if (is_on) timeline_.emplace(index_, queue_);
   }
@@ -245,21 +259,20 @@ class GpuDevice final : public Gpu {
     return scratch_.peak();
   }
 
+  /// Whether a step's branches run side by side. A profile needs one thing after another.
+  bool runs_branches() const { return queue_.pace.runs_branches && !timeline_; }
+
+  void forget_steps() {
+    finish();
+    steps_.clear();
+  }
+
   Recording record(const Program& program) {
-    // A prompt's kernels fill the GPU by themselves, and a profile needs one thing after another.
-    const Temporarily forking(forks_, queue_.pace.runs_branches && !timeline_);
-    const size_t bytes = rehearse(program);
-    if (bytes > step_scratch_bytes_) {  // All steps share one scratch stack, and their graphs hold its addresses.
-      finish();
-      steps_.clear();
-      step_scratch_.reset();
-      step_scratch_bytes_ = 0;
-      step_scratch_ = allocate(bytes, Lifetime::kSequence);
-      step_scratch_bytes_ = bytes;
-    }
+    reserve_for_step(program);
+    const Temporarily forking(forks_, runs_branches());
     Recording recording(queue_, channel(), options_.handoff);
     const Temporarily target(recording_, &recording);
-    const Temporarily stack(scratch_, Scratch(step_scratch_.get(), bytes));
+    const Temporarily stack(scratch_, Scratch(step_scratch_.get(), step_scratch_bytes_));
     recording.record([&] {
       try {
         program();

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "compute/step_timed_out.h"
 
 namespace moraine::gpu {
 namespace {
@@ -100,11 +101,7 @@ void Recording::await_sends(uint32_t count) const {
 }
 
 void Recording::check_patience() const {
-  if (read(channel_.flags->timed_out) != 0) {
-    fail(
-        "The GPU gave up waiting for the CPU. If this machine is overloaded or the process is often paused, use "
-        "--handoff sync.");
-  }
+  if (read(channel_.flags->timed_out) != 0) fail<compute::StepTimedOut>("The GPU gave up waiting for the CPU.");
 }
 
 }  // namespace moraine::gpu
