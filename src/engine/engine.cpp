@@ -64,12 +64,15 @@ Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progres
     : blueprint_(file, settings.kv_type, settings.draft),
       site_(open_site(settings, blueprint_)),
       state_sizes_(state_sizes_of(site_->plan(), layout())),
+      files_(file, blueprint_.head(), std::ranges::any_of(site_->plan().stages, &plan::Stage::reads_disk)),
       model_(file, settings.kv_type, blueprint_.head(), seats_of(*site_),
              [&](uint64_t bytes) { report(progress, layout(), bytes); }),
-      evaluator_(model_, layout(), *site_, choose_chunk(site_->plan(), settings)),
+      evaluator_(model_, layout(), *site_, files_, choose_chunk(site_->plan(), settings)),
       verifier_(evaluator_, drafters_for(settings.draft, layout(), evaluator_), settings.draft.depth) {
   site_->load_experts(
       [&](uint64_t done, uint64_t /*total*/) { report(progress, layout(), layout().dense_file_bytes + done); });
+  files_.check();
+  evaluator_.reserve_step_scratch(layout().draft_block);
   log::info("{}", site_->summary());
   if (const gguf::Reader* head = blueprint_.head())
     log::info("Drafting with the head in {}.", printable(head->path().filename().string()));
@@ -90,8 +93,9 @@ Allocator Engine::allocator() {
     auto spread = std::make_shared<Spread>();
     for (experts::Station& station : site_->stations()) {
       const size_t bytes = sizes[spread->parts.size()];
-      spread->parts.push_back(
-          {&station.device(), bytes > 0 ? station.allocate_state(bytes, sizes == state_sizes_.page) : nullptr, bytes});
+      spread->parts.push_back({&station.device(),
+                               bytes > 0 ? station.allocate_state(bytes, sizes == state_sizes_.page) : nullptr, bytes,
+                               station.gpu() != nullptr ? &station.gpu()->arena() : nullptr});
     }
     return spread;
   };

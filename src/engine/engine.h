@@ -37,6 +37,7 @@ class Engine {
   const StateSizes& state_sizes() const { return state_sizes_; }
   Evaluator& evaluator() { return evaluator_; }
   drafting::Verifier& verifier() { return verifier_; }
+  FileWatch& files() { return files_; }
 
   const Blueprint& blueprint() const { return blueprint_; }
   const models::Layout& layout() const { return blueprint_.layout(); }
@@ -49,6 +50,7 @@ class Engine {
   Blueprint blueprint_;
   std::unique_ptr<experts::Site> site_;
   StateSizes state_sizes_;
+  FileWatch files_;
   models::Model model_;
   Evaluator evaluator_;
   drafting::Verifier verifier_;

@@ -33,12 +33,21 @@ void add_rows(models::Recent last, std::span<const Token> tokens, std::vector<mo
 
 }  // namespace
 
-Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, int chunk)
-    : model_(model), vocabulary_(layout.vocabulary), is_recurrent_(layout.is_recurrent()), chunk_(chunk) {
+Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, FileWatch& files,
+                     int chunk)
+    : model_(model),
+      files_(files),
+      vocabulary_(layout.vocabulary),
+      is_recurrent_(layout.is_recurrent()),
+      chunk_(chunk) {
   for (experts::Station& station : site.stations()) runners_.emplace_back(model, layout, station, site.plan().context);
   if (runners_.size() == 1) return;
   between_memory_ = platform::allocate_pages(sizeof(float) * chunk * layout.row_width());
   between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.row_width()};
+}
+
+void Evaluator::reserve_step_scratch(int draft_block) {
+  for (Runner& runner : runners_) runner.reserve_step_scratch(draft_block);
 }
 
 void Evaluator::read(Sequence& sequence, std::span<const Token> tokens, const Readout& readout,
@@ -57,6 +66,7 @@ void Evaluator::read(Sequence& sequence, std::span<const Token> tokens, const Re
     add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
     const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
     run_pipeline(runners_, {sequence, announced, {std::clamp(readout.rows - later, 0, count), readout.take}, between_});
+    files_.check();
     sequence.extend(window);
     rows_evaluated_ += count;
     done += count;
@@ -75,6 +85,7 @@ Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
     for (const Token token : run.tokens) model_.embed(token, row_of(input, rows++));
   }
   const Logits logits = step_stages(runs, std::min(rows, first_rows));
+  files_.check();
   rows_evaluated_ += rows;
   ++steps_;
 
@@ -122,11 +133,7 @@ void Evaluator::commit(std::span<const int> kept) {
       const auto& [sequence, tokens] = runs[run];
       sequence->place_run(stage, 0, static_cast<int>(tokens.size()), counts[run], places_);
     }
-    try {
-      runners_[stage].commit(places_);
-    } catch (const compute::DeviceFull& full) {
-      throw Error(full.what());  // The step cannot be repeated.
-    }
+    runners_[stage].commit(places_);
   }
   for (size_t run = 0; run < counts.size(); ++run)
     runs[run].sequence->extend(std::span(runs[run].tokens).first(counts[run]));

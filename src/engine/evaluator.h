@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "engine/file_watch.h"
 #include "engine/runner.h"
 #include "engine/sequence.h"
 #include "experts/site.h"
@@ -21,7 +22,10 @@ struct Run {
 class Evaluator {
  public:
   /// `chunk` is the most rows of a prompt chunk, a multiple of `compute::kPageTokens`.
-  Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, int chunk);
+  Evaluator(const models::Model& model, const models::Layout& layout, experts::Site& site, FileWatch& files, int chunk);
+
+  /// Once the experts are loaded, and before any sequence exists. `draft_block` is the layout's.
+  void reserve_step_scratch(int draft_block);
 
   /// Reads tokens as a prompt. `progress` is told after each chunk, when the sequence is whole. `upcoming` are the
   /// tokens that a later call will probably read.
@@ -64,6 +68,7 @@ class Evaluator {
 
   std::vector<Runner> runners_;  ///< By stage.
   const models::Model& model_;
+  FileWatch& files_;
   int vocabulary_;
   bool is_recurrent_;
   int chunk_;

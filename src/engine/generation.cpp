@@ -48,13 +48,13 @@ class Generation::Hash {
 Generation::Generation(const Task& task, int context)
     : task_(task),
       context_(context),
-      history_(task.prompt),
       sampler_(task.sampling),
       hash_(task.hash_logits ? std::make_unique<Hash>() : nullptr) {}
 
 Generation::~Generation() = default;
 
 Choice Generation::choose(LogitRow row) {
+  if (history_.empty()) history_ = task_.prompt;
   const std::span<const float> logits = row.values;
   if (hash_) hash_->add(logits);
   if (task_.top_logprobs) model_logits_.assign(logits.begin(), logits.end());
@@ -75,7 +75,7 @@ void Generation::end(Stop stop, std::string error) {
 }
 
 int Generation::tokens_left() const {
-  const int in_context = context_ + 1 - static_cast<int>(history_.size());  // The last token is never evaluated.
+  const int in_context = context_ + 1 - static_cast<int>(history().size());  // The last token is never evaluated.
   return task_.max_tokens ? std::min(in_context, *task_.max_tokens - static_cast<int>(outcome_.tokens.size()))
                           : in_context;
 }

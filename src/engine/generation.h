@@ -23,7 +23,7 @@ class Generation {
 
   bool has_ended() const { return has_ended_; }
   /// The prompt and the answer so far.
-  std::span<const Token> history() const { return history_; }
+  std::span<const Token> history() const { return history_.empty() ? task_.prompt : history_; }
   /// The most that may still be chosen.
   int tokens_left() const;
   const Outcome& outcome() const { return outcome_; }
@@ -38,7 +38,7 @@ class Generation {
 
   const Task& task_;
   int context_;
-  std::vector<Token> history_;
+  std::vector<Token> history_;  ///< Empty until the first choice, so that a waiting job holds its prompt once.
   Sampler sampler_;
   std::unique_ptr<Hash> hash_;       ///< Null unless the task asks for one.
   std::vector<float> model_logits_;  ///< The latest, as the model gave them, if the task asks for log-probabilities.

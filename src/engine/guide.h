@@ -6,12 +6,16 @@
 
 namespace moraine::engine {
 
-/// Steers one job's tokens, as a grammar or a thinking budget does. It is called on the thread that runs the model, so
-/// every stream waits for it. Whatever it throws fails only its job.
+/// Steers one job's tokens, as a grammar or a thinking budget does. Every stream waits for `restrict` and `accept`, so
+/// what may be slow belongs in `prepare`. No two calls overlap. Whatever it throws fails only its job.
 class Guide {
  public:
   virtual ~Guide() = default;
 
+  /// Whether `prepare` has anything to do. The answer must not change.
+  virtual bool prepares() const { return false; }
+  /// Makes the next `restrict` quick. A scheduler calls it on a thread of its own while the model runs.
+  virtual void prepare() {}
   /// Is called before each choice, after the logit bias. It bars a token by setting its logit to minus infinity, and
   /// forces one by barring all others.
   virtual void restrict(std::span<float> logits) = 0;

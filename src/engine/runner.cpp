@@ -1,11 +1,14 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "compute/device_full.h"
 #include "compute/routines/routine.h"
+#include "compute/step_timed_out.h"
 #include "engine/logit_row.h"
 
 namespace moraine::engine {
@@ -35,11 +38,13 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, experts
       device_(station.device()),
       layers_{station.stage().first_layer, station.stage().layers},
       is_last_(layers_.first + layers_.count == layout.layer_count()),
+      is_recurrent_(layout.sum(layers_.first, layers_.count).recurrent_bytes > 0),
       width_(layout.row_width()),
       vocabulary_(layout.vocabulary),
       context_(context),
       step_input_(device_.allocate(kPlacesBytes + float_bytes(kMaxStepRows, width_), Lifetime::kModel)),
-      host_input_(device_.allocate_host(kPlacesBytes + float_bytes(kStagedRows, width_))) {
+      host_input_(device_.allocate_host(kPlacesBytes + float_bytes(kStagedRows, width_))),
+      commit_input_(device_.allocate_host(kPlacesBytes)) {
   if (!is_last_) return;
   logits_ = device_.allocate(float_bytes(kMaxStepRows, vocabulary_), Lifetime::kModel);
   host_logits_ = device_.allocate_host(float_bytes(kMaxStepRows, vocabulary_));
@@ -48,6 +53,18 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, experts
   const int blocks = ceil_div(vocabulary_, LogitRow::kBlock);
   peak_memory_ = device_.allocate_host(float_bytes(kMaxStepRows, blocks));
   peaks_ = {as_floats(peak_memory_.get()), kMaxStepRows, blocks};
+}
+
+void Runner::reserve_step_scratch(int draft_block) {
+  compute::Gpu* const gpu = station_.gpu();
+  try {
+    for (int rows = 1; gpu != nullptr && rows <= kMaxStepRows; ++rows) {
+      gpu->reserve_for_step([&] { step_program(rows); });
+      if (is_last_ && (draft_block == 1 || draft_block == rows)) gpu->reserve_for_step([&] { guess_program(rows); });
+    }
+  } catch (const compute::DeviceFull& full) {
+    log::debug("The widest steps do not fit. {}", full.what());
+  }
 }
 
 void Runner::read(const Chunk& chunk) {
@@ -105,44 +122,91 @@ Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + 
 void Runner::step(std::span<const Place> places, std::span<const models::Recent> tokens, const Runner* next) {
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(places.size());
-  const compute::Batch batch = begin_step(places, rows);
-  const Rows residual{as_floats(step_input_.get() + kPlacesBytes), rows, width_};
-  device_.run_step(rows, [this, batch, residual] {
-    model_.run_layers(device_, station_.store(), layers_, batch, residual, residual.count);
-    if (!is_last_) return;
-    const Rows logits = device_logits(residual.count);
-    model_.run_head(device_, station_.store(), residual, logits,
-                    copies_logits(logits.count) ? host_logits().data : nullptr);
-    if (peak_memory_) station_.gpu()->find_peaks(logits, peaks_);
-  });
-  if (next != nullptr) download(next->step_input(rows), residual.data);
+  // A repeated step overwrites all that the first attempt wrote, but for recurrent state that it has moved on. So where
+  // a step may time out it keeps no row, and a commit follows while the host chooses the next token.
+  std::array<Place, kMaxStepRows> unkept;
+  postponed_.clear();
+  if (is_recurrent_ && station_.may_time_out() && std::ranges::any_of(places, &Place::run_kept)) {
+    postponed_.assign(places.begin(), places.end());
+    std::ranges::copy(places, unkept.begin());
+    for (Place& place : unkept) place.run_kept = 0;
+    places = std::span(unkept).first(rows);
+  }
+  run_step(rows, places, rows, [this, rows] { step_program(rows); });
+  if (next == nullptr) return;
+  download(next->step_input(rows), step_residual(rows).data);
+  commit_postponed();
+}
+
+void Runner::step_program(int rows) const {
+  const Rows residual = step_residual(rows);
+  model_.run_layers(device_, station_.store(), layers_, step_batch(rows), residual, rows);
+  if (!is_last_) return;
+  const Rows logits = device_logits(rows);
+  model_.run_head(device_, station_.store(), residual, logits, copies_logits(rows) ? host_logits().data : nullptr);
+  if (peak_memory_) station_.gpu()->find_peaks(logits, peaks_);
+}
+
+/// It ends, since the station stops spinning if a step times out twice.
+void Runner::run_step(uint64_t shape, std::span<const Place> places, int input_rows, const compute::Program& program) {
+  for (;;) {
+    send_input(host_input_.get(), places, input_rows);
+    try {
+      return device_.run_step(shape, program);
+    } catch (const compute::StepTimedOut&) {
+      station_.note_time_out();
+    }
+  }
 }
 
 Logits Runner::await_logits(int step_rows, int wanted_rows) {
-  if (!copies_logits(step_rows)) return download_logits(0, wanted_rows);
-  station_.gpu()->finish();
-  station_.cross_link(float_bytes(1, vocabulary_));
+  if (copies_logits(step_rows)) {
+    station_.gpu()->finish();
+    station_.cross_link(float_bytes(1, vocabulary_));
+  } else {
+    download_logits(0, wanted_rows);
+  }
+  commit_postponed();
   return host_logits().slice(0, wanted_rows);
 }
 
 void Runner::commit(std::span<const Place> places) {
-  device_.run_step(kCommitShape + places.size(),
-                   [this, batch = begin_step(places)] { model_.commit(device_, layers_, batch); });
+  if (!postponed_.empty()) station_.gpu()->finish();  // The step's own commit may still be reading `commit_input_`.
+  start_commit(places);
   // The next pass would wait for it in any case, and be timed wrongly.
   device_.download(host_input_.get(), step_input_.get(), sizeof(float));
+}
+
+void Runner::commit_postponed() {
+  if (!postponed_.empty()) start_commit(postponed_);
+}
+
+void Runner::start_commit(std::span<const Place> places) {
+  const int rows = static_cast<int>(places.size());
+  send_input(commit_input_.get(), places, 0);
+  try {
+    device_.run_step(kCommitShape + rows, [this, rows] { model_.commit(device_, layers_, step_batch(rows)); });
+  } catch (const compute::DeviceFull& full) {
+    throw Error(full.what());  // The step cannot be repeated.
+  }
+}
+
+/// A guess has no residual rows, so its peaks take their place. Each is as large as two floats.
+compute::FindPeaks Runner::guess_search(int rows) const {
+  return {device_logits(rows), std::min({kMostPeaks, vocabulary_, width_ / 2}),
+          reinterpret_cast<compute::Peak*>(step_residual(rows).data)};
+}
+
+void Runner::guess_program(int rows) const {
+  model_.guess(device_, station_.store(), step_batch(rows), device_logits(rows));
+  device_.run(guess_search(rows));
 }
 
 std::vector<int> Runner::guess(std::span<const Place> places, std::span<const models::Recent> tokens) {
   model_.announce_guess(tokens);
   const int rows = static_cast<int>(places.size());
-  // A guess has no residual rows, so its peaks take their place. Each is as large as two floats.
-  const int count = std::min({kMostPeaks, vocabulary_, width_ / 2});
-  auto* const on_device = reinterpret_cast<compute::Peak*>(step_input_.get() + kPlacesBytes);
-  const compute::FindPeaks search{device_logits(rows), count, on_device};
-  device_.run_step(kGuessShape + rows, [this, batch = begin_step(places), search] {
-    model_.guess(device_, station_.store(), batch, search.rows);
-    device_.run(search);
-  });
+  run_step(kGuessShape + rows, places, 0, [this, rows] { guess_program(rows); });
+  const auto [logits, count, on_device] = guess_search(rows);
   const std::span peaks(reinterpret_cast<compute::Peak*>(host_input_.get()), rows * count);
   device_.download(peaks.data(), on_device, peaks.size_bytes());
   std::vector<int> best(rows);
@@ -167,15 +231,18 @@ Logits Runner::download_logits(int first, int rows) {
   return logits;
 }
 
-compute::Batch Runner::begin_step(std::span<const Place> places, int input_rows) {
+void Runner::send_input(std::byte* staging, std::span<const Place> places, int input_rows) {
   const size_t bytes = kPlacesBytes + float_bytes(input_rows, width_);
-  std::memcpy(host_input_.get(), places.data(), places.size_bytes());
-  device_.start_upload(step_input_.get(), host_input_.get(), bytes);
+  std::memcpy(staging, places.data(), places.size_bytes());
+  device_.start_upload(step_input_.get(), staging, bytes);
   station_.cross_link(bytes);
-  return {.places = reinterpret_cast<const Place*>(step_input_.get()),
-          .count = static_cast<int>(places.size()),
-          .context = context_};
 }
+
+compute::Batch Runner::step_batch(int rows) const {
+  return {.places = reinterpret_cast<const Place*>(step_input_.get()), .count = rows, .context = context_};
+}
+
+Rows Runner::step_residual(int rows) const { return {as_floats(step_input_.get() + kPlacesBytes), rows, width_}; }
 
 Rows Runner::device_logits(int rows) const { return {as_floats(logits_.get()), rows, vocabulary_}; }
 

@@ -8,6 +8,10 @@
 #include "experts/station.h"
 #include "models/model.h"
 
+namespace moraine::compute {
+struct FindPeaks;
+}
+
 namespace moraine::engine {
 
 /// One row of logits a token, in host memory. They are valid, and free to be changed, until the evaluator's next call.
@@ -36,12 +40,16 @@ class Runner {
 
   experts::Station& station() const { return station_; }
 
+  /// For steps of as many rows as the device has room for. `draft_block` is the layout's.
+  void reserve_step_scratch(int draft_block);
+
   /// Throws `compute::DeviceFull` only while the sequence's state is as it was.
   void read(const Chunk& chunk);
 
   /// Where a step's rows must be put, in host memory.
   compute::Rows step_input(int rows) const;
-  /// Leaves the rows in `next`'s input. The last stage has no next, and leaves logits.
+  /// Leaves the rows in `next`'s input. The last stage has no next, and leaves logits. A step that times out is
+  /// repeated.
   void step(std::span<const compute::Place> places, std::span<const models::Recent> tokens, const Runner* next);
   /// The first rows of those logits, once the step has ended.
   Logits await_logits(int step_rows, int wanted_rows);
@@ -54,12 +62,21 @@ class Runner {
   std::span<const float> peaks(int row) const { return row_of(peaks_, row); }
 
  private:
+  void step_program(int rows) const;
+  void guess_program(int rows) const;
+  compute::FindPeaks guess_search(int rows) const;
+  void run_step(uint64_t shape, std::span<const compute::Place> places, int input_rows,
+                const compute::Program& program);
+  void start_commit(std::span<const compute::Place> places);
+  void commit_postponed();
   void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);
   void read_out(compute::Rows residual, const Readout& readout);
   void upload(void* to, const void* from, size_t bytes);
   void download(compute::Rows to, const float* from);
-  /// Sends the places, and so many rows of `step_input`.
-  compute::Batch begin_step(std::span<const compute::Place> places, int input_rows = 0);
+  /// Sends the places by way of `staging`, and so many rows that follow them there.
+  void send_input(std::byte* staging, std::span<const compute::Place> places, int input_rows);
+  compute::Batch step_batch(int rows) const;
+  compute::Rows step_residual(int rows) const;
   compute::Rows device_logits(int rows) const;
   Logits host_logits() const;
   /// Whether a step itself writes its logits to the host.
@@ -70,12 +87,15 @@ class Runner {
   compute::Device& device_;
   models::Layers layers_;
   bool is_last_;
+  bool is_recurrent_;
   int width_;
   int vocabulary_;
   int context_;
 
   compute::Buffer step_input_;  ///< Places and then residual rows, so that one copy starts a step.
   compute::Buffer host_input_;
+  compute::Buffer commit_input_;           ///< In host memory. It is apart, since nothing need wait for a commit.
+  std::vector<compute::Place> postponed_;  ///< Of the last step, if a commit is what keeps its rows.
   compute::Buffer logits_;
   compute::Buffer host_logits_;
   compute::Buffer peak_memory_;  ///< In host memory, where a GPU writes them.

@@ -21,12 +21,17 @@ namespace moraine::engine {
 
 struct Settings;
 
+inline constexpr uint64_t kUsualCacheRam = 4 * kGiB;
+
 /// How much of the prompts that have been read is kept, and where.
 struct CacheSettings {
-  /// For pages that no job uses. Unset takes a quarter of the room, since on a GPU they displace experts.
+  /// For pages that no job uses. Unset takes a quarter of the room, since they displace experts, and whatever else it
+  /// takes to keep the longest conversation.
   std::optional<uint64_t> device_bytes;
-  uint64_t ram_bytes = 4 * kGiB;  ///< Never more than half of what is free after loading.
-  std::filesystem::path folder;   ///< Empty keeps nothing on disk.
+  /// The plan sets it aside. Unset takes up to `kUsualCacheRam` of what the plan leaves, and a few checkpoints at
+  /// least.
+  std::optional<uint64_t> ram_bytes;
+  std::filesystem::path folder;  ///< Empty keeps nothing on disk.
   uint64_t disk_bytes = 16 * kGiB;
 };
 
@@ -38,6 +43,7 @@ struct SchedulerSettings {
   /// fits.
   std::optional<uint64_t> state_bytes;
   CacheSettings cache;
+  uint64_t request_ram = 0;  ///< What the plan leaves to the caller, for the requests in flight.
 };
 
 using JobId = uint64_t;
@@ -70,10 +76,24 @@ struct SchedulerCounters {
   experts::Counters picks;  ///< Up to the latest end of a job, or the latest inventory.
 };
 
+/// Why a scheduler fails every job from now on.
+struct Fault {
+  enum class Kind {
+    kFileChanged,  ///< The model must be opened anew.
+    kGpuLost,      ///< Only a new process can use it again.
+  };
+
+  Kind kind;
+  std::string cause;
+};
+
 struct SchedulerStatus {
   std::vector<SlotStatus> slots;  ///< The running jobs.
   int queued = 0;
   CacheStatus cache;
+  int64_t cache_tokens = 0;         ///< How many the prefix cache can hold in memory.
+  uint64_t expert_cache_bytes = 0;  ///< In VRAM, filled or not.
+  std::optional<Fault> fault;
   SchedulerCounters counters;
   // Recent tokens a second, of all jobs together.
   double prompt_speed = 0;
@@ -110,6 +130,7 @@ class Scheduler {
 };
 
 /// Loads the model on a new thread, which alone will use it, and waits for that. `file` must outlive the scheduler.
+/// Throws `platform::FileChanged` if it is no longer what was opened.
 std::unique_ptr<Scheduler> start_scheduler(const gguf::Reader& file, const Settings& engine,
                                            const SchedulerSettings& settings, const Progress& progress = {});
 

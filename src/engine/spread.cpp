@@ -28,6 +28,11 @@ size_t Spread::bytes() const {
                          [](size_t sum, const Part& part) { return sum + part.bytes; });
 }
 
+bool Spread::is_stranded() const {
+  return std::ranges::any_of(
+      parts, [](const Part& part) { return part.arena != nullptr && part.arena->is_stranded(part.memory.get()); });
+}
+
 void Spread::zero() const {
   for (const Part& part : parts) {
     if (part.memory) part.device->zero(part.memory.get(), part.bytes);

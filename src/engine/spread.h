@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "compute/arena.h"
 #include "compute/device.h"
 
 namespace moraine::engine {
@@ -22,12 +23,15 @@ struct Spread {
     compute::Device* device;
     compute::Buffer memory;  ///< Null if it has no bytes.
     size_t bytes;
+    const compute::Arena* arena = nullptr;  ///< A GPU's.
   };
 
   std::vector<Part> parts;
 
   std::byte* on(size_t stage) const { return parts[stage].memory.get(); }
   size_t bytes() const;
+  /// Whether an expert cache would grow if this were allocated anew.
+  bool is_stranded() const;
   void zero() const;
   void upload(const std::byte* from) const;
   /// In new host memory.

@@ -35,7 +35,7 @@ TEST_P(Prefixes, AJobHasTheSameBitsFromEveryTier) {
     const Client client(model(), settings(), {.cache = cache});
     expect_reuse(client, 0);
     EXPECT_EQ(client->status().cache.device_bytes, cache.device_bytes ? 0 : 2 * engine.layout().total().page_bytes);
-    EXPECT_LE(client->status().cache.ram_bytes, cache.ram_bytes);
+    EXPECT_LE(client->status().cache.ram_bytes, cache.ram_bytes.value_or(kUsualCacheRam));
     expect_reuse(client, 128);
   }
   expect_reuse(Client(model(), settings(), {.cache = on_disk}), 128);
@@ -108,6 +108,72 @@ TEST_F(Agents, TheEndOfTheSystemPromptAndAForkGetCheckpoints) {
   EXPECT_EQ(reused(shared + random_tokens(150, 3)), 0);
   EXPECT_EQ(reused(shared + random_tokens(150, 4)), 128);
   EXPECT_EQ(reused(shared + random_tokens(5, 5)), 256);
+}
+
+/// On the CPU, with RAM for a tenth of the experts.
+class LiveConversations : public testing::TestWithParam<std::string> {
+ protected:
+  static Client client_with(const CacheSettings& cache) {
+    const gguf::Reader& file = tiny_model(GetParam());
+    Settings settings = settings_for({});
+    settings.context = 1024;
+    const models::Layout layout = models::Model::describe(file, settings.kv_type);
+    const plan::Limits limits = {.serving = {{.cache_ram = cache.ram_bytes}}};
+    const plan::LayerSizes sizes = layout.total();
+    settings.site.ram =
+        plan::make_plan({kGiB}, layout, limits, 1024).ram_bytes - sizes.expert_bytes * 9 / 10 + 16 * sizes.page_bytes;
+    return {file, settings, {.cache = cache}};
+  }
+
+  static int reused(const Client& client, Tokens prompt) {
+    return client.run(job_for(std::move(prompt), 1)).timings.reused_tokens;
+  }
+};
+
+TEST_P(LiveConversations, ALongOneOutlastsShortRequestsWhileExpertsAreOnDisk) {
+  const Client client = client_with({});
+  EXPECT_GE(client->status().cache_tokens, 1024);
+  const Tokens first = random_tokens(600, 1);
+  EXPECT_EQ(reused(client, first), 0);
+  for (int seed = 2; seed < 4; ++seed) reused(client, random_tokens(90, seed));
+  EXPECT_EQ(reused(client, first + random_tokens(40, 4)), 576);
+  EXPECT_GT(client->status().counters.picks.disk, 0);
+}
+
+TEST_P(LiveConversations, AnExplicitSizeGoesBeforeExpertsAndIsNotExceeded) {
+  const plan::LayerSizes sizes = models::Model::describe(tiny_model(GetParam()), compute::KvType::F16).total();
+  const uint64_t bytes = 3 * (2 * sizes.page_bytes + sizes.recurrent_bytes);
+  const Client client = client_with({.ram_bytes = bytes});
+  for (const int expected : {0, 128}) {
+    for (int seed = 0; seed < 3; ++seed) EXPECT_EQ(reused(client, random_tokens(150, seed)), expected);
+  }
+  reused(client, random_tokens(150, 3));
+  const SchedulerStatus status = client->status();
+  EXPECT_LE(status.cache.ram_bytes + status.cache.device_bytes, bytes);
+  EXPECT_GT(status.counters.picks.disk, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, LiveConversations, testing::Values("broad-sliver", "qwen3-30b"),
+                         [](const auto& test) { return test.index == 0 ? "Recurrent" : "Attention"; });
+
+TEST_F(Agents, ABusyConversationsOldCheckpointsDoNotPushOutAnothers) {
+  const uint64_t checkpoint = models::Model::describe(tiny_model("sliver"), {}).total().recurrent_bytes;
+  client = {tiny_model("sliver"), long_context(), {.cache = {.device_bytes = kGiB, .ram_bytes = 4 * checkpoint}}};
+  const Tokens resting = random_tokens(100, 1);
+  reused(resting);
+  Tokens busy;
+  for (int seed = 2; seed < 10; ++seed) reused(busy = busy + random_tokens(90, seed));
+  EXPECT_EQ(reused(resting), 64);
+  EXPECT_EQ(reused(busy), 704);
+}
+
+TEST_F(Agents, AJobWithoutAnAnswerLeavesItsPromptInTheCache) {
+  Job job = job_for(random_tokens(100, 1), 0);
+  job.on_token = [](const Choice&) -> bool { fail("No token was asked for."); };
+  const Outcome outcome = client.run(job);
+  EXPECT_EQ(outcome.stop, Stop::kLimit) << outcome.error;
+  EXPECT_EQ(outcome.timings.prompt_tokens, 100);
+  EXPECT_EQ(reused(job.prompt), 64);
 }
 
 TEST(Checkpoints, ALongPromptGetsAFewOnTheWayWithoutFurtherChunks) {
@@ -190,6 +256,20 @@ TEST_F(Disk, ServesOnlyTheSameModelAndTypeOfKv) {
   EXPECT_EQ(run_once().timings.reused_tokens, 64);
   settings.kv_type = compute::KvType::F32;
   EXPECT_EQ(run_once().timings.reused_tokens, 0);
+}
+
+TEST_F(Disk, IsNotFilledFromAFileThatHasChangedSinceItWasOpened) {
+  const fs::path path = folder / "model.gguf";
+  fs::copy_file(tiny_model("sliver").path(), path);
+  const gguf::Reader before(path);
+  run_once(before);
+
+  // One value of a norm, with the old size and date.
+  const auto date = fs::last_write_time(path);
+  std::fstream(path).seekp(before.tensors().back().offset) << "1";
+  fs::last_write_time(path, date);
+  EXPECT_THROW(run_once(before), platform::FileChanged);
+  EXPECT_EQ(run_once(gguf::Reader(path)).timings.reused_tokens, 0);
 }
 
 TEST_F(Disk, ADamagedFileIsReadAgainAndReplaced) {

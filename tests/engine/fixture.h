@@ -25,19 +25,21 @@ using Bits = std::vector<std::vector<uint32_t>>;
 
 /// A recurrent model like the tiny coder-next, at a tenth of the cost, for tests that read many pages.
 inline std::filesystem::path write_sliver(const std::filesystem::path& path, uint32_t layers = 4,
-                                          standin::Routing routing = standin::Routing::kRaw) {
-  const standin::Shape shape = {"qwen3next", 4096, 5e6, 1000, layers, 256, 256, {2, 1, 128}, {4, 1, 256}, {1, 1, 128}};
+                                          standin::Routing routing = standin::Routing::kRaw, uint32_t experts = 4) {
+  const standin::Shape shape = {"qwen3next",       4096,       5e6, 1000, layers, 256, 256, {2, 1, 128},
+                                {experts, 1, 256}, {1, 1, 128}};
   return standin::write(shape, {.routing = routing}, path);
 }
 
-/// A tiny stand-in, or "sliver", whose logits depend on every layer.
+/// A tiny stand-in, or "sliver", whose logits depend on every layer. "broad-sliver" has experts enough to cache.
 inline const gguf::Reader& tiny_model(const std::string& name, standin::Routing routing = standin::Routing::kRaw) {
   static const TempFolder folder;
   static std::map<std::string, gguf::Reader> files;
   const std::string key = name + std::to_string(static_cast<int>(routing)) + ".gguf";
   if (!files.contains(key)) {
-    files.try_emplace(key, name == "sliver" ? write_sliver(folder / key)
-                                            : standin::write({.name = name, .routing = routing}, folder / key));
+    files.try_emplace(key, name.ends_with("sliver")
+                               ? write_sliver(folder / key, 4, standin::Routing::kRaw, name == "sliver" ? 4 : 64)
+                               : standin::write({.name = name, .routing = routing}, folder / key));
   }
   return files.at(key);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 #include "engine/client.h"
@@ -212,6 +213,105 @@ TEST_F(Scheduling, AGuideSteersAndFailsOnlyItsOwnJob) {
   EXPECT_EQ(outcomes[0].error, "The script has ended.");
   EXPECT_TRUE(contains(outcomes[1].error, "no token to choose"));
   EXPECT_EQ(outcomes[2].tokens, (Tokens{301, 302, 303, 304, 305}));
+}
+
+/// Bars every token that is a multiple of seven, once `work` has been done for it.
+class Laborious : public Guide {
+ public:
+  explicit Laborious(std::function<void()> work) : work_(std::move(work)) {}
+
+  bool prepares() const override { return true; }
+  void prepare() override {
+    work_();
+    is_prepared_ = true;
+  }
+  void restrict(std::span<float> logits) override {
+    if (!std::exchange(is_prepared_, false)) fail("The guide was not prepared.");
+    for (size_t token = 0; token < logits.size(); token += 7) logits[token] = -INFINITY;
+  }
+  void accept(Token /*token*/) override {}
+
+ private:
+  std::function<void()> work_;
+  bool is_prepared_ = false;
+};
+
+TEST_F(Scheduling, OthersRunAndACancellationWorksWhileAGuideIsAtWork) {
+  std::promise<void> may_end;
+  Job stuck = greedy({300}, 5);
+  stuck.guide = std::make_shared<Laborious>([calls = 0, waiting = may_end.get_future().share()]() mutable {
+    if (++calls == 3) waiting.wait();
+  });
+  JobId id = 0;
+  std::future<Outcome> started = client.start(stuck, &id);
+  Job other = greedy({400}, 200);
+  other.guide = std::make_shared<Laborious>([] {});
+  EXPECT_EQ(client.run(other).tokens.size(), 200);
+  client->cancel(id);
+  EXPECT_EQ(started.get().tokens.size(), 2);
+  may_end.set_value();
+}
+
+TEST_F(Scheduling, ASlowGuideChangesNoTokenWithOrWithoutDrafts) {
+  Tokens cycle(40);
+  std::iota(cycle.begin(), cycle.end(), 301);
+  const auto run = [&](const char* draft, std::chrono::milliseconds work) {
+    Settings model = settings_for({});
+    model.draft.choose(draft);
+    model.draft.depth = 3;
+    Job job = greedy(cycle + Tokens{301, 302, 303}, 12);
+    job.guide = std::make_shared<Laborious>([work] { std::this_thread::sleep_for(work); });
+    const Client drafting(tiny_model("qwen3-30b", standin::Routing::kSkewed), model);
+    return drafting.run_together({job, greedy({500}, 30)})[0];
+  };
+  const Outcome expected = run("off", {});
+  ASSERT_EQ(expected.tokens.size(), 12) << expected.error;
+  EXPECT_EQ(std::ranges::count(expected.tokens, 308), 0);
+  for (const char* draft : {"off", "lookup"}) {
+    for (const int work : {0, 10})
+      EXPECT_EQ(run(draft, std::chrono::milliseconds(work)).logits_hash, expected.logits_hash);
+  }
+  EXPECT_GT(run("lookup", {}).timings.accepted, 0);
+}
+
+TEST_F(Scheduling, AGuideThatFailsToPrepareFailsOnlyItsJob) {
+  std::vector jobs = {greedy({300}, 5), greedy({300}, 5)};
+  jobs[0].guide = std::make_shared<Laborious>([] { fail("Too ambiguous."); });
+  const std::vector<Outcome> outcomes = client.run_together(jobs);
+  EXPECT_EQ(outcomes[0].error, "Too ambiguous.");
+  EXPECT_EQ(outcomes[1].stop, Stop::kLimit);
+}
+
+TEST_F(Scheduling, SmallJobsOvertakeOneThatWaitsForMemoryButDoNotStarveIt) {
+  // There is room for eight pages. The first job holds three or more, and the large one needs all.
+  client = client_with({.chunk_seconds = 1e-9, .state_bytes = 0});
+  std::string events;
+  std::vector<std::future<Outcome>> later;
+  const auto noting = [&](Job job, char name) {
+    job.on_token = [&events, name](const Choice&) {
+      if (events.find(name) == std::string::npos) events += name;
+      return true;
+    };
+    return job;
+  };
+  const Job lasting = greedy({600}, 200);
+  Job first = greedy(random_tokens(130, 1), 100);
+  first.on_token = [&, count = 0](const Choice&) mutable {
+    if (++count == 2) {
+      later.push_back(client.start(noting(greedy(random_tokens(500, 2), 2), 'L')));
+      later.push_back(client.start(noting(greedy(random_tokens(10, 3), 2), 's')));
+      later.push_back(client.start(lasting));
+    }
+    if (count == 100) events += 'e';
+    return true;
+  };
+  client.run(first);
+  ASSERT_EQ(later.size(), 3);
+  EXPECT_EQ(later[0].get().stop, Stop::kLimit);
+  const Outcome overtaker = later[2].get();
+  EXPECT_EQ(events, "seL");
+  EXPECT_EQ(client->status().counters.suspensions, 1);
+  EXPECT_EQ(overtaker.logits_hash, client.run(lasting).logits_hash);
 }
 
 TEST_F(Scheduling, AShortJobOvertakesALongPromptAndKeepsMoving) {

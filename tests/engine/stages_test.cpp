@@ -9,6 +9,7 @@
 #include "compute/gpu_discovery.h"
 #include "engine/client.h"
 #include "engine/generate.h"
+#include "gguf/table_file.h"
 #include "support/error_of.h"
 
 namespace moraine::engine {
@@ -124,8 +125,9 @@ class ShortOfRam : public testing::Test {
   Request request;
 };
 
-TEST_F(ShortOfRam, ChangesNoBitAndOutlivesATruncatedFile) {
-  Engine roomy(file, settings_for({}));
+TEST_F(ShortOfRam, ChangesNoBitAndNamesATruncatedFile) {
+  const gguf::Reader same(file.path());
+  Engine roomy(same, settings_for({}));
   const Answer expected = answer_of(roomy);
   EXPECT_EQ(expected.experts.disk, 0);
 
@@ -139,7 +141,33 @@ TEST_F(ShortOfRam, ChangesNoBitAndOutlivesATruncatedFile) {
   std::filesystem::resize_file(file.path(), content.size() / 2);
   EXPECT_THAT(error_of([&] { answer_of(engine); }), HasSubstr("tiny.gguf has shrunk"));
   std::ofstream(file.path(), std::ios::binary) << content;
-  EXPECT_EQ(answer_of(engine).logits_hash, expected.logits_hash);
+  EXPECT_THROW(answer_of(engine), platform::FileChanged);
+  EXPECT_EQ(answer_of(roomy).logits_hash, expected.logits_hash);  // It needs the file no more.
+}
+
+TEST_F(ShortOfRam, NoticesAFileThatIsMovedOverButNotOneThatIsDeleted) {
+  Engine engine(file, settings);
+  const uint64_t expected = answer_of(engine).logits_hash;
+  std::filesystem::copy_file(file.path(), folder / "next.gguf");
+  std::filesystem::remove(file.path());
+  EXPECT_EQ(answer_of(engine).logits_hash, expected);
+  std::filesystem::rename(folder / "next.gguf", file.path());
+  EXPECT_THAT(error_of([&] { answer_of(engine); }), HasSubstr("tiny.gguf has changed"));
+}
+
+TEST(Table, ThatIsOverwrittenFailsEveryJobFromThenOn) {
+  const TempFolder folder;
+  const gguf::Reader file(standin::write({.name = "flash-next", .shards = 2}, folder / "tiny.gguf"));
+  const Client client(file, settings_for({}));
+  EXPECT_EQ(client.run(job_for({1, 2}, 2)).stop, Stop::kLimit);
+  const gguf::Tensor& table = file.tensor(gguf::kTableTensor);
+  std::fstream(file.shards()[table.shard].path()).seekp(table.offset) << "other rows";
+  for (int job = 0; job < 2; ++job) {
+    const Outcome outcome = client.run(job_for({1, 2}, 2));
+    EXPECT_THAT(outcome.error, HasSubstr("has changed"));
+    EXPECT_EQ(outcome.tokens, Tokens{});
+  }
+  EXPECT_EQ(client->status().fault.value_or(Fault{Fault::Kind::kGpuLost}).kind, Fault::Kind::kFileChanged);
 }
 
 TEST_F(ShortOfRam, AReadErrorFailsTheRequestWithItsCause) {

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace moraine::engine::cache {
 namespace {
 
 /// Jobs leave a prompt chunk the scratch memory for at least this part of its full size.
 constexpr int kChunkDivisor = 4;
+/// So many checkpoints go before KV pages in RAM.
+constexpr int kLiveCheckpoints = 4;
+
+uint64_t less(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
 
 /// For sequences on all stages together, of which the fullest sets the limit.
 uint64_t room_for_state(const Engine& engine) {
@@ -15,31 +21,61 @@ uint64_t room_for_state(const Engine& engine) {
   double sequences = 1e6;
   for (const experts::Station& station : engine.site().stations()) {
     const uint64_t chunk = station.gpu() != nullptr ? station.stage().chunk * engine.layout().row_bytes : 0;
-    const uint64_t room = station.room_for_state() - std::min(station.room_for_state(), chunk / kChunkDivisor);
+    const uint64_t room = less(station.room_for_state(), chunk / kChunkDivisor);
     sequences = std::min(sequences, static_cast<double>(room) / static_cast<double>(*next++));
   }
   return static_cast<uint64_t>(sequences * static_cast<double>(sum_of(most)));
 }
 
+/// Of the RAM that the plan has no use for. One that gives the CPU layers has set aside half for their sequences.
+uint64_t share_of_spare_ram(const Engine& engine) {
+  const plan::Plan& plan = engine.site().plan();
+  const bool is_plentiful = std::ranges::none_of(plan.stages, &plan::Stage::reads_disk);
+  return engine.has_gpu() && is_plentiful ? plan.spare_ram / 2 : plan.spare_ram;
+}
+
 }  // namespace
 
-Budget budget_for(const Engine& engine, const SchedulerSettings& settings) {
-  const bool has_gpu = engine.has_gpu();
-  const uint64_t one_sequence = sum_of(engine.state_sizes().most());
-  const uint64_t room = room_for_state(engine);
-  // A plan that gives the CPU layers has set aside half of the spare RAM for their sequences already.
-  const uint64_t spare = engine.site().plan().spare_ram;
+uint64_t Budget::idle_beside(uint64_t longest) const {
+  // A quarter more, for the short requests that an agent sends between two turns.
+  return idle + (keeps_longest ? less(longest + longest / 4, ram_for_pages) : 0);
+}
 
-  Budget budget{.ram = std::min(settings.cache.ram_bytes, has_gpu ? spare / 2 : spare),
-                .disk = settings.cache.disk_bytes};
-  budget.device = std::max(one_sequence, std::min(room, settings.state_bytes.value_or(room)));
-  // An idle page must not take the place in VRAM of one that is in use.
-  budget.idle = settings.cache.device_bytes.value_or(engine.site().plan().far_bytes > 0 ? 0 : budget.device / 4);
-  if (!has_gpu && !settings.cache.device_bytes) {  // A CPU's memory is RAM, so both tiers share that budget.
-    budget.idle = std::min(budget.idle, budget.ram / 2);
-    budget.ram -= budget.idle;
+Budget budget_for(const Engine& engine, const SchedulerSettings& settings) {
+  const CacheSettings& cache = settings.cache;
+  const plan::Plan& plan = engine.site().plan();
+  const uint64_t checkpoint = sum_of(engine.state_sizes().recurrent);
+  const uint64_t room = room_for_state(engine);
+
+  Budget budget{.disk = cache.disk_bytes};
+  budget.device = std::max(sum_of(engine.state_sizes().most()), std::min(room, settings.state_bytes.value_or(room)));
+  // Every plan has room for two checkpoints besides, of which one is for the copy that is being taken.
+  const uint64_t reserved = plan.cache_ram + checkpoint;
+  const uint64_t spare = share_of_spare_ram(engine);
+  budget.ram = std::min(reserved + spare, cache.ram_bytes.value_or(std::max(kUsualCacheRam, reserved)));
+  if (budget.ram < cache.ram_bytes) {
+    log::warning("Only {} of RAM can be had for cached prompts, not {}. Raise --ram, or lower --ctx.",
+                 format_size(budget.ram), format_size(*cache.ram_bytes));
   }
+
+  // A CPU's memory is RAM, so there an explicit size for that covers both tiers.
+  const bool is_automatic = !cache.device_bytes && (engine.has_gpu() || !cache.ram_bytes);
+  budget.keeps_longest = is_automatic;
+  // An idle page should not take the place in VRAM of one that is in use.
+  budget.idle = cache.device_bytes.value_or(is_automatic && plan.far_bytes == 0 ? budget.device / 4 : 0);
+  if (is_automatic && !engine.has_gpu()) {
+    budget.idle = std::min(budget.idle, kUsualCacheRam / 2);
+    budget.ram = std::min(budget.ram, std::max(kUsualCacheRam - budget.idle, reserved));
+  }
+  budget.ram_for_pages = less(budget.ram - budget.ram / kDispensableDivisor, kLiveCheckpoints * checkpoint);
   return budget;
+}
+
+int64_t capacity_tokens(const Budget& budget, const StateSizes& sizes) {
+  const uint64_t page = sum_of(sizes.page);
+  if (page == 0 || budget.ram < sum_of(sizes.recurrent)) return 0;
+  const auto pages = static_cast<int64_t>((std::min(budget.idle, budget.device) + budget.ram_for_pages) / page);
+  return std::max<int64_t>(pages * compute::kPageTokens, budget.keeps_longest ? sizes.context : 0);
 }
 
 }  // namespace moraine::engine::cache

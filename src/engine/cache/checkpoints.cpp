@@ -22,9 +22,9 @@ Checkpoints::Checkpoints(const Task& task, PrefixTree::Match match)
       latest_(match.reusable),
       interval_(std::max(kLeastInterval, length_ / kMostIntervals)) {
   const int last = near_end(length_);
-  plan(last);
+  planned_.insert(last);
   const auto plan_if_apart = [&](int position) {
-    if (position > latest_ + kPageTokens && position < last) plan(position);
+    if (position > latest_ + kPageTokens && position < last) plan_fork(position);
   };
   // Where this prompt leaves the tree, others will.
   plan_if_apart(match.known);
@@ -36,8 +36,10 @@ Checkpoints::Checkpoints(const Task& task, PrefixTree::Match match)
 
 int Checkpoints::near_end(int length) { return on_grid(std::max(length - kOpeningTokens, 0)); }
 
-void Checkpoints::plan(int position) {
-  if (interval_ > 0) planned_.insert(position);
+void Checkpoints::plan_fork(int position) {
+  if (interval_ == 0) return;
+  planned_.insert(position);
+  forks_.insert(position);
 }
 
 int Checkpoints::stop_within(int first, int end) const {

@@ -19,7 +19,9 @@ class Checkpoints {
   /// The last place in a prompt of this length that the next turn's prompt is likely to share.
   static int near_end(int length);
 
-  void plan(int position);
+  /// For a place where other prompts leave this one.
+  void plan_fork(int position);
+  bool is_fork(int position) const { return forks_.contains(position); }
   /// Where a chunk from `first` to `end` must stop.
   int stop_within(int first, int end) const;
   /// Whether to take one where a chunk has ended. If so, it counts as taken.
@@ -29,6 +31,7 @@ class Checkpoints {
 
  private:
   std::set<int> planned_;
+  std::set<int> forks_;  ///< Some of those.
   int length_ = 0;
   int latest_ = 0;
   int interval_ = 0;  ///< 0 for none at all.

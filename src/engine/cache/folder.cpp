@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <chrono>
 #include <fstream>
@@ -112,9 +113,10 @@ bool Folder::write(const Key& key, std::span<const std::byte> content, Stamp use
     set_used(key, used);
     return true;
   }
+  const std::string cause = file ? error.message() : std::generic_category().message(errno);
   fs::remove(partial, error);
   if (!std::exchange(has_warned_, true)) {
-    log::warning("Cannot write to the prompt cache in {}. Is its disk full?", path_.string());
+    log::warning("Cannot write to the prompt cache in {}: {}. It goes on in memory.", path_.string(), cause);
   }
   return false;
 }

@@ -19,7 +19,6 @@ namespace fs = std::filesystem;
 /// Fine-tunes of one model have the same sizes, and a package may give all files one date, but their weights differ.
 constexpr uint64_t kSampleBytes = 1024;
 
-/// Hashing a whole model would take longer than loading it.
 std::string size_and_date(const fs::path& file) {
   std::error_code unknown;
   const uintmax_t size = fs::file_size(file, unknown);
@@ -38,6 +37,18 @@ std::set<fs::path> program_files() {
   return files;
 }
 
+/// All that precedes the tensors.
+std::vector<std::byte> header_of(const gguf::Reader& model, int shard) {
+  const platform::InputFile& file = model.shards()[shard];
+  uint64_t end = file.size();
+  for (const gguf::Tensor& tensor : model.tensors()) {
+    if (tensor.shard == shard) end = std::min(end, tensor.offset);
+  }
+  std::vector<std::byte> header(end);
+  file.read(0, header);
+  return header;
+}
+
 }  // namespace
 
 Key derive(const Key& parent, std::span<const std::byte> content) {
@@ -51,14 +62,18 @@ Key derive(const Key& parent, std::span<const std::byte> content) {
 Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType kv_type) {
   std::string identity = fmt::format("{}\n{}\n{}\n", MORAINE_VERSION, device, static_cast<int>(kv_type));
   for (const fs::path& file : program_files()) identity += size_and_date(file);
-  for (const platform::InputFile& shard : model.shards()) identity += size_and_date(shard.path());
+  // Hashing a whole model would take longer than loading it.
+  for (const platform::InputFile& shard : model.shards())
+    identity += fmt::format("{} {} {}\n", shard.size(), shard.version().modified, shard.version().changed);
 
   Key key = derive({}, std::as_bytes(std::span(identity)));
+  for (int shard = 0; shard < std::ssize(model.shards()); ++shard) key = derive(key, header_of(model, shard));
   for (const gguf::Tensor& tensor : model.tensors()) {
     std::vector<std::byte> sample(std::min(kSampleBytes, tensor.bytes()));
     model.read(tensor, (tensor.bytes() - sample.size()) / 2, sample);
     key = derive(key, sample);
   }
+  model.check_unchanged();
   return key;
 }
 

@@ -20,7 +20,8 @@ using Stamp = int64_t;
 
 Key derive(const Key& parent, std::span<const std::byte> content);
 
-/// The key of the empty prefix. It changes with the model's files, the program's, the device and the type of KV.
+/// The key of the empty prefix. It changes with the model's files as they were opened, the program's, the device and
+/// the type of KV. Throws `platform::FileChanged`.
 Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType kv_type);
 
 }  // namespace moraine::engine::cache

@@ -39,6 +39,12 @@ PrefixTree::Match PrefixTree::match(const Path& path, int limit) const {
   return match;
 }
 
+bool PrefixTree::has_room(const Path& path, int tokens) const {
+  const StateSizes& sizes = engine_.state_sizes();
+  return store_.has_room(
+      sum_of(sizes.table) + sum_of(sizes.recurrent) + ceil_div(tokens, kPageTokens) * sum_of(sizes.page), path);
+}
+
 Sequence PrefixTree::resume(const Path& path, std::span<const Token> tokens) {
   const StateSizes& sizes = engine_.state_sizes();
   mark_used(path);  // So that making room takes from other paths.
@@ -73,15 +79,22 @@ void PrefixTree::add_pages(const Path& path, const Sequence& sequence, int first
   }
 }
 
-void PrefixTree::add_checkpoint(const Path& path, const Sequence& sequence) {
+void PrefixTree::add_checkpoint(const Path& path, const Sequence& sequence, bool is_fork) {
   if (path.empty()) return;
   const uint64_t bytes = sum_of(engine_.state_sizes().recurrent);
-  store_.put_in_ram(checkpoint_key(path, sequence.size()), sequence.copy_state(), bytes);
+  store_.put_in_ram(checkpoint_key(path, sequence.size()), sequence.copy_state(), bytes, !is_fork);
+  for (int length = kPageTokens; length < sequence.size(); length += kPageTokens)
+    store_.supersede(checkpoint_key(path, length));
 }
 
 void PrefixTree::touch(const Path& path) {
   mark_used(path);
-  store_.trim();
+  const int pages = match(path, INT_MAX).known / kPageTokens;
+  if (pages > 0 && (pages >= longest_pages_ || !store_.has(longest_leaf_))) {
+    longest_pages_ = pages;
+    longest_leaf_ = path[pages - 1];
+  }
+  store_.trim(longest_pages_ * sum_of(engine_.state_sizes().page));
 }
 
 void PrefixTree::mark_used(const Path& path) {

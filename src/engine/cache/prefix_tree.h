@@ -31,12 +31,15 @@ class PrefixTree {
   /// Looks at no more than the first `limit` tokens.
   Match match(const Path& path, int limit) const;
 
+  /// Whether the budget has room for a sequence of so many tokens that begins with the path, if the cache gives way.
+  bool has_room(const Path& path, int tokens) const;
   /// A sequence that holds as many of `tokens`, the start of the path, as the tree has. Throws `compute::DeviceFull`.
   Sequence resume(const Path& path, std::span<const Token> tokens);
   /// Adds the sequence's whole pages from token `first` on.
   void add_pages(const Path& path, const Sequence& sequence, int first);
-  /// Of a recurrent sequence that is at the end of one of the path's pages.
-  void add_checkpoint(const Path& path, const Sequence& sequence);
+  /// Of a recurrent sequence that is at the end of one of the path's pages. It supersedes the earlier ones on the path,
+  /// but for those at a fork, where other conversations begin too.
+  void add_checkpoint(const Path& path, const Sequence& sequence, bool is_fork = false);
   /// Notes a use of the path and of its last checkpoint, and restores the store's budgets.
   void touch(const Path& path);
 
@@ -46,6 +49,9 @@ class PrefixTree {
   Engine& engine_;
   Store& store_;
   Key root_;
+  // The longest prompt that the store still has whole.
+  int longest_pages_ = 0;
+  Key longest_leaf_{};
 };
 
 }  // namespace moraine::engine::cache

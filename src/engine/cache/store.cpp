@@ -41,13 +41,36 @@ SharedSpread Store::allocate(const Sizes& sizes) {
   return {memory.get(), [this, memory, bytes](const Spread*) { allocated_ -= bytes; }};
 }
 
+bool Store::has_room(uint64_t bytes, std::span<const Key> shared) const {
+  uint64_t room = budget_.device - allocated_;
+  for (const auto& [used, entry] : on_device_) room += entry->is_idle() ? entry->bytes : 0;
+  for (const Key& key : shared) {
+    const auto found = entries_.find(key);
+    if (found != entries_.end() && found->second.device.use_count() > 1) room += found->second.bytes;
+  }
+  return bytes <= room;
+}
+
 void Store::put_on_device(const Key& key, SharedSpread memory) {
   Entry& entry = add(key, memory->bytes());
   entry.device = std::move(memory);
   on_device_[entry.used] = &entry;
+  review(entry);
 }
 
-void Store::put_in_ram(const Key& key, Buffer memory, size_t bytes) { keep_in_ram(add(key, bytes), std::move(memory)); }
+void Store::put_in_ram(const Key& key, Buffer memory, size_t bytes, bool is_passing) {
+  Entry& entry = add(key, bytes);
+  entry.is_passing = is_passing;
+  entry.is_superseded = false;
+  keep_in_ram(entry, std::move(memory));
+}
+
+void Store::supersede(const Key& key) {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return;
+  found->second.is_superseded = found->second.is_passing;
+  review(found->second);
+}
 
 SharedSpread Store::get_on_device(const Key& key, const Sizes& sizes) {
   const size_t bytes = sum_of(sizes);
@@ -72,11 +95,38 @@ void Store::touch(const Key& key) {
   if (const auto found = entries_.find(key); found != entries_.end()) touch(found->second);
 }
 
-void Store::trim() {
+void Store::trim(uint64_t longest) {
   uint64_t idle = 0;
   for (const auto& [used, entry] : on_device_) idle += entry->is_idle() ? entry->bytes : 0;
-  if (idle > budget_.idle) spill(idle - budget_.idle);
+  if (const uint64_t limit = budget_.idle_beside(longest); idle > limit) spill(idle - limit);
   trim_ram();
+}
+
+bool Store::compact_one() {
+  for (const auto& [used, entry] : on_device_) {
+    if (!entry->is_idle() || !entry->device->is_stranded()) continue;
+    Sizes sizes;
+    for (const Spread::Part& part : entry->device->parts) sizes.push_back(part.bytes);
+    const Buffer copy = fetch(*entry);
+    if (!copy) return false;
+    // The old memory goes first, so that the new is never lower on any stage, and there is room for it.
+    Entry& moved = *entry;
+    moved.device.reset();
+    on_device_.erase(moved.used);
+    try {
+      const SharedSpread memory = allocate(sizes);
+      memory->upload(copy.get());
+      moved.device = memory;
+      on_device_[moved.used] = &moved;
+      return true;
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+      review(moved);
+      forget_if_nowhere(moved);
+      return false;
+    }
+  }
+  return false;
 }
 
 void Store::save_one() { save(*unsaved_.rbegin()->second); }
@@ -99,7 +149,7 @@ Store::Entry* Store::find(const Key& key, size_t bytes) {
 void Store::touch(Entry& entry) {
   latest_ = std::max(latest_ + 1, Folder::now());
   const Stamp before = std::exchange(entry.used, latest_);
-  for (Tier* tier : {&on_device_, &in_ram_, &on_disk_}) {
+  for (Tier* tier : {&on_device_, &in_ram_, &dispensable_, &on_disk_}) {
     if (tier->erase(before) > 0) (*tier)[entry.used] = &entry;
   }
   unsaved_.erase(before);
@@ -110,6 +160,14 @@ void Store::keep_in_ram(Entry& entry, Buffer memory) {
   if (!entry.ram) ram_bytes_ += entry.bytes;
   entry.ram = std::move(memory);
   in_ram_[entry.used] = &entry;
+  review(entry);
+}
+
+void Store::review(Entry& entry) {
+  if (dispensable_.erase(entry.used) > 0) dispensable_bytes_ -= entry.bytes;
+  if (!entry.ram || (!entry.device && !entry.is_superseded)) return;
+  dispensable_[entry.used] = &entry;
+  dispensable_bytes_ += entry.bytes;
 }
 
 /// In host memory, from wherever that is quickest. Null if it cannot be had.
@@ -134,6 +192,7 @@ uint64_t Store::spill(uint64_t bytes) {
     freed += entry.bytes;
     entry.device.reset();
     on_device_.erase(entry.used);
+    review(entry);
     forget_if_nowhere(entry);
     trim_ram();
   }
@@ -142,11 +201,12 @@ uint64_t Store::spill(uint64_t bytes) {
 
 void Store::trim_ram() {
   while (ram_bytes_ > budget_.ram) {
-    Entry& entry = *in_ram_.begin()->second;
+    Entry& entry = *(dispensable_bytes_ > budget_.ram / kDispensableDivisor ? dispensable_ : in_ram_).begin()->second;
     if (!entry.device) save(entry);
     ram_bytes_ -= entry.bytes;
     entry.ram.reset();
     in_ram_.erase(entry.used);
+    review(entry);
     forget_if_nowhere(entry);
   }
 }

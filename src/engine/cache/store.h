@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 
 #include "engine/cache/budget.h"
 #include "engine/cache/folder.h"
@@ -11,7 +12,8 @@
 namespace moraine::engine::cache {
 
 /// Bytes that never change, by key, on the device, in RAM and on disk. What was used least recently moves down a tier
-/// when a budget is exceeded, and is forgotten below the last.
+/// when a budget is exceeded, and is forgotten below the last. In RAM, superseded checkpoints and copies of what the
+/// device has too are dispensable, and mostly go first.
 class Store {
  public:
   /// An empty `folder` keeps nothing on disk.
@@ -22,21 +24,27 @@ class Store {
   /// Device memory within the budget, for which idle entries make way. It must not outlive the store. Throws
   /// `compute::DeviceFull`.
   SharedSpread allocate(const Sizes& sizes);
+  /// Whether `allocate` could give so many bytes, less those of the `shared` entries that someone holds already.
+  bool has_room(uint64_t bytes, std::span<const Key> shared) const;
 
   bool has(const Key& key) const { return entries_.contains(key); }
   /// `memory` comes from `allocate`. The entry stays on the device while anyone else holds it.
   void put_on_device(const Key& key, SharedSpread memory);
-  void put_in_ram(const Key& key, compute::Buffer memory, size_t bytes);
+  void put_in_ram(const Key& key, compute::Buffer memory, size_t bytes, bool is_passing = false);
+  /// Makes the entry dispensable, if there is one that was put as passing.
+  void supersede(const Key& key);
   /// These two give null for what is unknown or turns out to be damaged.
   SharedSpread get_on_device(const Key& key, const Sizes& sizes);
   compute::Buffer get_in_ram(const Key& key, size_t bytes);
   /// Makes the entry, if there is one, the most recently used.
   void touch(const Key& key);
 
-  /// Restores the budgets, which putting and releasing may exceed.
-  void trim();
+  /// Restores the budgets, which putting and releasing may exceed. `longest` is for `Budget::idle_beside`.
+  void trim(uint64_t longest = 0);
   /// Moves all that nobody holds off the device. False if there was nothing.
   bool spill_idle() { return spill(UINT64_MAX) > 0; }
+  /// Moves one idle entry that keeps an expert cache from growing into a gap. False if there was none.
+  bool compact_one();
 
   bool has_unsaved() const { return !unsaved_.empty(); }
   /// Brings the disk up to date with one entry, the most recently used first.
@@ -51,6 +59,8 @@ class Store {
     Stamp used = 0;
     SharedSpread device;
     compute::Buffer ram;
+    bool is_passing = false;
+    bool is_superseded = false;
 
     bool is_idle() const { return device.use_count() == 1; }
   };
@@ -61,6 +71,8 @@ class Store {
   Entry* find(const Key& key, size_t bytes);
   void touch(Entry& entry);
   void keep_in_ram(Entry& entry, compute::Buffer memory);
+  /// After any change to where the entry is, or to whether it is superseded.
+  void review(Entry& entry);
   compute::Buffer fetch(const Entry& entry) const;
 
   /// Frees at least `bytes` of the device if so much is idle. Returns how much it freed.
@@ -76,11 +88,13 @@ class Store {
   std::optional<Folder> folder_;
   uint64_t allocated_ = 0;
   uint64_t ram_bytes_ = 0;
+  uint64_t dispensable_bytes_ = 0;
   uint64_t disk_bytes_ = 0;
   Stamp latest_ = INT64_MIN;
   std::map<Key, Entry> entries_;
   Tier on_device_;
   Tier in_ram_;
+  Tier dispensable_;  ///< A part of `in_ram_`.
   Tier on_disk_;
   Tier unsaved_;  ///< The disk lacks them or their latest use.
 };

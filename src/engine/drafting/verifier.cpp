@@ -33,7 +33,9 @@ int choose_along(Stream& stream, RowAt logits_at, std::span<const Token> draft) 
   int row = 0;
   try {
     for (;; ++row) {
+      const size_t known = generation.history().size();
       stream.take(logits_at(row));
+      if (generation.history().size() == known) break;  // The choice is put off.
       if (row == std::ssize(draft) || generation.history().back() != draft[row]) break;
       generation.timings().accepted += 1;
       if (generation.has_ended()) break;

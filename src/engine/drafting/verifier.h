@@ -23,7 +23,8 @@ class Policy;
 struct Stream {
   Sequence* sequence;
   Generation* generation;
-  /// Has the generation choose from these logits. It may end the generation, but must leave the sequence alone.
+  /// Has the generation choose from these logits, now or before the stream's next round. It may end the generation, but
+  /// must leave the sequence alone.
   std::function<void(LogitRow logits)> take;
   std::exception_ptr failure{};  ///< What `take` threw. The sequence is whole all the same.
 };
