@@ -1,9 +1,14 @@
+#include <algorithm>
+
+#include "base/log.h"
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/model_argument.h"
 #include "cli/progress_bar.h"
 #include "cli/sampling_options.h"
 #include "cli/settings.h"
+#include "platform/memory.h"
+#include "platform/service.h"
 #include "server/server.h"
 #include "text/text_file.h"
 
@@ -35,33 +40,79 @@ std::optional<std::string> template_source(const Options& options, const gguf::R
   return file.metadata().find<std::string>("tokenizer.chat_template");
 }
 
+/// A sixteenth of the RAM that the process may have, within limits.
+uint64_t request_ram(const Options& options) {
+  const uint64_t ram = std::min(platform::available_ram(), options.engine.site.ram.value_or(UINT64_MAX));
+  return std::clamp(ram / 16, 48 * kMiB, 512 * kMiB);
+}
+
 server::Settings server_settings(const Options& options, const gguf::Reader& file) {
   server::Settings settings = options.server;
   settings.model_name = printable(settings.model_name.empty() ? file.path().stem().string() : settings.model_name);
   settings.version = MORAINE_VERSION;
   settings.slots = options.scheduler.slots;
   settings.limits.connections = options.scheduler.slots + options.scheduler.queue + kSpareConnections;
+  settings.request_bytes = options.scheduler.request_ram;
   return settings;
 }
 
-void serve(const Options& options) {
-  options.sampling.check();
-  server::check_access(options.server.access, options.server.host);
-  engine::SchedulerSettings scheduler = options.scheduler;
-  if (options.disk_bytes && scheduler.cache.folder.empty()) fail<UsageError>("--cache-disk needs --cache-dir.");
-  scheduler.cache.disk_bytes = options.disk_bytes.value_or(scheduler.cache.disk_bytes);
+/// Finds the files that have replaced a served model's.
+class Successor {
+ public:
+  explicit Successor(std::filesystem::path path) : path_(std::move(path)) {}
 
-  const gguf::Reader file(options.model.resolve());
-  const server::Server server(server_settings(options, file));
+  /// Whether they are whole, and have stayed the same since the call before.
+  bool has_settled() {
+    try {
+      if (file_) {
+        file_->check_unchanged();
+        return true;
+      }
+      file_ = std::make_unique<gguf::Reader>(path_);
+    } catch (const Error& error) {
+      log::debug("{}", printable(error.what()));
+      file_.reset();
+    }
+    return false;
+  }
+
+  std::unique_ptr<gguf::Reader> take() { return std::move(file_); }
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<gguf::Reader> file_;
+};
+
+/// Takes the tokenizer, the template and the sampling defaults from the same file as the weights. Returns whether that
+/// has a successor.
+bool serve_file(const Options& options, const server::Server& server, const gguf::Reader& file, Successor& successor) {
   const server::Defaults defaults{.sampling = options.sampling.for_model(file.metadata()),
                                   .keeps_seed = options.sampling.has_seed(),
                                   .thinking_budget = options.thinking_budget};
   const server::Pipeline pipeline(text::Tokenizer(file.metadata()), template_source(options, file), defaults);
   const auto load = [&](const Progress& progress) {
-    return engine::start_scheduler(file, options.engine, scheduler, progress);
+    return engine::start_scheduler(file, options.engine, options.scheduler, progress);
   };
   server::ModelHost host(load, options.idle, progress_bar("Loading"));
-  server.run(pipeline, host);
+  return server.run(pipeline, host, {}, [&] { return successor.has_settled(); });
+}
+
+void serve(Options& options) {
+  options.sampling.check();
+  server::check_access(options.server.access, options.server.host);
+  engine::SchedulerSettings& scheduler = options.scheduler;
+  if (options.disk_bytes && scheduler.cache.folder.empty()) fail<UsageError>("--cache-disk needs --cache-dir.");
+  scheduler.cache.disk_bytes = options.disk_bytes.value_or(scheduler.cache.disk_bytes);
+  scheduler.request_ram = request_ram(options);
+
+  const std::filesystem::path path = options.model.resolve();
+  auto file = std::make_unique<gguf::Reader>(path);
+  const server::Server server(server_settings(options, *file));
+  Successor successor(path);
+  while (serve_file(options, server, *file, successor)) {
+    file = successor.take();
+    platform::return_free_memory();
+  }
 }
 
 Option& add_count(Command& command, const char* names, int& count, int least, int most, const char* help) {
@@ -97,8 +148,7 @@ void add_scheduler_options(Command& command, Options& options) {
   add_count(command, "--queue", settings.queue, 0, kMaxRequests, "The most requests that wait; others get status 429");
   add_size(command, "--cache-device", cache.device_bytes,
            "For cached prompts where the model runs; by default a share");
-  add_size(command, "--cache-ram", cache.ram_bytes, "For cached prompts that are moved to RAM")
-      .shown_default(format_size(cache.ram_bytes));
+  add_size(command, "--cache-ram", cache.ram_bytes, "RAM to set aside for cached prompts; by default a share");
   command.option("--cache-dir", cache.folder, "Also keep cached prompts here, across restarts").value_name("FOLDER");
   add_size(command, "--cache-disk", options.disk_bytes, "The most that --cache-dir holds")
       .shown_default(format_size(cache.disk_bytes));

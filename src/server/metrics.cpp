@@ -31,6 +31,8 @@ std::string metrics_text(const ModelHost::Status& status) {
   add("moraine_cache_device_bytes", now.cache.device_bytes, "Sequences where the model runs, in use or cached.");
   add("moraine_cache_ram_bytes", now.cache.ram_bytes, "Cached prefixes that were moved to RAM.");
   add("moraine_cache_disk_bytes", now.cache.disk_bytes, "Cached prefixes on disk.");
+  add("moraine_cache_capacity_tokens", status.cache_tokens, "Prompt tokens that the prefix cache can hold in memory.");
+  add("moraine_expert_cache_bytes", now.expert_cache_bytes, "The VRAM that the expert cache has, filled or not.");
   add("moraine_model_loaded", status.is_loaded ? 1 : 0, "Whether the model is in memory.");
   add("moraine_model_loads_total", status.loads, "Times that the model was loaded.");
   return text;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/printable.h"
+#include "platform/file.h"
 #include "platform/service.h"
 #include "server/dialects/api_error.h"
 
@@ -14,6 +15,8 @@ using Clock = std::chrono::steady_clock;
 
 /// Longer than a step, and short enough that a monitor stays live during a prompt's chunk.
 constexpr std::chrono::milliseconds kInventoryPatience(250);
+/// A load balancer sends no request to a server that is not healthy, so that must try again by itself.
+constexpr std::chrono::seconds kRetryAfter(10);
 
 void add(engine::SchedulerCounters& sum, const engine::SchedulerCounters& more) {
   sum.jobs_ended += more.jobs_ended;
@@ -50,7 +53,8 @@ ModelHost::Lease::~Lease() {
 engine::Scheduler* ModelHost::Lease::wait(Seconds timeout) {
   Lock lock(host_.mutex_);
   const auto has_failed = [this] { return host_.failures_ > failures_before_; };
-  host_.changed_.wait_for(lock, timeout, [&] { return host_.scheduler_ || has_failed(); });
+  host_.changed_.wait_for(lock, timeout, [&] { return host_.scheduler_ || host_.fault_ || has_failed(); });
+  if (const auto fault = host_.fault()) throw ApiError(ApiError::Kind::kUnavailable, fault->cause);
   if (!host_.scheduler_ && has_failed()) throw ApiError(ApiError::Kind::kUnavailable, host_.failure_);
   return host_.scheduler_.get();
 }
@@ -77,9 +81,15 @@ bool ModelHost::has_started() const {
 
 ModelHost::Status ModelHost::status() const {
   const Lock lock(mutex_);
-  Status status{.is_loaded = scheduler_ != nullptr, .loading = loading_, .loads = loads_, .context = context_};
+  Status status{.is_loaded = scheduler_ != nullptr,
+                .loading = loading_,
+                .loads = loads_,
+                .context = context_,
+                .cache_tokens = cache_tokens_};
   if (scheduler_) status.scheduler = scheduler_->status();
+  if (!scheduler_) status.scheduler.fault = fault_;
   add(status.scheduler.counters, earlier_);
+  status.is_healthy = failure_.empty() && !status.scheduler.fault;
   return status;
 }
 
@@ -97,10 +107,12 @@ std::shared_ptr<const engine::Inventory> ModelHost::inventory() {
 }
 
 void ModelHost::watch(Lock& lock, Seconds idle) {
-  while (!is_closing_) {
+  while (!is_closing_ && !fault_) {
     if (!scheduler_ && is_wanted_) {
       log::info("Loading the model again.");
       load(lock, {});
+    } else if (!failure_.empty()) {
+      if (!changed_.wait_for(lock, kRetryAfter, [this] { return is_wanted_ || is_closing_; })) load(lock, {});
     } else if (!scheduler_ || leases_ > 0 || onlookers_ > 0) {
       changed_.wait(lock);
     } else if (const Seconds left = last_use_ + idle - Clock::now(); left.count() > 0) {
@@ -124,8 +136,13 @@ void ModelHost::load(Lock& lock, const Progress& progress) {
     lock.lock();
     scheduler_ = std::move(scheduler);
     context_ = scheduler_->context();
+    cache_tokens_ = scheduler_->status().cache_tokens;
     last_use_ = Clock::now();
     ++loads_;
+    failure_.clear();
+  } catch (const platform::FileChanged& change) {
+    if (!lock.owns_lock()) lock.lock();
+    fault_ = {engine::Fault::Kind::kFileChanged, change.what()};
   } catch (const std::exception& error) {
     if (!lock.owns_lock()) lock.lock();
     failure_ = fmt::format("The model could not be loaded{}: {}", loads_ > 0 ? " again" : "", printable(error.what()));
@@ -143,6 +160,7 @@ void ModelHost::load(Lock& lock, const Progress& progress) {
 
 void ModelHost::unload(Lock& lock) {
   add(earlier_, scheduler_->status().counters);
+  fault_ = fault();
   std::unique_ptr<engine::Scheduler> leaving = std::move(scheduler_);
   lock.unlock();
   leaving.reset();

@@ -33,7 +33,9 @@ class ModelHost {
     std::optional<Loading> loading;
     uint64_t loads = 0;                 ///< Those that succeeded.
     int context = 0;                    ///< Of the latest load, or 0 before the first.
-    engine::SchedulerStatus scheduler;  ///< Its counters span all loads.
+    int64_t cache_tokens = 0;           ///< Likewise.
+    engine::SchedulerStatus scheduler;  ///< Its counters span all loads, and its fault outlasts an unload.
+    bool is_healthy = true;             ///< False after a fault, and from a load that failed until one succeeds.
   };
 
   /// While it lives, the model is being loaded or stays loaded.
@@ -43,7 +45,7 @@ class ModelHost {
     Lease(const Lease&) = delete;
     ~Lease();
 
-    /// Null if the model is still loading after `timeout`. Throws `ApiError` if it could not be loaded.
+    /// Null if the model is still loading after `timeout`. Throws `ApiError` if it could not be loaded or has a fault.
     engine::Scheduler* wait(Seconds timeout);
 
    private:
@@ -52,11 +54,11 @@ class ModelHost {
   };
 
   /// Starts to load the model, on a thread of its own, and tells `progress` of this first load. With `idle`, the model
-  /// is unloaded whenever it had no lease for so long.
+  /// is unloaded whenever it had no lease for so long. A later load that fails is tried again from time to time.
   ModelHost(Loader load, std::optional<Seconds> idle, Progress progress = {});
   ~ModelHost();
 
-  /// Whether the first load is over. If it failed, this throws what it threw.
+  /// Whether the first load has succeeded. If it failed, but for a fault, this throws what it threw.
   bool has_started() const;
   Status status() const;
   /// It is empty while the model is not loaded. Asking does not count as a use.
@@ -65,6 +67,7 @@ class ModelHost {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  std::optional<engine::Fault> fault() const { return scheduler_ ? scheduler_->status().fault : fault_; }
   void watch(Lock& lock, Seconds idle);
   void load(Lock& lock, const Progress& progress);
   void unload(Lock& lock);
@@ -76,13 +79,15 @@ class ModelHost {
   engine::SchedulerCounters earlier_;  ///< Of the schedulers that are gone.
   std::optional<Loading> loading_ = Loading{};
   int context_ = 0;
+  int64_t cache_tokens_ = 0;
   int leases_ = 0;
   int onlookers_ = 0;  ///< Threads that wait for an inventory.
   bool is_wanted_ = false;
   bool is_closing_ = false;
   uint64_t loads_ = 0;
   uint64_t failures_ = 0;
-  std::string failure_;
+  std::string failure_;                 ///< Of the latest load. Empty if that succeeded.
+  std::optional<engine::Fault> fault_;  ///< Of a load, or of a scheduler that is gone.
   std::exception_ptr first_failure_;
   std::chrono::steady_clock::time_point last_use_;
   std::jthread watcher_;

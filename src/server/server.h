@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <stop_token>
 #include <string>
 
+#include "base/units.h"
 #include "platform/socket.h"
 #include "server/guard.h"
 #include "server/http/connection.h"
@@ -16,7 +18,8 @@ struct Settings {
   int port = 8080;  ///< 0 takes a free one.
   Access access;
   http::Limits limits;
-  Seconds keep_alive{5};  ///< The longest that a stream stays silent.
+  Seconds keep_alive{5};                ///< The longest that a stream stays silent.
+  uint64_t request_bytes = 512 * kMiB;  ///< The RAM for all requests in flight, which the plan leaves alone.
 
   // What clients are told.
   std::string model_name;
@@ -31,13 +34,19 @@ class Server {
   explicit Server(Settings settings);
 
   std::string url() const;
-  /// Serves until SIGINT, SIGTERM or `stop`, and prints its URL on standard output once the model is loaded. Throws
-  /// what the first load throws.
-  void run(const Pipeline& pipeline, ModelHost& host, const std::stop_token& stop = {}) const;
+  /// Serves until SIGINT, SIGTERM or `stop`, and prints its URL on standard output once a model is first loaded. Throws
+  /// what the first load throws, and `Error` once a GPU is lost. After the model's file has changed it refuses requests
+  /// and asks `has_successor` every second. If that says yes, it returns true, and later clients wait for the next
+  /// call.
+  bool run(const Pipeline& pipeline, ModelHost& host, const std::stop_token& stop = {},
+           const std::function<bool()>& has_successor = {}) const;
 
  private:
+  void announce(const ModelHost::Status& status) const;
+
   Settings settings_;
   platform::Listener listener_;
+  mutable bool has_printed_url_ = false;
 };
 
 }  // namespace moraine::server

@@ -5,6 +5,12 @@
 
 namespace moraine::server {
 
+void Steering::prepare() {
+  // The constraint remembers the mask of its present state, however short the row.
+  float logit = 0;
+  if (constraint_) constraint_->mask({&logit, 1});
+}
+
 void Steering::restrict(std::span<float> logits) {
   if (forced_.empty() && budget_ && decoder_->is_reasoning() && decoder_->reasoning_tokens() >= *budget_) {
     const std::vector<text::Token> closing = decoder_->end_of_reasoning();

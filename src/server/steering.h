@@ -18,6 +18,8 @@ class Steering : public engine::Guide {
            std::shared_ptr<const Decoder> decoder)
       : constraint_(std::move(constraint)), budget_(budget), decoder_(std::move(decoder)) {}
 
+  bool prepares() const override { return constraint_.has_value(); }
+  void prepare() override;
   void restrict(std::span<float> logits) override;
   void accept(text::Token token) override;
 

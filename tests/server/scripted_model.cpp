@@ -60,7 +60,7 @@ class ScriptedModel : public engine::Scheduler {
 
   engine::SchedulerStatus status() const override {
     const std::lock_guard lock(mutex_);
-    engine::SchedulerStatus status{.counters = counters_};
+    engine::SchedulerStatus status{.fault = fault_, .counters = counters_};
     for (const Run& run : runs_) {
       if (run.since) status.slots.push_back(run.slot);
     }
@@ -114,6 +114,7 @@ class ScriptedModel : public engine::Scheduler {
     } catch (const Error& error) {
       run.outcome.error = error.what();
       stop = Stop::kFailed;
+      if (run.reply.loses_gpu) fault_ = {engine::Fault::Kind::kGpuLost, error.what()};
     }
     if (!stop) return false;
     std::vector<Token>& seen = history_.emplace_back(run.job.prompt);
@@ -153,6 +154,7 @@ class ScriptedModel : public engine::Scheduler {
   }
 
   std::optional<Stop> step(Run& run) {
+    if (run.job.max_tokens == 0) return Stop::kLimit;
     if (run.since && run.since->seconds() < run.reply.token_seconds) return std::nullopt;
     run.since.emplace();
     engine::Choice choice{.token = choose(run)};
@@ -194,6 +196,7 @@ class ScriptedModel : public engine::Scheduler {
   std::list<Run> runs_;  ///< The first have the slots.
   std::vector<std::vector<Token>> history_;
   engine::SchedulerCounters counters_;
+  std::optional<engine::Fault> fault_;
   engine::JobId last_id_ = 0;
   size_t turn_ = 0;
   bool is_closing_ = false;

@@ -19,6 +19,7 @@ struct ScriptedReply {
   bool is_endless = false;      ///< The last token repeats.
   std::string after_forcing{};  ///< Replaces the rest of the text once a guide has barred one of its tokens.
   std::string error{};          ///< If set, the job fails with it after the text.
+  bool loses_gpu = false;       ///< Whether that error is a lost GPU's.
 };
 
 struct Script {

@@ -36,7 +36,8 @@ ScriptedReply reply_from(const Json& json) {
           .token_seconds = json.value("token_seconds", 0.0),
           .is_endless = json.value("endless", false),
           .after_forcing = json.value("after_forcing", ""),
-          .error = json.value("error", "")};
+          .error = json.value("error", ""),
+          .loses_gpu = json.value("loses_gpu", false)};
 }
 
 engine::Inventory inventory_from(const Json& layers) {
