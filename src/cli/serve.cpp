@@ -52,7 +52,7 @@ server::Settings server_settings(const Options& options, const gguf::Reader& fil
   settings.version = MORAINE_VERSION;
   settings.slots = options.scheduler.slots;
   settings.limits.connections = options.scheduler.slots + options.scheduler.queue + kSpareConnections;
-  settings.request_bytes = options.scheduler.request_ram;
+  settings.limits.memory_bytes = options.scheduler.request_ram;
   return settings;
 }
 

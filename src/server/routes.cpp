@@ -245,6 +245,7 @@ std::optional<Ended> Routes::relay(Generation& generation, bool streams, Writer&
 ModelHost::Status Routes::started_status() const {
   ModelHost::Status status = host_.status();
   if (status.loads == 0) throw ApiError(Kind::kUnavailable, "The model is loading.");
+  if (!status.is_healthy) throw ApiError(Kind::kUnavailable, "The model cannot answer now. The log has the cause.");
   return status;
 }
 

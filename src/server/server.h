@@ -4,7 +4,6 @@
 #include <stop_token>
 #include <string>
 
-#include "base/units.h"
 #include "platform/socket.h"
 #include "server/guard.h"
 #include "server/http/connection.h"
@@ -18,8 +17,7 @@ struct Settings {
   int port = 8080;  ///< 0 takes a free one.
   Access access;
   http::Limits limits;
-  Seconds keep_alive{5};                ///< The longest that a stream stays silent.
-  uint64_t request_bytes = 512 * kMiB;  ///< The RAM for all requests in flight, which the plan leaves alone.
+  Seconds keep_alive{5};  ///< The longest that a stream stays silent.
 
   // What clients are told.
   std::string model_name;
