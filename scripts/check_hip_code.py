@@ -26,11 +26,12 @@ EVERYWHERE = {
 WITH_WMMA = {
     ("multiply_step_tiles", "multiply"): WMMA_BYTES,
     ("multiply_quantised_tiles", "multiply"): WMMA_BYTES,
+    ("multiply_half_tiles", "multiply"): "v_wmma_f32_16x16x16_bf16",
     ("attention_tiles", "weigh_blocks"): WMMA_HALVES,
     ("delta_net_chunks", "prepare_chunk"): WMMA_HALVES,
     ("delta_net_chunks", "walk_chunks"): WMMA_HALVES,
 }
-PROMPTS_ONLY = ("multiply_quantised_tiles", "delta_net_chunks")
+PROMPTS_ONLY = ("multiply_quantised_tiles", "multiply_half_tiles", "delta_net_chunks")
 
 
 @dataclass(frozen=True)

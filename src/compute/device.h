@@ -70,6 +70,9 @@ class Device {
   virtual void run_step(uint64_t shape, const Program& program) = 0;
   /// Runs a program that is not worth recording, such as a prompt chunk's. It may be rehearsed first.
   virtual void run_once(const Program& program) = 0;
+  /// The same, except that a dense product with F16 or BF16 weights may round its inputs to that format, for the sake
+  /// of tensor cores. A row's result still does not depend on the other rows, nor on their number.
+  virtual void run_prefill(const Program& program) { run_once(program); }
   virtual Scratch& scratch() = 0;
 
   /// Calls `branch`, whose operations a device may run beside those that follow, up to `join`. Neither side may touch

@@ -88,12 +88,19 @@ class Gpu : public Device {
   /// How many steps have been abandoned midway. In such a step, what host tasks asked of the GPU may not have happened.
   virtual uint64_t failed_steps() const = 0;
 
-  // Bulk transfers beside the operations, outside steps. They start at once, one after another: nothing that is still
-  // queued may use the memory that they write.
+  /// An operation: copies to pinned host memory.
+  virtual void start_download(const Copy& copy) = 0;
+
+  // Bulk transfers beside the operations, outside steps. They start at once, one after another:
+  // nothing that is still queued may use the memory that they write.
 
   virtual void prefetch(const Copy& copy) = 0;
+  /// The bytes of the transfers that have yet to arrive.
+  virtual size_t prefetch_backlog() = 0;
   /// Operations called from now on wait for the transfers started so far.
   virtual void await_prefetches() = 0;
+  /// Whether `finish` would return at once.
+  virtual bool is_idle() = 0;
   /// The host waits for all operations called so far.
   virtual void finish() = 0;
 };

@@ -115,6 +115,8 @@ struct ExpertJobs {
   const ExpertJob* jobs = nullptr;
   int count = 0;
   const int* order = nullptr;
+  /// On the CPU, if not null: as in `Mixture`. The picks' results go to those rows of the outputs instead of their own.
+  const uint16_t* host_rows = nullptr;
 };
 
 /// residual = fma(scale, sum, residual). From zero and in the router's order, sum = fma(weight, output, sum); then, if
@@ -127,8 +129,9 @@ struct Mixture {
   float scale = 1;
   bool add = true;  ///< Otherwise the residual is overwritten, as if it had been zero.
 
-  /// If not null, flags the picks whose row is in `host_outputs`, which is pinned host memory, instead of `outputs`.
-  const uint8_t* on_host = nullptr;
+  /// If not null, for each pick: 0 if its row is in `outputs`, or else 1 more than its row in `host_outputs`, which is
+  /// pinned host memory.
+  const uint16_t* host_rows = nullptr;
   const float* host_outputs = nullptr;
 };
 

@@ -39,6 +39,7 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, experts
       layers_{station.stage().first_layer, station.stage().layers},
       is_last_(layers_.first + layers_.count == layout.layer_count()),
       is_recurrent_(layout.sum(layers_.first, layers_.count).recurrent_bytes > 0),
+      is_exact_(layout.is_exact),
       width_(layout.row_width()),
       vocabulary_(layout.vocabulary),
       context_(context),
@@ -83,7 +84,10 @@ void Runner::read(const Chunk& chunk) {
     upload(residual.data, chunk.rows.data, float_bytes(count, width_));
   }
   const int wanted = is_last_ ? chunk.readout.rows : count;
-  device_.run_once([&] { model_.run_layers(device_, station_.store(), layers_, batch, residual, wanted); });
+  const compute::Program layers = [&] {
+    model_.run_layers(device_, station_.store(), layers_, batch, residual, wanted);
+  };
+  is_exact_ ? device_.run_once(layers) : device_.run_prefill(layers);
 
   if (!is_last_) return download(chunk.rows, residual.data);
   try {

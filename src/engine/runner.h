@@ -88,6 +88,7 @@ class Runner {
   models::Layers layers_;
   bool is_last_;
   bool is_recurrent_;
+  bool is_exact_;
   int width_;
   int vocabulary_;
   int context_;

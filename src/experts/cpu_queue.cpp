@@ -15,9 +15,10 @@ void CpuQueue::add_missing(std::span<const Use> uses) {
   requested_ = shelf_.request(layer_, missing_);
 }
 
-void CpuQueue::run(const compute::ExpertWork& work, const int* order, const std::function<void()>& before_release) {
+void CpuQueue::run(const compute::ExpertWork& work, const int* order, const uint16_t* host_rows,
+                   const std::function<void()>& before_release) {
   for (size_t next = 0;;) {
-    if (!jobs_.empty()) cpu_.apply_jobs(work, {jobs_.data(), static_cast<int>(jobs_.size()), order});
+    if (!jobs_.empty()) cpu_.apply_jobs(work, {jobs_.data(), static_cast<int>(jobs_.size()), order, host_rows});
     jobs_.clear();
     if (next == missing_.size()) return;
     if (next == requested_) {

@@ -22,7 +22,8 @@ class CpuQueue {
 
   /// Within a program of the CPU. If the shelf is too small for all at once, it calls `before_release` and then
   /// releases everything that is held there.
-  void run(const compute::ExpertWork& work, const int* order, const std::function<void()>& before_release = {});
+  void run(const compute::ExpertWork& work, const int* order, const uint16_t* host_rows = nullptr,
+           const std::function<void()>& before_release = {});
 
  private:
   compute::Cpu& cpu_;

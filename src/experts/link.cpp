@@ -11,6 +11,12 @@ void Link::carry(size_t bytes) {
   free_at_ = std::max(free_at_, Clock::now()) + std::chrono::duration_cast<Clock::duration>(seconds);
 }
 
+size_t Link::backlog() const {
+  if (rate_ == 0) return 0;
+  const std::chrono::duration<double> left = free_at_ - Clock::now();
+  return static_cast<size_t>(std::max(left.count(), 0.0) * static_cast<double>(rate_));
+}
+
 void Link::await() const {
   if (rate_ == 0) return;
   constexpr std::chrono::microseconds kOversleep(200);

@@ -14,6 +14,8 @@ class Link {
 
   /// Notes a transfer that starts now, or after those before it.
   void carry(size_t bytes);
+  /// The bytes that have yet to arrive.
+  size_t backlog() const;
   /// Waits for all transfers.
   void await() const;
 

@@ -7,7 +7,8 @@ namespace moraine::experts {
 using compute::ExpertJob;
 
 size_t Orders::size(int picks, int experts) {
-  return round_up<size_t>(sizeof(ExpertJob) * ExpertJob::most_for(picks, experts) + (sizeof(int) + 1) * picks, 16);
+  return round_up<size_t>(
+      sizeof(ExpertJob) * ExpertJob::most_for(picks, experts) + (sizeof(int) + sizeof(uint16_t)) * picks, 16);
 }
 
 Orders::Orders(std::byte* memory, int picks, int experts)
@@ -15,7 +16,7 @@ Orders::Orders(std::byte* memory, int picks, int experts)
       bytes(size(picks, experts)),
       jobs(reinterpret_cast<ExpertJob*>(memory), ExpertJob::most_for(picks, experts)),
       order(reinterpret_cast<int*>(memory + jobs.size_bytes())),
-      on_host(reinterpret_cast<uint8_t*>(order + picks)) {}
+      host_rows(reinterpret_cast<uint16_t*>(order + picks)) {}
 
 size_t Mailbox::size(std::span<const Layer> layers, int max_rows) {
   compute::Scratch rehearsal = compute::Scratch::for_rehearsal();
@@ -41,7 +42,8 @@ void Mailbox::lay_out(compute::Scratch& memory, std::span<const Layer> layers, i
   }
   const int shared_rows = std::min(max_rows, plan::kMaxSharedRows);
   input_ = memory.operand(shared_rows, width);
-  outputs_ = memory.rows(shared_rows * used, width).data;
+  most_host_picks_ = std::min(shared_rows * used, plan::kMaxHostPicks);
+  outputs_ = memory.rows(most_host_picks_, width).data;
   picks_ = memory.take<int>(static_cast<size_t>(max_rows) * used);
   orders_ = memory.take<std::byte>(Orders::size(max_rows * used, experts));
 }
@@ -51,7 +53,7 @@ compute::ExpertWork Mailbox::work(const Layer& layer, int rows) const {
   return {layer.shape,
           {{input_.values.data, rows, width}, input_.codes, input_.scales},
           {picks_, nullptr, rows, layer.used},
-          {outputs_, rows * layer.used, width},
+          {outputs_, most_host_picks_, width},
           layer.scales.empty() ? nullptr : layer.scales.data()};
 }
 

@@ -21,7 +21,7 @@ struct Orders {
   size_t bytes = 0;
   std::span<compute::ExpertJob> jobs;  ///< The GPU's.
   int* order = nullptr;
-  uint8_t* on_host = nullptr;  ///< For each pick, whether the CPU computes it.
+  uint16_t* host_rows = nullptr;  ///< As in `compute::Mixture`.
 };
 
 /// The pinned memory through which the GPU and the host share one layer's experts at a time.
@@ -30,8 +30,10 @@ class Mailbox {
   static size_t size(std::span<const Layer> layers, int max_rows);
   Mailbox(compute::Gpu& gpu, std::span<const Layer> layers, int max_rows);
 
-  /// The host's side of a layer's work. Its input and outputs exist only for up to `plan::kMaxSharedRows` rows.
+  /// The host's side of a layer's work. Its input exists only for up to `plan::kMaxSharedRows` rows, and it has outputs
+  /// only for the CPU's picks.
   compute::ExpertWork work(const Layer& layer, int rows) const;
+  int most_host_picks() const { return most_host_picks_; }
   Orders orders(const Layer& layer, int rows) const { return {orders_, rows * layer.used, layer.count}; }
 
  private:
@@ -41,6 +43,7 @@ class Mailbox {
   compute::Buffer memory_;
   compute::Operand input_;
   int* picks_ = nullptr;
+  int most_host_picks_ = 0;
   float* outputs_ = nullptr;
   std::byte* orders_ = nullptr;
 };

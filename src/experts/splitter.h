@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "experts/demand.h"
@@ -18,7 +19,11 @@ class Splitter {
  public:
   explicit Splitter(const Rates& rates) : rates_(rates) {}
 
-  /// How many of `misses` cross the link: the first so many, so the busiest should come first.
+  /// As a multiple of the time that an expert takes on the link.
+  double cpu_time(const Use& use) const { return std::max(rates_.cpu, rates_.cpu_per_pick * use.count) / rates_.link; }
+  /// How many of the last of `misses` the CPU should take, if the link has so many experts queued already.
+  size_t cpu_share(std::span<const Use> misses, double queued) const;
+  /// For a step. How many of `misses` cross the link: the first so many, so the busiest should come first.
   int link_share(std::span<const Use> misses);
 
  private:

@@ -1,83 +1,159 @@
-// In a prompt, the copy engine fetches the misses, in as many waves as the caches' sizes and the disk's pace demand.
+// Prefill with experts outside VRAM. PCIe sets its pace, so PCIe never rests: while the GPU runs a layer's mixer it
+// carries the experts that the layer is likely to select, and then those that it did select, the busiest first. The GPU
+// computes them in waves as they arrive, and the CPU works its way up from the least used.
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
 
 #include "experts/tiered_store.h"
 
 namespace moraine::experts {
 namespace {
 
-/// When a layer used this share of its experts, the next layer's are fetched from RAM before its picks are known.
-constexpr double kFetchAheadShare = 0.7;
+// These count experts, or the time that so many take on PCIe.
+
+/// The guesses that are queued at once. A wrong one holds up what was selected.
+constexpr double kQueuedGuesses = 3;
+constexpr size_t kWaveExperts = 32;
+/// The host's thread works with the CPU for so long, and then tends to PCIe again.
+constexpr double kCpuTurn = 20;
+/// Enough to outlast a turn that takes twice as long as expected.
+constexpr double kQueuedExperts = 2.5 * kCpuTurn;
+
+/// In rows. What earlier prompts selected fades so quickly.
+constexpr double kPromptHalfLife = 4096;
 
 }  // namespace
 
+double TieredStore::queued_experts(int index) {
+  const size_t bytes = std::max(gpu_.prefetch_backlog(), link_.backlog());
+  return static_cast<double>(bytes) / static_cast<double>(shelf_.layers()[index].shape.bytes);
+}
+
+/// Returns once the GPU has done all that was launched, and so has sent the layer's selection.
+void TieredStore::fetch_guesses(int index) {
+  const Layer& next = shelf_.layers()[index];
+  std::vector<std::pair<double, int>> guesses;
+  for (int expert = 0; expert < next.count; ++expert) {
+    if (cache_.hold(index, expert) || !shelf_.is_ready(index, expert)) continue;
+    guesses.emplace_back(prompt_uses_[index][expert] + cache_.uses(index, expert), expert);
+  }
+  std::ranges::sort(guesses);
+  fetched_ahead_.assign(next.count, false);
+  while (!guesses.empty() && !gpu_.is_idle()) {
+    if (queued_experts(index) >= kQueuedGuesses) {
+      std::this_thread::yield();
+      continue;
+    }
+    const int expert = guesses.back().second;
+    const std::byte* const source = shelf_.weights(index, expert);
+    const std::optional<int> slot = cache_.admit(index, expert);
+    if (!slot) break;
+    start_transfer(*slot, source, next.shape.bytes);
+    fetched_ahead_[expert] = true;
+    guesses.pop_back();
+  }
+  gpu_.finish();
+}
+
 void TieredStore::order_prompt(int index, int rows) {
   assign(index, rows);
-  for (const Use& use : for_link_) counters_.link += use.count;
-  for (const Use& use : from_disk_) counters_.disk += use.count;
-  for_link_.insert(for_link_.end(), from_disk_.begin(), from_disk_.end());
-  requested_ = shelf_.request(layer_, for_link_);
+  requested_ = shelf_.request(layer_, from_disk_);
+  const auto kept = static_cast<float>(std::exp2(-rows / kPromptHalfLife));
+  for (float& uses : prompt_uses_[index]) uses *= kept;
+  for (const Use& use : demand_.uses()) prompt_uses_[index][use.expert] += static_cast<float>(use.count);
 }
 
 void TieredStore::stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu) {
-  const std::span<Use> misses = for_link_;
-  size_t done = launch_wave(misses.first(requested_), work, on_gpu);
-  compute_on_cpu();
-  while (done < misses.size()) {
-    if (done == requested_) {
-      gpu_.finish();
-      shelf_.release();
-      requested_ += shelf_.request(layer_, misses.subspan(done));
-    }
-    gpu_jobs_.clear();
-    cache_.release();
-    const size_t launched = launch_wave(misses.subspan(done, requested_ - done), work, on_gpu);
-    if (launched == 0) cache_.free_anchors();  // The cache has shrunk to nothing else.
-    done += launched;
-  }
-  if (rows_ > plan::kMaxSharedRows && static_cast<double>(demand_.uses().size()) >= kFetchAheadShare * layer().count)
-    fetch_ahead();
-  settle();
-}
-
-/// Launches the jobs so far, with the first so many of `waiting`, whose number it returns. It waits for the disk only
-/// if there is nothing else to do.
-size_t TieredStore::launch_wave(std::span<const Use> waiting, const compute::ExpertWork& work, const Orders& on_gpu) {
-  std::vector<compute::Copy> transfers;
-  for (const Use& use : waiting) {
-    if (!shelf_.hold(layer_, use.expert) && !gpu_jobs_.empty()) break;
-    const std::byte* const source = shelf_.weights(layer_, use.expert);
-    const std::optional<int> slot = cache_.admit(layer_, use.expert);
-    if (!slot) break;
-    add_gpu_jobs(use, *slot, nullptr);
-    transfers.push_back({address(*slot), source, layer().shape.bytes});
-  }
-  write_gpu_jobs();
-  gpu_.upload(on_gpu.data, orders_.data, orders_.bytes);  // This also waits for the last wave to leave its slots.
-  for (const compute::Copy& transfer : transfers) gpu_.prefetch(transfer);
-  count_crossing(transfers.size() * layer().shape.bytes);
+  const PromptLayer target{work, on_gpu};
+  launched_jobs_ = 0;
+  gpu_.prefetch({on_gpu.order, orders_.order, sizeof(int) * work.picks.count()});
+  launch_jobs(target);
+  share_misses(target);
+  stream_from_disk(target);
+  gpu_.prefetch({on_gpu.host_rows, orders_.host_rows, sizeof(*orders_.host_rows) * work.picks.count()});
   link_.await();
   gpu_.await_prefetches();
-  gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(gpu_jobs_.size()), on_gpu.order});
-  return transfers.size();
+  settle();  // The slots stay held, since the GPU has yet to compute from them.
 }
 
-/// Keeps the link busy with the next layer's experts while the GPU works on this layer's and on the next mixer.
-void TieredStore::fetch_ahead() {
-  const int next = layer_ + 1;
-  if (next == std::ssize(shelf_.layers()) || shelf_.layers()[next].drafts) return;
-  const Layer& ahead = shelf_.layers()[next];
-  std::vector<int> missing;
-  for (int expert = 0; expert < ahead.count; ++expert) {
-    if (!cache_.hold(next, expert) && shelf_.is_ready(next, expert)) missing.push_back(expert);
+/// The shares are decided turn by turn, so that PCIe and the CPU finish together whatever their real speeds are.
+void TieredStore::share_misses(const PromptLayer& target) {
+  for (std::span<const Use> misses = for_link_; !misses.empty();) {
+    const double queued = queued_experts(layer_);
+    const size_t cpu_share = rows_ <= plan::kMaxSharedRows ? splitter_.cpu_share(misses, queued) : 0;
+    const size_t wanted = cpu_share == 0 ? kWaveExperts : static_cast<size_t>(std::max(kQueuedExperts - queued, 0.0));
+    const std::span<const Use> wave = misses.first(std::min(wanted, misses.size() - cpu_share));
+    misses = misses.subspan(launch_wave(wave, target, &Counters::link));
+
+    for_cpu_.begin(layer_);
+    double turn = 0;
+    for (size_t taken = 0; taken < cpu_share && turn < kCpuTurn; ++taken) {
+      const Use& use = misses.back();
+      if (host_picks_ + use.count > mailbox_.most_host_picks()) break;
+      turn += splitter_.cpu_time(use);
+      for_cpu_.add(use);
+      give_to_cpu(use, &Counters::cpu);
+      misses = misses.first(misses.size() - 1);
+    }
+    if (cpu_share > 0 && for_cpu_.is_empty()) return launch_all(misses, target, &Counters::link);
+    compute_on_cpu();
   }
-  fetched_ahead_.assign(ahead.count, false);
-  for (const int expert : missing) {
-    const std::optional<int> slot = cache_.admit(next, expert);
+}
+
+void TieredStore::stream_from_disk(const PromptLayer& target) {
+  for (std::span<Use> rest = from_disk_; !rest.empty(); requested_ = shelf_.request(layer_, rest)) {
+    launch_all(rest.first(requested_), target, &Counters::disk);
+    rest = rest.subspan(requested_);
+    if (rest.empty()) return;
+    gpu_.await_prefetches();
+    gpu_.finish();
+    shelf_.release();
+  }
+}
+
+void TieredStore::launch_all(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier) {
+  while (!uses.empty()) uses = uses.subspan(launch_wave(uses.first(std::min(uses.size(), kWaveExperts)), target, tier));
+}
+
+/// Sends the first so many of `uses` to VRAM and launches their jobs. Returns their number. It waits for the disk, or
+/// for a slot in VRAM, only for the first.
+size_t TieredStore::launch_wave(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier) {
+  size_t count = 0;
+  for (const Use& use : uses) {
+    if (!shelf_.hold(layer_, use.expert) && count > 0) break;
+    const std::byte* const source = shelf_.weights(layer_, use.expert);
+    const std::optional<int> slot = count == 0 ? await_slot(use.expert) : cache_.admit(layer_, use.expert);
     if (!slot) break;
-    gpu_.prefetch({address(*slot), shelf_.weights(next, expert), ahead.shape.bytes});
-    fetched_ahead_[expert] = true;
-    count_crossing(ahead.shape.bytes);
+    start_transfer(*slot, source, layer().shape.bytes);
+    add_gpu_jobs(use, *slot, nullptr);
+    counters_.*tier += use.count;
+    ++count;
   }
+  launch_jobs(target);
+  return count;
+}
+
+std::optional<int> TieredStore::await_slot(int expert) {
+  if (const std::optional<int> slot = cache_.admit(layer_, expert)) return slot;
+  gpu_.finish();
+  cache_.release();
+  if (const std::optional<int> slot = cache_.admit(layer_, expert)) return slot;
+  cache_.free_anchors();  // The cache has shrunk to nothing else.
+  return cache_.admit(layer_, expert);
+}
+
+/// The jobs follow their experts over PCIe.
+void TieredStore::launch_jobs(const PromptLayer& target) {
+  const std::span<const compute::ExpertJob> jobs = std::span(gpu_jobs_).subspan(launched_jobs_);
+  if (jobs.empty()) return;
+  compute::ExpertJob* const on_gpu = &target.on_gpu.jobs[launched_jobs_];
+  std::ranges::copy(jobs, &orders_.jobs[launched_jobs_]);
+  gpu_.prefetch({on_gpu, &orders_.jobs[launched_jobs_], jobs.size_bytes()});
+  gpu_.await_prefetches();
+  gpu_.apply_jobs(target.work, {on_gpu, static_cast<int>(jobs.size()), target.on_gpu.order});
+  launched_jobs_ = gpu_jobs_.size();
 }
 
 }  // namespace moraine::experts

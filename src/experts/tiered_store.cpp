@@ -22,6 +22,7 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, Shelf& shelf, Lin
       variety_(shelf.layers()),
       for_cpu_(cpu, shelf) {
   shelf.pin_filled();  // After the buffers above, which cannot do without.
+  for (const Layer& each : shelf.layers()) prompt_uses_.emplace_back(each.count);
   if (shelf.has_room_for_all()) preload();
   gpu_.arena().lend([this](size_t bytes) { cache_.resize(bytes); }, Cache::least_bytes(shelf.layers()));
 }
@@ -50,7 +51,8 @@ void TieredStore::request(int layer, const compute::Batch& batch, const ExpertWo
     gpu_.send(copies);
     gpu_.on_host([this, layer, rows] { order_step(layer, rows); });
   } else if (!gpu_.is_rehearsing()) {
-    for (const Copy& copy : copies) gpu_.download(copy.to, copy.from, copy.bytes);
+    for (const Copy& copy : copies) gpu_.start_download(copy);
+    fetch_guesses(layer);
     order_prompt(layer, rows);
   }
 }
@@ -70,11 +72,14 @@ compute::Mixture TieredStore::collect(int layer, const compute::Batch& batch, co
     });
     gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
     gpu_.receive({});
-    gpu_.on_host([this] { settle(); });
+    gpu_.on_host([this] {
+      settle();
+      cache_.release();
+    });
   }
   return {.picks = work.picks,
           .outputs = work.outputs,
-          .on_host = on_gpu.on_host,
+          .host_rows = on_gpu.host_rows,
           .host_outputs = mailbox_.work(experts, batch.count).outputs.data};
 }
 
@@ -84,8 +89,8 @@ Counters TieredStore::take_counters(uint64_t /*rows*/) {
   return std::exchange(counters_, {});
 }
 
-/// Takes a layer in hand: makes jobs of its hits and of the CPU's share of the misses in RAM, and leaves the other
-/// misses in `for_link_` and `from_disk_`.
+/// Takes a layer in hand: makes jobs of its hits, and leaves its misses in `for_link_`, the busiest first, and in
+/// `from_disk_`.
 void TieredStore::assign(int index, int rows) {
   // After a failure, a slot may lack the expert that it was given to.
   if (!std::exchange(is_settled_, false) || failed_steps_ != gpu_.failed_steps()) {
@@ -98,9 +103,11 @@ void TieredStore::assign(int index, int rows) {
   orders_ = mailbox_.orders(layer(), rows);
   const compute::Picks picks = mailbox_.work(layer(), rows).picks;
   demand_.group({picks.experts, static_cast<size_t>(picks.count())}, layer().count, orders_.order);
-  std::fill_n(orders_.on_host, picks.count(), 0);
+  std::fill_n(orders_.host_rows, picks.count(), 0);
+  host_picks_ = 0;
 
-  // Only now that the GPU has sent this layer's picks is it done with the last layer's experts in RAM.
+  // Only now that the GPU has sent this layer's picks is it done with the last layer's experts.
+  cache_.release();
   shelf_.release();
   for (int expert = 0; expert < std::ssize(fetched_ahead_); ++expert) {
     if (fetched_ahead_[expert]) shelf_.hold(layer_, expert);
@@ -122,13 +129,6 @@ void TieredStore::assign(int index, int rows) {
 
   std::ranges::sort(for_link_, std::greater(),
                     [&](const Use& use) { return std::pair(use.count, cache_.heat(layer_, use.expert)); });
-  if (rows > plan::kMaxSharedRows) return;
-  const int link_share = splitter_.link_share(for_link_);
-  for (const Use& use : std::span(for_link_).subspan(link_share)) {
-    for_cpu_.add(use);
-    give_to_cpu(use, &Counters::cpu);
-  }
-  for_link_.resize(link_share);
 }
 
 void TieredStore::add_gpu_jobs(const Use& use, int slot, const std::byte* source) {
@@ -137,7 +137,7 @@ void TieredStore::add_gpu_jobs(const Use& use, int slot, const std::byte* source
 }
 
 void TieredStore::give_to_cpu(const Use& use, uint64_t Counters::* tier) {
-  for (int i = 0; i < use.count; ++i) orders_.on_host[orders_.order[use.first + i]] = 1;
+  for (int i = 0; i < use.count; ++i) orders_.host_rows[orders_.order[use.first + i]] = ++host_picks_;
   counters_.*tier += use.count;
   link_.carry(sizeof(float) * use.count * layer().shape.width);
 }
@@ -153,9 +153,16 @@ void TieredStore::count_crossing(size_t bytes) {
   link_.carry(bytes);
 }
 
+void TieredStore::start_transfer(int slot, const std::byte* source, size_t bytes) {
+  gpu_.prefetch({address(slot), source, bytes});
+  count_crossing(bytes);
+}
+
 void TieredStore::compute_on_cpu() {
   if (for_cpu_.is_empty()) return;
-  cpu_.run_once([this] { for_cpu_.run(mailbox_.work(layer(), rows_), orders_.order, [this] { gpu_.finish(); }); });
+  cpu_.run_once([this] {
+    for_cpu_.run(mailbox_.work(layer(), rows_), orders_.order, orders_.host_rows, [this] { gpu_.finish(); });
+  });
 }
 
 /// The bookkeeping that nothing waits for.
@@ -167,7 +174,6 @@ void TieredStore::settle() {
     if (const std::optional<int> slot = cache_.find(layer_, use.expert)) keeper_.consider(layer_, use.expert, *slot);
   }
   keeper_.review();
-  cache_.release();
   is_settled_ = true;
 }
 
@@ -176,6 +182,12 @@ void TieredStore::settle() {
 /// staging buffer takes as long as computing it. Only the busiest of those is copied, so that the cache still follows.
 void TieredStore::order_step(int index, int rows) {
   assign(index, rows);
+  const int link_share = splitter_.link_share(for_link_);
+  for (const Use& use : std::span(for_link_).subspan(link_share)) {
+    for_cpu_.add(use);
+    give_to_cpu(use, &Counters::cpu);
+  }
+  for_link_.resize(link_share);
   for_cpu_.add_missing(from_disk_);
   for (const Use& use : from_disk_) give_to_cpu(use, &Counters::disk);
   bool may_stage = true;

@@ -48,11 +48,23 @@ class TieredStore final : public Store {
   void order_step(int layer, int rows);
   const std::byte* stage(const std::byte* weights);
 
+  void start_transfer(int slot, const std::byte* source, size_t bytes);
+
   // In tiered_prompt.cpp.
-  void order_prompt(int layer, int rows);
+  struct PromptLayer {
+    const compute::ExpertWork& work;
+    const Orders& on_gpu;
+  };
+  double queued_experts(int index);
+  void fetch_guesses(int index);
+  void order_prompt(int index, int rows);
   void stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu);
-  size_t launch_wave(std::span<const Use> waiting, const compute::ExpertWork& work, const Orders& on_gpu);
-  void fetch_ahead();
+  void share_misses(const PromptLayer& target);
+  void stream_from_disk(const PromptLayer& target);
+  void launch_all(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier);
+  size_t launch_wave(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier);
+  std::optional<int> await_slot(int expert);
+  void launch_jobs(const PromptLayer& target);
 
   compute::Gpu& gpu_;
   compute::Cpu& cpu_;
@@ -66,6 +78,7 @@ class TieredStore final : public Store {
   Variety variety_;
   Counters counters_;
   uint64_t failed_steps_ = 0;
+  std::vector<std::vector<float>> prompt_uses_;  ///< By layer and expert: how often recent prompts selected it.
 
   // The layer in hand.
   int layer_ = 0;
@@ -76,10 +89,12 @@ class TieredStore final : public Store {
   std::vector<Use> hits_;
   std::vector<Use> for_link_;
   std::vector<Use> from_disk_;
-  size_t requested_ = 0;  ///< In a prompt, so many of `for_link_` have a slot on the shelf.
+  size_t requested_ = 0;  ///< In a prompt, so many of `from_disk_` have a slot on the shelf.
   std::vector<compute::ExpertJob> gpu_jobs_;
+  size_t launched_jobs_ = 0;  ///< In a prompt.
   CpuQueue for_cpu_;
-  std::vector<bool> fetched_ahead_;  ///< By expert, during the layer before.
+  int host_picks_ = 0;
+  std::vector<bool> fetched_ahead_;  ///< By expert, before the layer's picks were known.
 };
 
 }  // namespace moraine::experts

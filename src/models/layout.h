@@ -12,6 +12,7 @@ namespace moraine::models {
 struct Layout : experts::Cargo {
   uint64_t dense_file_bytes = 0;  ///< What loading reads besides the experts.
   int draft_block = 0;            ///< As the draft head has it; 0 without one.
+  bool is_exact = false;          ///< With `--kv f32`, no activation is rounded to 16 bits.
   std::optional<int> first_tap;   ///< The first layer whose input that head takes.
 
   bool is_recurrent() const {

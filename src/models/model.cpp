@@ -20,6 +20,7 @@ Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type, const 
   Loader loader(file, kv_type);
   const Model without_weights(loader, drafter);
   Layout layout = loader.take_layout();
+  layout.is_exact = kv_type == compute::KvType::F32;
   if (const DraftHead* head = without_weights.draft_head_.get()) {
     layout.draft_block = head->block();
     if (!head->taps().empty()) layout.first_tap = std::ranges::min(head->taps());

@@ -12,7 +12,9 @@ inline constexpr int kAgentContext = 65536;
 /// Every expert crosses the link once a chunk, so a GPU takes chunks this long if it has room.
 inline constexpr int kMaxPromptChunk = 16384;
 /// The CPU helps a GPU with batches up to this size. Larger ones leave it few experts that it could finish in time.
-inline constexpr int kMaxSharedRows = 1024;
+inline constexpr int kMaxSharedRows = 4096;
+/// The most of a layer's selected experts, counted once for each row, that it then takes.
+inline constexpr int kMaxHostPicks = 8192;
 
 enum class Mode {
   kCpu,       ///< The CPU runs the layers.

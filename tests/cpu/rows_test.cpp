@@ -63,14 +63,16 @@ TEST_P(RowOperations, MixInTheRoutersOrder) {
   Floats weights = random_floats(kRows * kUsed, 3), gates = random_floats(kRows, 4);
   Floats outputs = random_floats(kRows * kUsed * kWidth, 5), host_outputs = random_floats(outputs.size(), 6);
   Floats shared = random_floats(kRows * kWidth, 7), residual = random_floats(kRows * kWidth, 8);
-  const uint8_t on_host[kRows * kUsed] = {0, 1, 0, 0, 0, 1};
+  const uint16_t host_rows[kRows * kUsed] = {0, 2, 0, 0, 0, 1};
 
   Floats expected = residual;
   for (int i = 0; i < kRows * kWidth; ++i) {
     const int row = i / kWidth;
     float sum = 0;
     for (int pick = row * kUsed; pick < (row + 1) * kUsed; ++pick) {
-      sum = std::fma(weights[pick], (on_host[pick] != 0 ? host_outputs : outputs)[pick * kWidth + i % kWidth], sum);
+      const float* output =
+          host_rows[pick] != 0 ? &host_outputs[(host_rows[pick] - 1) * kWidth] : &outputs[pick * kWidth];
+      sum = std::fma(weights[pick], output[i % kWidth], sum);
     }
     expected[i] = std::fma(0.22F, std::fma(quant::sigmoid(gates[row]), shared[i], sum), expected[i]);
   }
@@ -80,7 +82,7 @@ TEST_P(RowOperations, MixInTheRoutersOrder) {
              gates.data(),
              0.22F,
              true,
-             on_host,
+             host_rows,
              host_outputs.data()},
             rows_of(residual, kWidth));
   EXPECT_TRUE(have_same_bits(residual, expected));

@@ -135,6 +135,10 @@ inline void wmma_halves(float* sums, const uint32_t* a, const uint32_t* b) {
   emulator::add_wmma_halves(exchange_operands<8>(a, b), sums);
 }
 
+inline void wmma_bf16(float* sums, const uint32_t* a, const uint32_t* b) {
+  emulator::add_wmma_bf16(exchange_operands<8>(a, b), sums);
+}
+
 inline void load_uncached(void* to, const void* from) {
   struct alignas(16) Words {
     uint32_t words[4];

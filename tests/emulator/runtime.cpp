@@ -188,6 +188,23 @@ bool is_idle(const Stream& stream) {
   return idle;
 }
 
+struct EventObject {
+  Stream stream;
+  uint64_t jobs = 0;
+};
+
+Event create_event(int /*device*/) { return std::make_shared<EventObject>(); }
+
+void record(const Stream& stream, const Event& event) {
+  refuse_while_recording(stream, "record an event");
+  *event = {stream, stream->worker.added()};
+}
+
+bool has_passed(const Event& event) {
+  event->stream->worker.check();
+  return event->stream->worker.has_ended(event->jobs);
+}
+
 void begin_graph(const Stream& stream) {
   refuse_while_recording(stream, "begin a graph");
   stream->recording = std::make_shared<GraphObject>();

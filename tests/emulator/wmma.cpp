@@ -11,8 +11,7 @@ namespace {
 constexpr int kSide = 16;
 constexpr int kRegisters = 8;
 
-int number(int8_t byte) { return byte; }
-float number(uint16_t half) { return quant::half_to_float(half); }
+int byte_value(int8_t byte) { return byte; }
 
 /// A row of A or a column of B. On RDNA 3 it is poison unless its two copies agree.
 template <class Element>
@@ -26,7 +25,7 @@ std::array<Element, kSide> line(int rdna, const uint32_t* lower_lane, const uint
 }
 
 template <class Element, class Sum>
-void add_product(const WmmaOperands* lanes, Sum* sums) {
+void add_product(const WmmaOperands* lanes, Sum* sums, Sum (&number)(Element)) {
   Registers& self = registers;
   const int rdna = self.traits.rdna;
   const int lane = static_cast<int>(self.thread.x % kWarpLanes);
@@ -43,8 +42,10 @@ void add_product(const WmmaOperands* lanes, Sum* sums) {
 
 }  // namespace
 
-void add_wmma_bytes(const WmmaOperands* lanes, int* sums) { add_product<int8_t>(lanes, sums); }
+void add_wmma_bytes(const WmmaOperands* lanes, int* sums) { add_product(lanes, sums, byte_value); }
 
-void add_wmma_halves(const WmmaOperands* lanes, float* sums) { add_product<uint16_t>(lanes, sums); }
+void add_wmma_halves(const WmmaOperands* lanes, float* sums) { add_product(lanes, sums, quant::half_to_float); }
+
+void add_wmma_bf16(const WmmaOperands* lanes, float* sums) { add_product(lanes, sums, quant::bf16_to_float); }
 
 }  // namespace moraine::emulator

@@ -25,5 +25,6 @@ struct WmmaOperands {
 /// Adds the running lane's part of A x B to its registers of C, given the operands of all lanes.
 void add_wmma_bytes(const WmmaOperands* lanes, int* sums);
 void add_wmma_halves(const WmmaOperands* lanes, float* sums);
+void add_wmma_bf16(const WmmaOperands* lanes, float* sums);
 
 }  // namespace moraine::emulator

@@ -36,6 +36,11 @@ void Worker::wait(uint64_t count) const {
   changed_.wait(lock, [&] { return ended_ >= count; });
 }
 
+bool Worker::has_ended(uint64_t count) const {
+  const std::lock_guard lock(mutex_);
+  return ended_ >= count;
+}
+
 bool Worker::is_idle() const {
   const std::lock_guard lock(mutex_);
   return ended_ == added_;

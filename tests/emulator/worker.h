@@ -26,6 +26,7 @@ class Worker {
   uint64_t added() const;
   /// Waits until `count` jobs have ended.
   void wait(uint64_t count) const;
+  bool has_ended(uint64_t count) const;
   bool is_idle() const;
   /// Throws `Error` if a job has failed.
   void check() const;

@@ -15,7 +15,8 @@ using quant::Type;
 constexpr int kWidth = 64;
 constexpr int kExperts = 12;
 constexpr int kUsed = 3;
-constexpr int kLongPrompt = plan::kMaxSharedRows + 6;
+constexpr int kLongPrompt = 1030;
+constexpr int kLongestPrompt = plan::kMaxSharedRows + 6;
 
 class Tiers : public GpuTest {
  protected:
@@ -83,11 +84,12 @@ class Tiers : public GpuTest {
     // A card cannot be made to refuse, so it is not asked.
     shelf = std::make_unique<Shelf>(layers, shelf_bytes, disk, can_pin || !is_card() ? gpu.get() : nullptr);
     shelf->fill(*cpu, {});
-    const TieredStore::Options options = {{.link = 1, .cpu = 1, .cpu_per_pick = 0.1}, kLongPrompt, kept};
+    const TieredStore::Options options = {rates, kLongestPrompt, kept};
     return std::make_unique<TieredStore>(*gpu, *cpu, *shelf, link, options);
   }
 
   bool can_pin = true;
+  Rates rates{.link = 1, .cpu = 1, .cpu_per_pick = 0.1};
   TempFolder folder;
   std::unique_ptr<platform::InputFile> file;
   std::vector<Layer> layers;
@@ -122,6 +124,19 @@ TEST_P(Tiers, ALongPromptMovesEachExpertOnceAndLeavesTheCacheWarm) {
   EXPECT_EQ(store->take_counters(0).link_bytes, total_bytes(layers));
   run(*store, {4});
   EXPECT_EQ(store->take_counters(0).vram, 4 * kUsed * layers.size());
+}
+
+TEST_P(Tiers, AFastCpuTakesAsMuchOfALongPromptAsItMay) {
+  rates.cpu_per_pick = 1e-9;
+  rates.cpu = 1e-3;
+  for (const int rows : {plan::kMaxSharedRows, kLongestPrompt}) {
+    const std::vector<float> expected = run_resident({-rows});
+    const auto store = tiered_store(Handoff::kSpin, Cache::least_bytes(layers), total_bytes(layers));
+    EXPECT_TRUE(same_floats(run(*store, {-rows}), expected));
+    const uint64_t by_cpu = store->take_counters(0).cpu;
+    EXPECT_LE(by_cpu, plan::kMaxHostPicks * layers.size());
+    EXPECT_EQ(by_cpu > plan::kMaxHostPicks * (layers.size() - 1), rows == plan::kMaxSharedRows);
+  }
 }
 
 TEST_P(Tiers, GiveTheSameBitsWithExpertsOnDisk) {

@@ -107,7 +107,7 @@ class Benchmark {
     gpu_.mix({.picks = picks, .outputs = work.outputs, .shared = shared, .scale = 1e-3F}, residual);
   }
 
-  /// The median time of one call, when many follow one another in a graph.
+  /// The median time of one call, when many follow one another in a step or a prompt.
   double time(int rows, const Program& call) {
     const int calls = rows <= kMaxStepRows ? 64 : 4;
     const Program program = [&] {
@@ -118,7 +118,7 @@ class Benchmark {
     for (double& sample : seconds) {
       gpu_.finish();
       const Stopwatch watch;
-      gpu_.run_step(shape_, program);
+      rows <= kMaxStepRows ? gpu_.run_step(shape_, program) : gpu_.run_prefill(program);
       gpu_.finish();
       sample = watch.seconds() / calls;
     }

@@ -31,6 +31,10 @@ class Comparison {
     compare("Mixed streams of 64", kFloats, [](Workbench& bench) { return mix_streams(bench, 1, 64); });
     products("Products in a step", 2);
     products("Products in a prompt", full_ ? 67 : 20);
+    for (const quant::Type type : {quant::Type::F16, quant::Type::BF16}) {
+      compare(fmt::format("{} on tensor cores", quant::info(type).name), kHalves,
+              [&](Workbench& bench) { return project(bench, {type}, 20, 96, 20, &Device::run_prefill); });
+    }
     experts();
     attention();
     delta_net();

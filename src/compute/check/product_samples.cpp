@@ -40,7 +40,7 @@ std::vector<int> awkward_widths(const quant::TypeInfo& format) {
   return {format.block_values, round_up(352, format.block_values)};
 }
 
-std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int rows, int in, int out) {
+std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int rows, int in, int out, Pass pass) {
   const Operand input = bench.random_operand(rows, in);
   std::vector<Projection> projections;
   for (const Type type : types) {
@@ -50,7 +50,7 @@ std::vector<float> project(Workbench& bench, const std::vector<Type>& types, int
     projections.back().weights.scale = 1.3F;
     out = out / 2 + 1;
   }
-  bench.device.run_once([&] { bench.device.project(input, projections); });
+  (bench.device.*pass)([&] { bench.device.project(input, projections); });
   std::vector<float> results;
   for (const Projection& projection : projections) append(results, bench.get(projection.target.rows));
   return results;
@@ -65,14 +65,14 @@ std::vector<ExpertShape> awkward_shapes() {
   return shapes;
 }
 
-std::vector<float> feed_forward(Workbench& bench, const ExpertShape& shape, int rows) {
+std::vector<float> feed_forward(Workbench& bench, const ExpertShape& shape, int rows, Pass pass) {
   const Operand input = bench.random_operand(rows, shape.width);
   FeedForward weights = shape.at(bench.put(bench.random_experts(shape, 1)));
   weights.gate.scale = 0.9F;
   weights.up.scale = 1.1F;
   weights.down.scale = 1.7F;
   const Rows residual = bench.random_rows(rows, shape.width);
-  bench.device.run_once([&] { bench.device.feed_forward(input, weights, {residual, 0.3F, true}); });
+  (bench.device.*pass)([&] { bench.device.feed_forward(input, weights, {residual, 0.3F, true}); });
   return bench.get(residual);
 }
 
@@ -125,13 +125,13 @@ std::vector<float> mix(Workbench& bench, int used) {
                      0.22F};
   const Buffer host = bench.device.allocate_host(sizeof(float) * outputs.size());
   if (bench.gpu != nullptr) {
-    std::vector<uint8_t> on_host(picks);
+    std::vector<uint16_t> host_rows(picks);
     for (int pick = 0; pick < picks; pick += 3) {
-      on_host[pick] = 1;
+      host_rows[pick] = pick / 3 + 1;
       std::swap_ranges(&outputs[pick * kWidth], &outputs[pick * kWidth] + kWidth,
-                       reinterpret_cast<float*>(host.get()) + pick * kWidth);
+                       reinterpret_cast<float*>(host.get()) + pick / 3 * kWidth);
     }
-    mixture.on_host = bench.put(on_host);
+    mixture.host_rows = bench.put(host_rows);
     mixture.host_outputs = reinterpret_cast<float*>(host.get());
   }
   mixture.outputs = {bench.put(outputs), picks, kWidth};

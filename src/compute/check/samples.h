@@ -10,6 +10,8 @@
 
 namespace moraine::compute::samples {
 
+using Pass = void (Device::*)(const Program&);
+
 std::vector<float> normalise(Workbench& bench, int width);
 /// Adds a norm with and without taking the next one.
 std::vector<float> add_normalised(Workbench& bench, int width, int rows);
@@ -17,10 +19,11 @@ std::vector<float> add_normalised(Workbench& bench, int width, int rows);
 /// Lengths that end inside a segment and inside a stage, where the format's blocks allow it.
 std::vector<int> awkward_widths(const quant::TypeInfo& format);
 /// One call with a matrix of each type, each about half as tall as the one before.
-std::vector<float> project(Workbench& bench, const std::vector<quant::Type>& types, int rows, int in, int out);
+std::vector<float> project(Workbench& bench, const std::vector<quant::Type>& types, int rows, int in, int out,
+                           Pass pass = &Device::run_once);
 
 std::vector<ExpertShape> awkward_shapes();
-std::vector<float> feed_forward(Workbench& bench, const ExpertShape& shape, int rows);
+std::vector<float> feed_forward(Workbench& bench, const ExpertShape& shape, int rows, Pass pass = &Device::run_once);
 std::vector<float> route_and_apply(Workbench& bench, const ExpertShape& shape, int rows);
 /// A GPU brings the expert from pinned RAM as it computes, and must leave it in its slot.
 std::vector<float> fetch_expert(Workbench& bench, const ExpertShape& shape);

@@ -206,7 +206,8 @@ void apply_jobs(Context& context, const ExpertWork& work, const ExpertJobs& jobs
   for (const ExpertJob& job : std::span(jobs.jobs, jobs.count)) {
     for (int i = 0; i < job.count; ++i) {
       const int pick = jobs.order[job.first + i];
-      networks.add(expert_for(work, job.weights, pick), input_of(work.input, pick / work.picks.used), pick);
+      networks.add(expert_for(work, job.weights, pick), input_of(work.input, pick / work.picks.used),
+                   jobs.host_rows != nullptr ? jobs.host_rows[pick] - 1 : pick);
     }
   }
   networks.run({work.outputs});

@@ -36,8 +36,8 @@ void weigh(const Scoring& scoring, const float* outputs, int used, const int* ex
 }
 
 const float* output_of(const Mixture& mixture, int pick) {
-  if (mixture.on_host == nullptr || mixture.on_host[pick] == 0) return mixture.outputs.row(pick);
-  return mixture.host_outputs + static_cast<size_t>(pick) * mixture.outputs.width;
+  if (mixture.host_rows == nullptr || mixture.host_rows[pick] == 0) return mixture.outputs.row(pick);
+  return mixture.host_outputs + static_cast<size_t>(mixture.host_rows[pick] - 1) * mixture.outputs.width;
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "compute/gpu/recording.h"
 #include "compute/gpu/spin_probe.h"
 #include "compute/gpu/timeline.h"
+#include "compute/gpu/transfers.h"
 #include "compute/stream_reading.h"
 
 namespace moraine::gpu {
@@ -35,14 +36,13 @@ class Temporarily {
 class GpuDevice final : public Gpu {
  public:
   GpuDevice(int index, const GpuInfo& info, const GpuOptions& options)
-      : index_(index), name_(info.name), options_(options) {
+      : index_(index), name_(info.name), options_(options), transfers_(index) {
     runtime::check_kernels(index);
     if (!info.has_matrix_units) options_.kernels = Kernels::kPortable;
     // The twins round attention differently, and cached results go by the device's name.
     if (info.has_matrix_units && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
     branch_ = Branch(runtime::create_stream(index));
-    transfers_ = runtime::create_stream(index);
     flags_ = allocate_host(sizeof(Flags));
     closed_ = runtime::allocate(index, sizeof(uint32_t));
     runtime::zero(queue_.stream, closed_.get(), sizeof(uint32_t));
@@ -76,10 +76,13 @@ class GpuDevice final : public Gpu {
   void start_upload(void* to, const void* from, size_t bytes) override {
     runtime::copy(queue_.stream, to, from, bytes);
   }
+  void start_download(const Copy& copy) override { runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes); }
   void download(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
   void zero(void* memory, size_t bytes) override { runtime::zero(queue_.stream, memory, bytes); }
-  void prefetch(const Copy& copy) override { runtime::copy(transfers_, copy.to, copy.from, copy.bytes); }
-  void await_prefetches() override { runtime::order_after(queue_.stream, transfers_); }
+  void prefetch(const Copy& copy) override { transfers_.start(copy); }
+  size_t prefetch_backlog() override { return transfers_.backlog(); }
+  void await_prefetches() override { runtime::order_after(queue_.stream, transfers_.stream()); }
+  bool is_idle() override { return runtime::is_idle(queue_.stream); }
   void finish() override { runtime::finish(queue_.stream); }
 
   void reserve_for_step(const Program& program) override {
@@ -119,6 +122,11 @@ class GpuDevice final : public Gpu {
       throw;
     }
     await_prefetches();
+  }
+
+  void run_prefill(const Program& program) override {
+    const Temporarily rounding(queue_.rounds_inputs, queue_.matrix_tiles);
+    run_once(program);
   }
 
   Scratch& scratch() override { return scratch_; }
@@ -289,6 +297,7 @@ class GpuDevice final : public Gpu {
   int index_;
   std::string name_;
   GpuOptions options_;
+  Transfers transfers_;
   uint64_t overhead_bytes_ = 0;
   Buffer memory_;
   std::unique_ptr<Arena> arena_;
@@ -300,7 +309,6 @@ class GpuDevice final : public Gpu {
   Queue queue_;
   Branch branch_;
   bool forks_ = false;
-  runtime::Stream transfers_;
   std::optional<Timeline> timeline_;
   std::map<uint64_t, Recording> steps_;
   Recording* recording_ = nullptr;

@@ -71,11 +71,17 @@ bool is_better_in_steps(const Queue& queue, const Products& products) {
              int64_t{kOutputsOfAMultiprocessor} * queue.pace.multiprocessors;
 }
 
-enum class Kernel { kRows, kStepTiles, kQuantisedTiles, kFloatTiles };
+enum class Kernel { kRows, kStepTiles, kQuantisedTiles, kFloatTiles, kHalfTiles };
+
+bool takes_half_tiles(const Queue& queue, const Matrix& matrix) {
+  const bool is_half =
+      matrix.type == quant::Type::F16 || (matrix.type == quant::Type::BF16 && queue.pace.has_bf16_tiles);
+  return queue.rounds_inputs && is_half && matrix.in % quant::kGroupValues == 0;
+}
 
 /// For `rows` rows times a dense matrix.
 Kernel kernel_for(const Queue& queue, int rows, const Matrix& matrix) {
-  if (quant::is_float(matrix.type)) return Kernel::kFloatTiles;
+  if (quant::is_float(matrix.type)) return takes_half_tiles(queue, matrix) ? Kernel::kHalfTiles : Kernel::kFloatTiles;
   if (rows > compute::kMaxStepRows) return Kernel::kQuantisedTiles;
   // The tiles cost the same for any number of rows, and need enough blocks.
   const bool pays = rows > (is_planar(matrix.type) ? 4 : 8) && rows * matrix.out > 64 * queue.pace.multiprocessors;
@@ -95,12 +101,14 @@ void multiply(const Queue& queue, compute::Scratch& scratch, Products products, 
   for (const Products::Part& part : products.all_parts())
     task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
   const int tasks = products.tasks(kTaskRows);
-  const double allowed = work_per_launch(queue, quantised) * queue.pace.multiprocessors / task_work;
+  const double allowed = work_per_launch(queue, kernel != Kernel::kFloatTiles) * queue.pace.multiprocessors / task_work;
   const int at_once = std::max(1, static_cast<int>(std::min<double>(allowed, tasks)));
 
   for (int first = 0; first < tasks; first += at_once) {
     const Products some = some_tasks(products, first, at_once);
-    if (!quantised) {
+    if (kernel == Kernel::kHalfTiles) {
+      multiply_half_tiles(queue, some);
+    } else if (!quantised) {
       multiply_float_tiles(queue, some);
     } else if (!multiply_panels(queue, scratch, some)) {
       with_tiles(queue, [&](auto tiles) { multiply_quantised_tiles(tiles, queue, some); });
@@ -109,8 +117,9 @@ void multiply(const Queue& queue, compute::Scratch& scratch, Products products, 
 }
 
 Kernel kernel_for(const Queue& queue, const Products& products, const Matrix& matrix) {
-  return products.is_routed() && is_few(products.input) ? Kernel::kRows
-                                                        : kernel_for(queue, products.input.count(), matrix);
+  if (!products.is_routed()) return kernel_for(queue, products.input.count(), matrix);
+  if (is_few(products.input)) return Kernel::kRows;
+  return quant::is_float(matrix.type) ? Kernel::kFloatTiles : Kernel::kQuantisedTiles;  // They have the CPU's bits.
 }
 
 /// Leaves swiglu(gate(x), up(x)) in `hidden`.
@@ -126,7 +135,12 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
   const Kernel for_up = kernel_for(queue, products, weights.up);
   if (is_few(products.input)) {
     const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
-    multiply(queue, scratch, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
+    if (for_gate != for_up && (for_gate == Kernel::kHalfTiles || for_up == Kernel::kHalfTiles)) {
+      multiply(queue, scratch, with_gate(products), for_gate);
+      multiply(queue, scratch, with_up(products, {ups}), for_up);
+    } else {
+      multiply(queue, scratch, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
+    }
     return gate_rows(queue, ups, weights.limit, hidden);
   }
   Products gated = products;
@@ -169,10 +183,12 @@ void project(const Queue& queue, compute::Scratch& scratch, Operand in,
   }
   const Kernel for_quantised = kernel_for(queue, in.count(), tallest);
   const Kernel for_floats = for_quantised == Kernel::kRows ? Kernel::kRows : Kernel::kFloatTiles;
-  for (const Kernel kernel : {Kernel::kRows, Kernel::kStepTiles, Kernel::kQuantisedTiles, Kernel::kFloatTiles}) {
+  for (const Kernel kernel :
+       {Kernel::kRows, Kernel::kStepTiles, Kernel::kQuantisedTiles, Kernel::kFloatTiles, Kernel::kHalfTiles}) {
     Products products;
     for (const auto& [matrix, target] : projections) {
-      if (kernel != (quant::is_float(matrix.type) ? for_floats : for_quantised)) continue;
+      const Kernel exact = quant::is_float(matrix.type) ? for_floats : for_quantised;
+      if (kernel != (takes_half_tiles(queue, matrix) ? Kernel::kHalfTiles : exact)) continue;
       products = with(products.part_count == 0 ? dense_products(in, matrix.data) : products, matrix, target);
       if (products.part_count == Products::kMaxParts) multiply(queue, scratch, std::exchange(products, {}), kernel);
     }

@@ -46,6 +46,8 @@ void multiply_quantised_tiles(PortableTiles, const Queue& queue, Products produc
 /// Does the same faster for a long prompt and dense weights, or else returns false.
 bool multiply_panels(const Queue& queue, compute::Scratch& scratch, Products products);
 void multiply_float_tiles(const Queue& queue, const Products& products);
+/// The same for dense F16 or BF16 weights whose rows are whole groups, with the inputs rounded to their format.
+void multiply_half_tiles(const Queue& queue, const Products& products);
 
 void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch,
             const compute::Attention& attention, const compute::AttentionInput& in, compute::Operand out);

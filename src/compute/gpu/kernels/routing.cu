@@ -168,9 +168,9 @@ MORAINE_KERNEL(kMixThreads, 1) mix_row(MixArguments arguments) {
     MORAINE_UNROLL
     for (int i = 0; i < kInFlight; ++i) {
       const int pick = min(first + i, end - 1);
-      const bool on_host = mixture.on_host != nullptr && mixture.on_host[pick] != 0;
-      places[i] =
-          (on_host ? mixture.host_outputs : mixture.outputs.data) + static_cast<size_t>(pick) * mixture.outputs.width;
+      const int host_row = mixture.host_rows != nullptr ? mixture.host_rows[pick] : 0;
+      places[i] = (host_row != 0 ? mixture.host_outputs : mixture.outputs.data) +
+                  static_cast<size_t>(host_row != 0 ? host_row - 1 : pick) * mixture.outputs.width;
       weights[i] = mixture.picks.weights[pick];
     }
     MORAINE_UNROLL
