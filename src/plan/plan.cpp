@@ -80,13 +80,12 @@ struct SearchSpace {
     return std::min(most, pages * kPageTokens);
   }
 
-  /// Beyond an agent's need, the context takes at most half of what it could, and leaves the rest to experts and to
-  /// prompt chunks.
+  /// It leaves an eighth of what would fit to experts and prompt chunks, and half once an agent has enough.
   int automatic_context(const Problem& problem) const {
     const int wanted = wanted_context(problem.model, gpus);
-    const int longest = longest_context(problem, wanted > kAgentContext ? 2 * wanted : wanted);
-    if (longest <= kAgentContext) return longest;
-    return longest == 2 * wanted ? wanted : std::max(kAgentContext, longest / 2 / kPageTokens * kPageTokens);
+    const int longest = longest_context(problem, 2 * wanted);
+    const int affordable = std::max(std::min(longest - longest / 8, kAgentContext), longest / 2);
+    return std::min(wanted, round_up(affordable, kPageTokens));
   }
 };
 
