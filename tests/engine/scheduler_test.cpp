@@ -1,5 +1,7 @@
 #include "engine/scheduler.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -375,6 +377,21 @@ TEST_F(Scheduling, AFullQueueRefusesAndCancellingFreesIt) {
   EXPECT_EQ(client.run(greedy({300}, 1)).stop, Stop::kLimit);
   EXPECT_EQ(client->status().counters.jobs_cancelled, 2);
   EXPECT_EQ(client->status().counters.jobs_refused, 1);
+}
+
+TEST_F(Scheduling, AWaitingJobHoldsLittleMoreThanItsPrompt) {
+  constexpr int kJobs = 64;
+  constexpr int kTokens = 20000;
+  const auto allocated = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  if (allocated() == 0) GTEST_SKIP() << "A sanitizer has replaced the allocator.";
+  Settings model = settings_for({});
+  model.context = 2 * kTokens;
+  client = {tiny_model("sliver"), model};
+  client.between_turns([&] {
+    const size_t before = allocated();
+    for (int job = 0; job < kJobs; ++job) client->cancel(client->submit(greedy(Tokens(kTokens, job), 1)).value_or(0));
+    EXPECT_LT(allocated() - before, 5 * kJobs * kTokens);
+  });
 }
 
 TEST_F(Scheduling, ShuttingDownEndsEveryJob) {

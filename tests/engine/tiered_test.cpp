@@ -18,22 +18,36 @@ namespace {
 
 using namespace std::chrono_literals;
 
+bool is_emulated() { return compute::find_gpus()[0].info.name == "Emulated GPU"; }
+
+/// With VRAM for some of the experts.
+Settings tiered_settings(const gguf::Reader& file) {
+  Settings settings = settings_for({0});
+  settings.context = 256;
+  const models::Layout layout = models::Model::describe(file, settings.kv_type);
+  const plan::Machine machine = probe::Prober(*compute::open_cpu({}), settings.site, {}, {}).machine();
+  const plan::Range all(layout, 0, layout.layer_count());
+  settings.site.vram = {plan::least_vram(layout, machine.gpus[0], all) + all.sizes.expert_bytes / 8};
+  return settings;
+}
+
 class Tiered : public testing::Test {
  protected:
-  static constexpr int kContext = 256;
-
-  /// With VRAM for some of the experts.
   void SetUp() override {
     if (compute::find_gpus().empty()) GTEST_SKIP() << "There is no GPU module.";
-    settings.context = kContext;
-    const models::Layout layout = models::Model::describe(file, settings.kv_type);
-    const plan::Machine machine = probe::Prober(*compute::open_cpu({}), settings.site, {}, {}).machine();
-    const plan::Range all(layout, 0, layout.layer_count());
-    settings.site.vram = {plan::least_vram(layout, machine.gpus[0], all) + all.sizes.expert_bytes / 8};
+    settings = tiered_settings(file);
   }
 
   const gguf::Reader& file = tiny_model("broad-sliver");
-  Settings settings = settings_for({0});
+  Settings settings;
+};
+
+class Paused : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (compute::find_gpus().empty() || (is_emulated() && GetParam() != "broad-sliver"))
+      GTEST_SKIP() << "There is no GPU, and its emulator takes minutes a model.";
+  }
 };
 
 /// Steps while its thread sleeps through a spinning kernel's patience, from `delay` on.
@@ -46,7 +60,9 @@ Bits step_with_a_pause(Engine& engine, Sequence& sequence, Token token, std::chr
   return step_one_by_one(engine, sequence, {&token, 1});
 }
 
-TEST_F(Tiered, APausedStepIsRepeatedAndASecondPauseEndsTheSpinning) {
+TEST_P(Paused, AStepIsRepeatedAndASecondPauseEndsTheSpinning) {
+  const gguf::Reader& file = tiny_model(GetParam());
+  Settings settings = tiered_settings(file);
   const Tokens tokens = random_tokens(24, 1);
   Engine engine(file, settings);
   const compute::Gpu& gpu = *engine.site().stations()[0].gpu();
@@ -69,6 +85,8 @@ TEST_F(Tiered, APausedStepIsRepeatedAndASecondPauseEndsTheSpinning) {
   Sequence undisturbed = resident.new_sequence();
   EXPECT_TRUE(same_bits(bits, step_one_by_one(resident, undisturbed, std::span(tokens).first(bits.size()))));
 }
+
+INSTANTIATE_TEST_SUITE_P(, Paused, testing::Values("broad-sliver", "qwen3-30b", "flash-next", "deepseek-v4.1"));
 
 TEST_F(Tiered, TheExpertCacheRegainsItsSizeOnceALongFirstPromptHasLeft) {
   const Client client(file, settings, {.cache = {.device_bytes = 0}});
@@ -104,7 +122,7 @@ TEST_F(Tiered, ACachedPageMovesIntoTheGapThatOlderOnesLeave) {
 }
 
 TEST_F(Tiered, ALostGpuIsAFaultEvenWithoutJobs) {
-  if (compute::find_gpus()[0].info.name != "Emulated GPU") GTEST_SKIP() << "Only the emulator can be lost at will.";
+  if (!is_emulated()) GTEST_SKIP() << "Only the emulator can be lost at will.";
   {
     const Client client(file, settings);
     EXPECT_FALSE(client->status().fault);

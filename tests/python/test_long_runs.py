@@ -181,7 +181,7 @@ def test_a_pause_in_mid_answer_changes_no_token(start_tiered):
                 if not line.startswith(b"data: {"):
                     continue
                 events.append(json.loads(line[6:])["choices"][0])
-                if pauses and len(events) % 100 == 0 and "takes over" not in server.log():
+                if pauses and len(events) in (20, 200) and "takes over" not in server.log():
                     server.process.send_signal(signal.SIGSTOP)
                     time.sleep(2)
                     server.process.send_signal(signal.SIGCONT)
@@ -191,7 +191,7 @@ def test_a_pause_in_mid_answer_changes_no_token(start_tiered):
         expected = answer(server, pauses=False)
         assert len(expected) == 1500
         # A pause between two steps times nothing out, so there are as many as it takes.
-        for _ in range(4):
+        for _ in range(10):
             assert answer(server, pauses=True) == expected
             if "--handoff sync takes over" in server.log():
                 break
