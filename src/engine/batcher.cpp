@@ -101,8 +101,7 @@ void Batcher::suspend_newest() {
 
 bool Batcher::take_turn() {
   const bool is_shared = those(&Slot::is_running).size() > 1;
-  company_ = {is_shared ? step_seconds_ * kPatienceShare : kLonePatience,
-              is_shared && engine_.site().fills_processors()};
+  company_ = {is_shared ? step_seconds_ * kPatienceShare : kLonePatience, is_shared};
   for (Slot* slot : those(&Slot::can_choose)) attempt(slot, [&] { slot->choose(company_); });
   if (those(&Slot::is_reading).empty() && those(&Slot::is_decoding).empty()) return false;
   if (pacer_.is_chunk_due() || those(&Slot::is_decoding).empty()) read();
@@ -129,7 +128,7 @@ void Batcher::read() {
   Slot* const slot = pacer_.is_oldest_due() ? reading.front() : std::ranges::min(reading, {}, &Slot::unread);
   const auto cause = attempt(slot, [&] {
     const Stopwatch stopwatch;
-    const int tokens = slot->read(pacer_.chunk(those(&Slot::is_running).size() > 1), company_);
+    const int tokens = slot->read(pacer_.chunk(company_.is_shared), company_);
     pacer_.note_chunk(tokens, stopwatch.seconds(), slot == reading.front());
     counters_.prompt_tokens += tokens;
     counters_.prompt_seconds += stopwatch.seconds();

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/stopwatch.h"
+#include "platform/parallel.h"
 
 namespace moraine::engine {
 namespace {
@@ -15,11 +16,16 @@ using Seconds = std::chrono::duration<double>;
 constexpr double kRestPerWork = 7;
 /// Calls up to this length are too short to be worth a rest.
 constexpr double kQuickSeconds = 0.001;
+/// A call that takes so much longer than its processor time has had to share its processor.
+constexpr double kContendedRatio = 1.25;
 
 }  // namespace
 
-GuideThread::GuideThread(Guide& guide, std::function<void()> on_ready)
-    : guide_(guide), on_ready_(std::move(on_ready)), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
+GuideThread::GuideThread(Guide& guide, std::function<void()> on_ready, bool is_crowded)
+    : guide_(guide),
+      on_ready_(std::move(on_ready)),
+      is_crowded_(is_crowded),
+      thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 void GuideThread::start(bool yields) {
   const std::scoped_lock lock(mutex_);
@@ -42,18 +48,11 @@ bool GuideThread::await(double seconds) {
 
 void GuideThread::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  for (double worked = 0; changed_.wait(lock, stop, [this] { return is_busy_; });) {
-    if (yields_ && worked > kQuickSeconds)
-      changed_.wait_for(lock, stop, Seconds(kRestPerWork * worked), [] { return false; });
+  for (double rest = 0; changed_.wait(lock, stop, [this] { return is_busy_; });) {
+    if (yields_ && rest > 0) changed_.wait_for(lock, stop, Seconds(rest), [] { return false; });
     if (stop.stop_requested()) return;
     lock.unlock();
-    const Stopwatch stopwatch;
-    try {
-      guide_.prepare();
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
-    worked = stopwatch.seconds();
+    rest = prepare();
     lock.lock();
     is_busy_ = false;
     changed_.notify_all();
@@ -61,6 +60,21 @@ void GuideThread::serve(const std::stop_token& stop) {
     on_ready_();
     lock.lock();
   }
+}
+
+/// Returns the seconds of rest that it owes.
+double GuideThread::prepare() {
+  const Stopwatch stopwatch;
+  const double before = platform::thread_seconds();
+  try {
+    guide_.prepare();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  const double worked = platform::thread_seconds() - before;
+  const double elapsed = stopwatch.seconds();
+  const bool was_contended = is_crowded_ || elapsed > kContendedRatio * worked;
+  return was_contended && worked > kQuickSeconds ? kRestPerWork * elapsed : 0;
 }
 
 }  // namespace moraine::engine

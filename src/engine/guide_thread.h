@@ -13,11 +13,11 @@ namespace moraine::engine {
 /// Calls one guide's `prepare`, so that a slow guide holds up neither the model nor other guides.
 class GuideThread {
  public:
-  /// `on_ready` is called on the new thread after each `prepare`.
-  GuideThread(Guide& guide, std::function<void()> on_ready);
+  /// `on_ready` is called on the new thread after each `prepare`. `is_crowded` says that no processor is spare.
+  GuideThread(Guide& guide, std::function<void()> on_ready, bool is_crowded);
 
-  /// Once it is ready, and until it is again, nothing else may use the guide. If it `yields`, it first rests for so
-  /// long that slow calls take only a small share of a processor's time.
+  /// Until it is ready again, nothing else may use the guide. If it `yields` and processors are short, it first rests
+  /// for so long that slow calls take only a small share of the time.
   void start(bool yields);
   bool is_ready() const;
   /// Whether it became ready within `seconds`. Throws what `prepare` threw.
@@ -25,9 +25,11 @@ class GuideThread {
 
  private:
   void serve(const std::stop_token& stop);
+  double prepare();
 
   Guide& guide_;
   std::function<void()> on_ready_;
+  bool is_crowded_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   bool is_busy_ = false;

@@ -41,7 +41,7 @@ void Slot::start() {
   if (engine_.layout().is_recurrent()) checkpoints_ = {job_, {tree_.match(path_, prompt_size()).known, resumed.size()}};
   sequence_ = std::move(resumed);
   if (!guide_thread_ && job_.guide && job_.guide->prepares()) {
-    guide_thread_ = std::make_unique<GuideThread>(*job_.guide, wake_);
+    guide_thread_ = std::make_unique<GuideThread>(*job_.guide, wake_, engine_.site().fills_processors());
     guide_thread_->start(false);
   }
   if (generated() > 0) return;
@@ -131,7 +131,7 @@ void Slot::take(LogitRow logits, Company& company) {
   }
   const Choice choice = generation_.choose(logits);
   if (job_.on_token && !job_.on_token(choice)) generation_.end(Stop::kEnd);
-  if (guide_thread_ && !has_ended()) guide_thread_->start(company.is_crowded);
+  if (guide_thread_ && !has_ended()) guide_thread_->start(company.is_shared);
 }
 
 void Slot::report_progress() const {

@@ -15,8 +15,8 @@ namespace moraine::engine {
 
 /// How the jobs of one turn may hold each other up.
 struct Company {
-  double patience = 0;      ///< The seconds that they may still wait for their guides, all together.
-  bool is_crowded = false;  ///< Whether a guide's work would take a processor from other jobs.
+  double patience = 0;     ///< The seconds that they may still wait for their guides, all together.
+  bool is_shared = false;  ///< Whether more than one job runs.
 };
 
 /// One job in a scheduler, with its sequence while it runs. Whoever catches what a call throws must end the slot,

@@ -9,4 +9,7 @@ namespace moraine::platform {
 /// a model. After a job throws no further one starts, and the exception is passed on.
 void run_jobs(size_t count, const std::function<void(size_t index)>& job);
 
+/// The processor time that the calling thread has had.
+double thread_seconds();
+
 }  // namespace moraine::platform
