@@ -12,6 +12,9 @@ namespace moraine::gguf {
 
 /// Bytes to parse.
 struct Source {
+  /// The size of a file of which only the start is known.
+  static constexpr uint64_t kEndless = uint64_t{1} << 60;
+
   std::string name;  ///< For messages.
   uint64_t size = 0;
   std::function<void(uint64_t offset, std::span<std::byte> to)> read;

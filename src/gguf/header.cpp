@@ -104,19 +104,34 @@ void read_signature(Cursor& cursor, const Source& source) {
   }
 }
 
+/// Type 43 is F8_E4M3 in llama.cpp and MXFP8 in Unsloth's DeepSeek-V4.1. Only the `room` that the file gives the tensor
+/// tells them apart: MXFP8 takes one byte more for every 32.
+void settle_type_43(const Cursor& cursor, Tensor& tensor, uint64_t room, uint64_t alignment) {
+  if (tensor.type != quant::Type::F8_E4M3 || room <= round_up(tensor.bytes(), alignment)) return;
+  if (tensor.dim(0) % quant::info(quant::Type::MXFP8).block_values != 0) return;
+  tensor.type = quant::Type::MXFP8;
+  if (room > round_up(tensor.bytes(), alignment))
+    cursor.damaged(fmt::format("tensor {} has type 43, and the size of neither F8_E4M3 nor MXFP8", tensor.name));
+}
+
 /// Makes the offsets count from the start of the file. Returns where the file should end: one without tensors need not
 /// be padded.
-uint64_t place_tensors(const Cursor& cursor, std::vector<Tensor>& tensors, uint64_t alignment) {
+uint64_t place_tensors(const Cursor& cursor, std::vector<Tensor>& tensors, uint64_t alignment, uint64_t file_size) {
   std::vector<Tensor*> in_order;
   in_order.reserve(tensors.size());
   for (Tensor& tensor : tensors) in_order.push_back(&tensor);
   std::ranges::sort(in_order, {}, &Tensor::offset);
+  for (Tensor* tensor : in_order) tensor->offset += round_up(cursor.position(), alignment);
   for (size_t i = 1; i < in_order.size(); ++i) {
-    check_for_fork(cursor.name(), *in_order[i - 1], in_order[i]->offset - in_order[i - 1]->offset, alignment);
+    const uint64_t room = in_order[i]->offset - in_order[i - 1]->offset;
+    check_for_fork(cursor.name(), *in_order[i - 1], room, alignment);
+    settle_type_43(cursor, *in_order[i - 1], room, alignment);
   }
+  if (!in_order.empty() && in_order.back()->offset < file_size && file_size != Source::kEndless)
+    settle_type_43(cursor, *in_order.back(), file_size - in_order.back()->offset, alignment);
+
   uint64_t end = cursor.position();
-  for (Tensor* tensor : in_order) {
-    tensor->offset += round_up(cursor.position(), alignment);
+  for (const Tensor* tensor : in_order) {
     if (tensor->offset % alignment != 0) cursor.damaged(fmt::format("tensor {} is misaligned", tensor->name));
     if (tensor->offset < end) cursor.damaged(fmt::format("tensor {} overlaps another", tensor->name));
     end = tensor->offset + tensor->bytes();
@@ -149,7 +164,7 @@ Header parse_header(const Source& source) {
     cursor.damaged(fmt::format("{} is {}", kAlignmentKey, alignment));
   }
 
-  const uint64_t end = place_tensors(cursor, header.tensors, alignment);
+  const uint64_t end = place_tensors(cursor, header.tensors, alignment, source.size);
   if (end > source.size) {
     fail(
         "{} is {} shorter than its header says. Resume its download, or run \"moraine pull\" again if it came from "

@@ -12,14 +12,13 @@ namespace moraine::gguf {
 std::optional<ShardName> table_shard_in(std::string_view start) {
   if (start.find(kTableTensor) == std::string_view::npos) return std::nullopt;
   // The file is taken to go on without end, so that one that is cut short is recognised and can be named as such.
-  constexpr uint64_t kEndless = uint64_t{1} << 60;
   const auto read = [start](uint64_t offset, std::span<std::byte> to) {
     const std::string_view known = start.substr(std::min<uint64_t>(offset, start.size()), to.size());
     std::ranges::fill(to, std::byte{0});
     std::ranges::copy(std::as_bytes(std::span(known)), to.begin());
   };
   try {
-    const Header header = parse_header(Source{"The file", kEndless, read});
+    const Header header = parse_header(Source{"The file", Source::kEndless, read});
     if (header.shard == 0 || header.tensors.size() != 1 || header.tensors[0].name != kTableTensor) return std::nullopt;
     return ShardName{"", header.shard, header.shard_count};
   } catch (const Error&) {

@@ -71,9 +71,15 @@ Type conversion_type(std::string_view name) {
   fail<UsageError>("Safetensors cannot be converted to {}. Choose one of {}.", name, supported);
 }
 
+void check_not_rotated(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / kRotationManifest)) return;
+  fail("This checkpoint's weights need a Hadamard rotation ({}), which Moraine does not support.", kRotationManifest);
+}
+
 void convert(const Conversion& conversion, const Progress& progress) {
   const Config config(conversion.folder / "config.json");
   check_architecture(config);
+  check_not_rotated(conversion.folder);
   const Checkpoint checkpoint(conversion.folder);
   const Mapping mapping = map_model(config, checkpoint);
 

@@ -19,6 +19,12 @@ struct Conversion {
 /// Ignores letter case. Throws `UsageError` for a type that `convert` cannot write.
 quant::Type conversion_type(std::string_view name);
 
+/// Lists the weights of a checkpoint that were rotated before they were quantised.
+inline constexpr const char* kRotationManifest = "hadamard_packing.json";
+
+/// Throws `Error` if `folder` has that file.
+void check_not_rotated(const std::filesystem::path& folder);
+
 /// Writes a GGUF file by llama.cpp's conventions.
 void convert(const Conversion& conversion, const Progress& progress);
 

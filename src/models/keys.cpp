@@ -1,5 +1,6 @@
 #include "models/keys.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -17,6 +18,10 @@ T entry_of(const gguf::Metadata& metadata, const std::string& key, int layer) {
 
 }  // namespace
 
+void refuse_feature(std::string_view origin, std::string_view feature) {
+  fail("This model needs {} ({}), which Moraine does not support. Use a file without it.", feature, origin);
+}
+
 bool Keys::is_list(std::string_view key) const {
   const auto is_array = []<class T>(const T&) { return gguf::kIsArray<T>; };
   return has(key) && std::visit(is_array, metadata_.entries().at(name(key)));
@@ -31,8 +36,16 @@ int Keys::size_of_layer(std::string_view key, int layer, int most) const {
   return static_cast<int>(value);
 }
 
+int64_t Keys::common_size(std::string_view key) const {
+  auto sizes = metadata_.get<std::vector<int64_t>>(name(key));
+  std::erase(sizes, 0);
+  if (sizes.empty()) return 0;
+  if (std::ranges::count(sizes, sizes[0]) != std::ssize(sizes)) refuse(key, "layers of different sizes");
+  return sizes[0];
+}
+
 int Keys::size(std::string_view key, int most) const {
-  const auto value = metadata_.get<int64_t>(name(key));
+  const auto value = is_list(key) ? common_size(key) : metadata_.get<int64_t>(name(key));
   if (value < 1 || value > most) fail("{} is {}, but must be from 1 to {}.", name(key), value, most);
   return static_cast<int>(value);
 }
@@ -45,10 +58,6 @@ float Keys::positive(std::string_view key) const {
 
 void Keys::require_multiple(std::string_view key, int value, int step) const {
   if (value % step != 0) fail("{} is {}, but must be a multiple of {}.", name(key), value, step);
-}
-
-void Keys::refuse(std::string_view key, std::string_view feature) const {
-  fail("This model needs {} ({}), which Moraine does not support. Use a file without it.", feature, name(key));
 }
 
 }  // namespace moraine::models

@@ -12,6 +12,9 @@ inline constexpr int kMaxWidth = 1 << 20;
 inline constexpr int kMaxHeads = 1024;
 inline constexpr int kMaxHeadSize = 1024;
 
+/// Refuses the model because `origin`, a key or a tensor, asks for `feature`.
+[[noreturn]] void refuse_feature(std::string_view origin, std::string_view feature);
+
 /// A model's own metadata keys, those that begin with its architecture's name. Bad values are refused by name.
 class Keys {
  public:
@@ -30,7 +33,7 @@ class Keys {
     return metadata_.get<T>(name(key), std::move(fallback));
   }
 
-  /// A whole number from 1 to `most`.
+  /// A whole number from 1 to `most`. A list by layer serves too, if all the layers that have such a size agree.
   int size(std::string_view key, int most) const;
   int size(std::string_view key, int most, int fallback) const { return has(key) ? size(key, most) : fallback; }
   /// A finite number above 0.
@@ -42,10 +45,11 @@ class Keys {
   int size_of_layer(std::string_view key, int layer, int most) const;
 
   void require_multiple(std::string_view key, int value, int step) const;
-  /// Refuses the model because `key` asks for `feature`.
-  [[noreturn]] void refuse(std::string_view key, std::string_view feature) const;
+  [[noreturn]] void refuse(std::string_view key, std::string_view feature) const { refuse_feature(name(key), feature); }
 
  private:
+  int64_t common_size(std::string_view key) const;
+
   const gguf::Metadata& metadata_;
   std::string architecture_;
 };

@@ -16,6 +16,8 @@ namespace moraine::models {
 namespace {
 
 constexpr size_t kStagingBytes = 8 * kMiB;
+/// What a dense matrix of F8_E4M3 is loaded as. It holds each value exactly.
+constexpr quant::Type kWidenedType = quant::Type::BF16;
 constexpr int kMaxBlocks = 4096;
 constexpr int kMaxVocabulary = 1 << 24;
 constexpr int kMaxContext = 1 << 24;  // Positions are exact in a float up to here.
@@ -31,6 +33,13 @@ int read_vocabulary(const gguf::Reader& file) {
 int read_trunk_layers(const Keys& keys, int blocks) {
   constexpr std::string_view kKey = "nextn_predict_layers";
   return keys.get(kKey, 0) == 0 ? blocks : blocks - keys.size(kKey, blocks - 1);
+}
+
+/// Ollama keeps a vision tower and an unconverted draft head in the model's file. The scales are for a KV cache in FP8.
+bool is_idle(const gguf::Tensor& tensor) {
+  const std::string& name = tensor.name;
+  return name.starts_with("v.") || name.starts_with("mm.") || name.starts_with("mtp.") ||
+         name.ends_with(".attn_k.k_scale") || name.ends_with(".attn_v.v_scale");
 }
 
 /// Writers differ on whether they keep axes of length 1.
@@ -94,16 +103,25 @@ compute::Matrix Loader::matrix(const std::string& name, int in, int out) {
   return gather(claim(name, {in, out}), all);
 }
 
-std::pair<compute::Matrix, compute::Matrix> Loader::matrix_pair(const std::string& merged, int in, const Part& first,
-                                                                const Part& second) {
-  if (!has(merged)) return {matrix(first.name, in, first.out), matrix(second.name, in, second.out)};
-  const gguf::Tensor& tensor = claim(merged, {in, first.out + second.out});
-  const RowRange halves[] = {{0, first.out}, {first.out, second.out}};
-  return {gather(tensor, {halves, 1}), gather(tensor, {halves + 1, 1})};
+void Loader::matrices(const std::string& fused, int in, std::initializer_list<Part> parts) {
+  if (!has(fused)) {
+    for (const Part& part : parts) part.matrix = matrix(part.name, in, part.out);
+    return;
+  }
+  int64_t rows = 0;
+  for (const Part& part : parts) rows += part.out;
+  const gguf::Tensor& tensor = claim(fused, {in, rows});
+  RowRange range = {0, 0};
+  for (const Part& part : parts) {
+    range = {range.first + range.count, part.out};
+    part.matrix = gather(tensor, {&range, 1});
+  }
 }
 
 compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRange> ranges) {
-  const uint64_t row_bytes = tensor.row_bytes();
+  const quant::Type type = tensor.type == quant::Type::F8_E4M3 ? kWidenedType : tensor.type;
+  require_kernels(tensor, type);
+  const uint64_t row_bytes = quant::size_of(type, tensor.dim(0));
   int64_t rows = 0;
   const float scale = matrix_scales(*this, tensor, 1)[0];
   for (const RowRange& range : ranges) {
@@ -115,12 +133,14 @@ compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRa
   sizes_->products += rows * tensor.dim(0);
   uint64_t filled = 0;
   for (const RowRange& range : ranges) {
+    const gguf::Tensor& source = range.other != nullptr ? *range.other : tensor;
     const uint64_t bytes = range.count * row_bytes;
-    if (device_) copy(range.other != nullptr ? *range.other : tensor, range.first * row_bytes, bytes, data + filled);
+    if (device_ && type == tensor.type) copy(source, range.first * row_bytes, bytes, data + filled);
+    if (device_ && type != tensor.type) widen(source, range, data + filled);
     filled += bytes;
-    count_read(bytes);
+    count_read(range.count * source.row_bytes());
   }
-  return {data, tensor.type, static_cast<int>(tensor.dim(0)), static_cast<int>(rows), scale};
+  return {data, type, static_cast<int>(tensor.dim(0)), static_cast<int>(rows), scale};
 }
 
 std::vector<float> Loader::host_floats(const std::string& name, std::initializer_list<int64_t> dims) {
@@ -201,7 +221,7 @@ void Loader::require_all_used() const {
     return false;
   };
   for (const gguf::Tensor& tensor : file_->tensors()) {
-    if (used_.contains(&tensor) || is_drafter(tensor)) continue;
+    if (used_.contains(&tensor) || is_drafter(tensor) || is_idle(tensor)) continue;
     fail("This model has {} {}, which Moraine's {} does not support.",
          tensor.name.ends_with(".bias") ? "the bias" : "the tensor", printable(tensor.name), keys_->architecture());
   }
@@ -237,6 +257,20 @@ void Loader::copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, s
     const size_t piece = std::min<uint64_t>(kStagingBytes, bytes - done);
     file_->read(tensor, offset + done, {staging_.get(), piece});
     device_->upload(to + done, staging_.get(), piece);
+  }
+}
+
+void Loader::widen(const gguf::Tensor& tensor, const RowRange& range, std::byte* to) {
+  constexpr uint64_t kValuesAtOnce = kStagingBytes / sizeof(float);
+  const uint64_t count = range.count * tensor.dim(0);
+  std::vector<float> values;
+  for (uint64_t done = 0; done < count; done += values.size()) {
+    values.resize(std::min(kValuesAtOnce, count - done));
+    file_->read(tensor, range.first * tensor.dim(0) + done, {staging_.get(), values.size()});  // A byte a value.
+    quant::decode(tensor.type, staging_.get(), values);
+    quant::encode(kWidenedType, values, staging_.get());
+    device_->upload(to + quant::size_of(kWidenedType, done), staging_.get(),
+                    quant::size_of(kWidenedType, values.size()));
   }
 }
 

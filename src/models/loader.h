@@ -44,6 +44,7 @@ class Loader {
   struct Part {
     std::string name;
     int out;
+    compute::Matrix& matrix;  ///< Receives it.
   };
 
   /// `file` must outlive the layout's expert layers.
@@ -70,9 +71,8 @@ class Loader {
   /// Checks a tensor's shape and marks it as used, without reading it.
   const gguf::Tensor& claim(const std::string& name, std::initializer_list<int64_t> dims);
   compute::Matrix matrix(const std::string& name, int in, int out);
-  /// Two matrices with the same input. Some files hold them as one, called `merged`.
-  std::pair<compute::Matrix, compute::Matrix> matrix_pair(const std::string& merged, int in, const Part& first,
-                                                          const Part& second);
+  /// Matrices with the same input. Some files hold them as one, called `fused`.
+  void matrices(const std::string& fused, int in, std::initializer_list<Part> parts);
   /// The matrix that is made of some rows of a claimed tensor.
   compute::Matrix gather(const gguf::Tensor& tensor, std::span<const RowRange> ranges);
   /// A small tensor of any type as floats, on the host or on the device.
@@ -114,6 +114,7 @@ class Loader {
  private:
   std::byte* allocate(size_t bytes);
   void copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* to);
+  void widen(const gguf::Tensor& tensor, const RowRange& range, std::byte* to);
   void count_read(uint64_t bytes);
 
   const gguf::Reader* file_;

@@ -5,11 +5,13 @@
 
 namespace moraine::models {
 
+void require_kernels(const gguf::Tensor& weights, quant::Type type) {
+  if (!quant::is_table_only(type)) return;
+  fail("{} has the type {}, which Moraine cannot multiply by. Choose another quantisation of the model.", weights.name,
+       quant::info(type).name);
+}
+
 std::vector<float> matrix_scales(Loader& loader, const gguf::Tensor& weights, int count) {
-  if (quant::is_table_only(weights.type)) {
-    fail("{} is a matrix of {}, which Moraine reads only in tables. Choose another quantisation of the model.",
-         weights.name, quant::info(weights.type).name);
-  }
   const std::string stem = weights.name.substr(0, weights.name.rfind('.'));
   const auto claim = [&](const std::string& name) -> const gguf::Tensor& {
     return loader.claim(name, {loader.file().tensor(name).values() == 1 ? 1 : count});

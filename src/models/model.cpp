@@ -5,6 +5,7 @@
 #include "compute/routines/routine.h"
 #include "models/architectures.h"
 #include "models/drafters/draft_head.h"
+#include "models/unsupported.h"
 #include "quant/convert.h"
 
 namespace moraine::models {
@@ -17,6 +18,7 @@ std::unique_ptr<DraftHead> Architecture::load_draft_head(Loader& loader, const g
 Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter) {
   // First, because a foreign architecture need not have the keys that a loader reads.
   find_architecture(Keys(file.metadata()).architecture());
+  refuse_unsupported(file);
   Loader loader(file, kv_type);
   const Model without_weights(loader, drafter);
   Layout layout = loader.take_layout();

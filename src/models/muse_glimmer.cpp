@@ -14,6 +14,8 @@ namespace {
 constexpr int kMaxWindow = 1 << 24;
 /// Of the norms that follow a block. Files have no key for it.
 constexpr float kResultEpsilon = 1e-8F;
+/// What llama.cpp takes if a file names none.
+constexpr float kUsualLogitCap = 30;
 
 bool has_window(const Loader& loader, int layer) {
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
@@ -56,7 +58,8 @@ class MuseGlimmer final : public Architecture {
   explicit MuseGlimmer(Loader& loader) : head_norm_(loader, "output_norm.weight") {
     const Keys& keys = loader.keys();
     scales_.logits = keys.positive("logit_scale");
-    if (keys.get("final_logit_softcapping", 0.0F) != 0) scales_.logit_cap = keys.positive("final_logit_softcapping");
+    constexpr std::string_view kCap = "final_logit_softcapping";
+    if (keys.get(kCap, kUsualLogitCap) != 0) scales_.logit_cap = keys.positive(kCap, kUsualLogitCap);
     loader.hold_scratch(int64_t{2} * loader.width());
     loader.for_each_layer([&](int index) {
       const auto norm = [&](std::string_view name) { return Norm(loader, in_layer(index, name)); };

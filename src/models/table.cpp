@@ -15,8 +15,8 @@ constexpr size_t kBatchRows = 512;
 
 }  // namespace
 
-Table::Table(const gguf::Reader& file, const gguf::Tensor& tensor)
-    : file_(file.shards()[tensor.shard]), tensor_(tensor), row_bytes_(tensor.row_bytes()) {}
+Table::Table(const gguf::Reader& file, const gguf::Tensor& tensor, float scale)
+    : file_(file.shards()[tensor.shard]), tensor_(tensor), scale_(scale), row_bytes_(tensor.row_bytes()) {}
 
 void Table::request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming) {
   reading_ = {};  // Waits for the reads of a pass that has failed.
@@ -42,6 +42,7 @@ void Table::request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming) 
 void Table::decode(size_t first, std::span<float> to) {
   if (reading_.valid()) reading_.get();
   quant::decode(tensor_.type, bytes_.data() + first * row_bytes_, to);
+  for (float& value : to) value *= scale_;
 }
 
 void Table::expect(std::span<const uint64_t> rows) const {

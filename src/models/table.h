@@ -14,8 +14,8 @@ namespace moraine::models {
 /// which keeps the popular ones for as long as nothing else wants the memory.
 class Table {
  public:
-  /// Both must outlive it.
-  Table(const gguf::Reader& file, const gguf::Tensor& tensor);
+  /// `file` and `tensor` must outlive it. Decoded values are multiplied by `scale`.
+  Table(const gguf::Reader& file, const gguf::Tensor& tensor, float scale);
 
   /// Starts to read `rows`, in the place of those before, and then has the system fetch `upcoming`.
   void request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming);
@@ -28,6 +28,7 @@ class Table {
 
   const platform::InputFile& file_;
   const gguf::Tensor& tensor_;
+  float scale_;
   size_t row_bytes_;
   std::vector<uint64_t> rows_;
   std::vector<std::byte> bytes_;

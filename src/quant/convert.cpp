@@ -41,11 +41,14 @@ float e4m3_to_float(uint8_t bits) {
   return 256 * half_to_float((bits & 0x80U) << 8 | (bits & 0x7fU) << 7);
 }
 
+void decode_e4m3(const std::byte* from, std::span<float> to, float scale) {
+  for (size_t i = 0; i < to.size(); ++i) to[i] = scale * e4m3_to_float(static_cast<uint8_t>(from[i]));
+}
+
 /// Exponent (1 byte), 8-bit floats (32).
 void decode_mxfp8(const std::byte* from, std::span<float> to) {
   for (size_t start = 0; start < to.size(); start += kGroupValues, from += 1 + kGroupValues) {
-    const float scale = std::ldexp(1.0F, static_cast<int>(from[0]) - 127);
-    for (int i = 0; i < kGroupValues; ++i) to[start + i] = scale * e4m3_to_float(static_cast<uint8_t>(from[1 + i]));
+    decode_e4m3(from + 1, to.subspan(start, kGroupValues), std::ldexp(1.0F, static_cast<int>(from[0]) - 127));
   }
 }
 
@@ -98,6 +101,8 @@ void decode(Type type, const std::byte* from, std::span<float> to) {
       return decode_16_bits(from, to, half_to_float);
     case Type::BF16:
       return decode_16_bits(from, to, bf16_to_float);
+    case Type::F8_E4M3:
+      return decode_e4m3(from, to, 1);
     case Type::MXFP8:
       return decode_mxfp8(from, to);
     default:

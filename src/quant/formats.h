@@ -13,7 +13,7 @@
 
 namespace moraine::quant {
 
-/// Calls `visit` with the description of a quantised type. Does nothing for a float type or MXFP8.
+/// Calls `visit` with the description of a quantised type. Does nothing for a float type or one that `is_table_only`.
 #if defined(__CUDACC__) && !defined(__clang__)
 #pragma nv_exec_check_disable
 #endif
@@ -44,7 +44,7 @@ MORAINE_SHARED void dispatch(Type type, Visitor&& visit) {
     case Type::Q1_0: visit(Q1_0{}); break;
     case Type::MXFP4: visit(MXFP4{}); break;
     case Type::NVFP4: visit(NVFP4{}); break;
-    case Type::F32: case Type::F16: case Type::BF16: case Type::MXFP8: break;
+    case Type::F32: case Type::F16: case Type::BF16: case Type::F8_E4M3: case Type::MXFP8: break;
   }
   // clang-format on
 }

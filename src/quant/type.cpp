@@ -34,12 +34,10 @@ constexpr auto kTypes = std::to_array<TypeInfo>({
     {Type::Q1_0, "Q1_0", 128, 18},
     {Type::MXFP4, "MXFP4", 32, 17},
     {Type::NVFP4, "NVFP4", 64, 36},
+    {Type::F8_E4M3, "F8_E4M3", 1, 1},
     {Type::MXFP8, "MXFP8", 32, 33},
 });
-static_assert(is_table_only(kTypes.back().type));
-
-/// What early DeepSeek-V4.1 files call MXFP8.
-constexpr uint32_t kEarlyMxfp8Id = 67;
+static_assert(std::ranges::is_sorted(kTypes, {}, [](const TypeInfo& entry) { return is_table_only(entry.type); }));
 
 template <class Predicate>
 std::optional<Type> find_type(Predicate matches) {
@@ -49,12 +47,13 @@ std::optional<Type> find_type(Predicate matches) {
 
 }  // namespace
 
-std::span<const TypeInfo> types() { return std::span(kTypes).first(kTypes.size() - 1); }
+std::span<const TypeInfo> types() {
+  return {kTypes.begin(), std::ranges::find_if(kTypes, is_table_only, &TypeInfo::type)};
+}
 
 const TypeInfo& info(Type type) { return *std::ranges::find(kTypes, type, &TypeInfo::type); }
 
 std::optional<Type> type_from_id(uint32_t id) {
-  if (id == kEarlyMxfp8Id) return Type::MXFP8;
   return find_type([id](const TypeInfo& entry) { return static_cast<uint32_t>(entry.type) == id; });
 }
 

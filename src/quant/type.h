@@ -38,15 +38,16 @@ enum class Type : uint32_t {
   NVFP4 = 40,
   Q1_0 = 41,
   Q2_0 = 42,
-  MXFP8 = 43,
+  F8_E4M3 = 43,
+  MXFP8 = 67,  ///< Not one of llama.cpp's types. Some files give it the number 43 too.
 };
 
 MORAINE_SHARED constexpr bool is_float(Type type) {
   return type == Type::F32 || type == Type::F16 || type == Type::BF16;
 }
 
-/// Whether a type serves only for tables, whose rows are decoded and never multiplied.
-constexpr bool is_table_only(Type type) { return type == Type::MXFP8; }
+/// Whether no kernel multiplies by a type. Its rows can only be decoded, as a table's are.
+constexpr bool is_table_only(Type type) { return type == Type::F8_E4M3 || type == Type::MXFP8; }
 
 struct TypeInfo {
   Type type;
@@ -55,7 +56,7 @@ struct TypeInfo {
   int block_bytes;
 };
 
-/// Every type that a matrix can have.
+/// Every type that the kernels multiply by.
 std::span<const TypeInfo> types();
 const TypeInfo& info(Type type);
 std::optional<Type> type_from_id(uint32_t id);

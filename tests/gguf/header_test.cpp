@@ -34,6 +34,23 @@ TEST(Header, ReadsVersions2And3) {
   }
 }
 
+TEST(Header, TellsTheTwoMeaningsOfType43ApartByTheirSize) {
+  const auto last = [](uint32_t id, size_t bytes) { return RawFile(1, 0).tensor("w", {256, 10}, id, 0).data(bytes); };
+  const auto first = [](uint64_t room) {
+    return RawFile(2, 0).tensor("w", {256, 10}, 43, 0).tensor("x", {8}, kF32, room).data(room + 32);
+  };
+  const auto type_of = [](const RawFile& file) { return file.parse().tensors[0].type; };
+  EXPECT_EQ(type_of(last(43, 2560)), quant::Type::F8_E4M3);
+  EXPECT_EQ(type_of(first(2560)), quant::Type::F8_E4M3);
+  EXPECT_EQ(type_of(last(43, 2640)), quant::Type::MXFP8);
+  EXPECT_EQ(type_of(last(43, 2656)), quant::Type::MXFP8);
+  EXPECT_EQ(type_of(first(2656)), quant::Type::MXFP8);
+  EXPECT_EQ(type_of(last(67, 2640)), quant::Type::MXFP8);
+  EXPECT_THAT(refusal(last(43, 2500)), HasSubstr("shorter than its header says"));
+  EXPECT_THAT(refusal(last(43, 2600)), HasSubstr("shorter than its header says"));
+  EXPECT_THAT(refusal(last(43, 4000)), HasSubstr("neither F8_E4M3 nor MXFP8"));
+}
+
 TEST(Header, ExplainsOtherVersions) {
   EXPECT_THAT(refusal(RawFile(0, 0, 1)), HasSubstr("version 1"));
   EXPECT_THAT(refusal(RawFile(0, 0, 4)), HasSubstr("version 4"));

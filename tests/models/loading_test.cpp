@@ -137,6 +137,14 @@ TEST(Refusals, NameABadOrUnsupportedKey) {
       {"ssm.conv_kernel", 3, "other than 4 taps"},
       {"ssm.inner_size", 32, "ssm.inner_size"},
       {"attention.recurrent_layers", std::vector{true}, "has 1 entries"},
+      {"attention.causal", false, "attention to later tokens"},
+      {"attention.head_count_kv", std::vector{0, 0, 0, 1, 0, 0, 0, 2}, "layers of different sizes"},
+      {"pooling_type", 3U, "(qwen3next.pooling_type)"},
+      {"decision.labels", std::vector<std::string>{"yes", "no"}, "(qwen3next.decision.labels)"},
+      {"expert_group_count", 2U, "(qwen3next.expert_group_count)"},
+      {"norm_top_k_prob", false, "(qwen3next.norm_top_k_prob)"},
+      {"rope.scaling.attn_factor", 1.2F, "(qwen3next.rope.scaling.attn_factor)"},
+      {"rope.dimension_sections", std::vector{8, 8, 8, 8}, "(qwen3next.rope.dimension_sections)"},
       {"nextn_predict_layers", 100, "nextn_predict_layers is 100"}};
   Draft draft("coder-next");
   const gguf::Metadata original = draft.metadata;
@@ -145,6 +153,30 @@ TEST(Refusals, NameABadOrUnsupportedKey) {
     draft.set(key, value);
     EXPECT_THAT(draft.error(), HasSubstr(message)) << key;
   }
+}
+
+TEST(Refusals, NameRotatedWeightsInEveryArchitecture) {
+  for (const char* name : {"llama", "qwen3.6", "glimmer"}) {
+    Draft draft(name);
+    draft.metadata.set("prism.hadamard.version", 1U);
+    EXPECT_THAT(draft.error(), HasSubstr("Hadamard rotation of its activations (prism.hadamard.version)")) << name;
+  }
+}
+
+TEST(Refusals, NameOtherHeadsInWindowedLayers) {
+  Draft draft("glimmer");
+  draft.set("rope.dimension_count_swa", 2U);
+  EXPECT_THAT(draft.error(), HasSubstr("(muse-glimmer.rope.dimension_count_swa)"));
+}
+
+TEST(Layouts, KeysThatAskForNothingChangeNothing) {
+  Draft draft("coder-next");
+  draft.set("pooling_type", 0U);
+  draft.set("expert_group_count", 1U);
+  draft.set("rope.scaling.attn_factor", 1.0F);
+  const auto layers = draft.metadata.get<uint64_t>("qwen3next.block_count");
+  draft.set("expert_used_count", std::vector(layers, draft.metadata.get<int>("qwen3next.expert_used_count")));
+  EXPECT_TRUE(same_bits(logits_of(draft.write()), logits_of(tiny_model("coder-next"))));
 }
 
 TEST(Refusals, NameAnExtraAMisshapenAndAMissingTensor) {

@@ -146,17 +146,25 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
 
 
-def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None):
-    """Copies a model as floats. `edit` may change the tensors, and `keys` holds new pairs of a value and its type."""
+def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None, architecture=None):
+    """Copies a model as floats. `edit` may change the tensors, or make one a pair of its codes and their type. `keys`
+    holds new pairs of a value and its type, or None to leave a key out."""
     reader = gguf.GGUFReader(source)
-    writer = gguf.GGUFWriter(path, reader.fields["general.architecture"].contents())
-    for key, field in reader.fields.items():
-        if not key.startswith("GGUF.") and key != "general.architecture":
-            writer.add_key_value(key, *(keys or {}).get(key, (field.contents(), field.types[0], field.types[-1])))
+    own = reader.fields["general.architecture"].contents()
+    writer = gguf.GGUFWriter(path, architecture or own)
+    kept = {
+        key.replace(f"{own}.", f"{architecture or own}."): (field.contents(), field.types[0], field.types[-1])
+        for key, field in reader.fields.items()
+        if not key.startswith("GGUF.") and key != "general.architecture"
+    }
+    for key, value in (kept | (keys or {})).items():
+        if value:
+            writer.add_key_value(key, *value)
     tensors = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors}
     edit(tensors)
     for name, values in tensors.items():
-        writer.add_tensor(name, values)
+        data, kind = values if isinstance(values, tuple) else (values, None)
+        writer.add_tensor(name, data, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

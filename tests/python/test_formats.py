@@ -56,6 +56,13 @@ def test_low_bit_blocks_decode_as_in_ggml(build_dir, name, values):
     np.testing.assert_array_equal(np.frombuffer(convert(build_dir, "decode", name, blocks), np.float32), expected)
 
 
+def test_fp8_decodes_as_in_torch(build_dir):
+    torch = pytest.importorskip("torch")
+    codes = np.arange(256, dtype=np.uint8)
+    found = np.frombuffer(convert(build_dir, "decode", "F8_E4M3", codes), np.float32)
+    np.testing.assert_array_equal(found, torch.from_numpy(codes).view(torch.float8_e4m3fn).float().numpy())
+
+
 def test_mxfp8_rows_decode_as_in_torch(build_dir):
     torch = pytest.importorskip("torch")
     blocks = np.random.default_rng(1).integers(0, 256, (4096, 33), dtype=np.uint8)

@@ -66,11 +66,6 @@ TEST(Formats, RandomTableRowsAreFiniteAndWellScaled) {
   EXPECT_NEAR(std::sqrt(squares / 16), 1.2, 0.8);
 }
 
-TEST(Formats, BothIdsOfMxfp8AreKnown) {
-  EXPECT_EQ(type_from_id(43), Type::MXFP8);
-  EXPECT_EQ(type_from_id(67), Type::MXFP8);
-}
-
 TEST(Encode, KeepsABrokenValueVisible) {
   for (const Type type : {Type::F16, Type::BF16, Type::Q8_0, Type::Q4_0}) {
     std::vector<float> values(kGroupValues, 1);

@@ -11,12 +11,11 @@
 namespace moraine::models {
 namespace {
 
-void refuse_unsupported(const Keys& keys, const AttentionStyle& style, int head_size) {
+void check_attention_keys(const Keys& keys, const AttentionStyle& style, int head_size) {
   if (!style.window && keys.get("attention.sliding_window", 0) != 0)
     keys.refuse("attention.sliding_window", "a sliding window");
-  const bool is_causal = style.block == 0;
-  if (keys.get("attention.causal", is_causal) != is_causal)
-    keys.refuse("attention.causal", is_causal ? "attention to later tokens" : "causal attention within a block");
+  if (style.block > 0 && keys.get("attention.causal", false))
+    keys.refuse("attention.causal", "causal attention within a block");
   if (keys.get("attention.value_length", head_size) != head_size) {
     keys.refuse("attention.value_length", "keys and values of different sizes");
   }
@@ -32,7 +31,7 @@ compute::Attention load_attention(Loader& loader, int layer, const AttentionStyl
   if (attention.head_size < 1 || attention.head_size > kMaxHeadSize) {
     keys.refuse("attention.head_count", "heads of " + std::to_string(attention.head_size) + " values");
   }
-  refuse_unsupported(keys, style, attention.head_size);
+  check_attention_keys(keys, style, attention.head_size);
   attention.score_scale = style.score_scale.value_or(1 / std::sqrt(static_cast<float>(attention.head_size)));
   attention.gated = style.gated;
 
@@ -71,9 +70,10 @@ AttentionBlock::AttentionBlock(Loader& loader, int layer, const AttentionStyle& 
   const int width = loader.width();
   const int inner = attention_.heads * attention_.head_size;
   const int kv_width = attention_.kv_heads * attention_.head_size;
-  query_ = loader.matrix(in_layer(layer, "attn_q.weight"), width, style.gated ? 2 * inner : inner);
-  key_ = loader.matrix(in_layer(layer, "attn_k.weight"), width, kv_width);
-  value_ = loader.matrix(in_layer(layer, "attn_v.weight"), width, kv_width);
+  loader.matrices(in_layer(layer, "attn_qkv.weight"), width,
+                  {{in_layer(layer, "attn_q.weight"), style.gated ? 2 * inner : inner, query_},
+                   {in_layer(layer, "attn_k.weight"), kv_width, key_},
+                   {in_layer(layer, "attn_v.weight"), kv_width, value_}});
   output_ = loader.matrix(in_layer(layer, "attn_output.weight"), inner, width);
   if (style.has_gate_matrix) gate_ = loader.matrix(in_layer(layer, "attn_gate.weight"), width, inner);
   // With the device's copy of the rotated queries.

@@ -1,6 +1,6 @@
 #include "models/blocks/delta_net.h"
 
-#include <tuple>
+#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
@@ -10,10 +10,13 @@ namespace {
 
 using compute::DeltaNet;
 
+constexpr std::string_view kJoinedRates = "ssm_ba.weight";
+
 DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
   const Keys& keys = loader.keys();
   DeltaNet net;
-  net.tiled_heads = style.tiled_heads;
+  // Ollama files Qwen3-Next under Qwen3.5's name. Only `ssm_ba` shows that its heads keep the checkpoint's order.
+  net.tiled_heads = keys.get("ssm.v_head_reordered", style.tiled_heads && !loader.has(in_layer(layer, kJoinedRates)));
   net.sigmoid_gate = style.sigmoid_gate;
   net.key_heads = keys.size("ssm.group_count", kMaxHeads);
   net.value_heads = keys.size("ssm.time_step_rank", kMaxHeads);
@@ -28,7 +31,8 @@ DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
 
   net.convolution = loader.floats(in_layer(layer, "ssm_conv1d.weight"), {DeltaNet::kTaps, net.channels()});
   net.decay = loader.floats(in_layer(layer, "ssm_a"), {net.value_heads});
-  net.decay_bias = loader.floats(in_layer(layer, "ssm_dt.bias"), {net.value_heads});
+  const std::string ollama_bias = in_layer(layer, "ssm_dt");
+  net.decay_bias = loader.floats(loader.has(ollama_bias) ? ollama_bias : ollama_bias + ".bias", {net.value_heads});
   net.norm = loader.floats(in_layer(layer, "ssm_norm.weight"), {net.head_size});
   net.epsilon = loader.epsilon();
   net.full_precision = loader.kv_type() == compute::KvType::F32;
@@ -38,7 +42,8 @@ DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
 
 /// As one matrix, in the order that `compute::DeltaNetInput` describes.
 compute::Matrix load_rates(Loader& loader, int layer, const DeltaNet& net) {
-  if (!net.tiled_heads) return loader.matrix(in_layer(layer, "ssm_ba.weight"), loader.width(), 2 * net.value_heads);
+  if (const std::string joined = in_layer(layer, kJoinedRates); loader.has(joined))
+    return loader.matrix(joined, loader.width(), 2 * net.value_heads);
   const std::string merged = in_layer(layer, "ssm_beta_alpha.weight");
   const int first_decay = loader.has(merged) ? net.value_heads : 0;
   const auto claim = [&](std::string_view name) -> const gguf::Tensor& {
@@ -60,8 +65,12 @@ compute::Matrix load_rates(Loader& loader, int layer, const DeltaNet& net) {
 bool has_delta_net(const Loader& loader, int layer) {
   const Keys& keys = loader.keys();
   constexpr std::string_view kList = "attention.recurrent_layers";
-  if (!keys.has(kList)) return (layer + 1) % keys.size("full_attention_interval", kMaxWidth, 4) != 0;
-  return keys.flag_of_layer(kList, layer);
+  if (keys.has(kList)) return keys.flag_of_layer(kList, layer);
+  // Ollama gives such a layer no KV heads.
+  constexpr std::string_view kKvHeads = "attention.head_count_kv";
+  if (keys.is_list(kKvHeads) && std::ranges::count(keys.get(kKvHeads, std::vector<int>()), 0) > 0)
+    return keys.size_of_layer(kKvHeads, layer, kMaxHeads) == 0;
+  return (layer + 1) % keys.size("full_attention_interval", kMaxWidth, 4) != 0;
 }
 
 DeltaNetBlock::DeltaNetBlock(Loader& loader, int layer, const DeltaNetStyle& style)
@@ -82,9 +91,9 @@ void DeltaNetBlock::load_input_matrices(Loader& loader, int layer) {
   const int inner = net_.value_heads * net_.head_size;
   const std::string fused_name = in_layer(layer, "ssm_in.weight");
   if (net_.tiled_heads || !loader.has(fused_name)) {
-    std::tie(mixed_, gate_) = loader.matrix_pair(in_layer(layer, "attn_qkv_gate.weight"), loader.width(),
-                                                 {in_layer(layer, "attn_qkv.weight"), net_.channels()},
-                                                 {in_layer(layer, "attn_gate.weight"), inner});
+    loader.matrices(in_layer(layer, "attn_qkv_gate.weight"), loader.width(),
+                    {{in_layer(layer, "attn_qkv.weight"), net_.channels(), mixed_},
+                     {in_layer(layer, "attn_gate.weight"), inner, gate_}});
     return;
   }
 

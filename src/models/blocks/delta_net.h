@@ -7,7 +7,7 @@
 namespace moraine::models {
 
 struct DeltaNetStyle {
-  bool tiled_heads = false;  ///< See `compute::DeltaNet`. Such files also keep the two rates in two matrices.
+  bool tiled_heads = false;  ///< See `compute::DeltaNet`. A file may say otherwise.
   bool sigmoid_gate = false;
 };
 

@@ -26,11 +26,13 @@ struct Part {
   }
 };
 
+int size_along(const Loader& loader, int layer, std::string_view tensor, int axis, int most) {
+  return static_cast<int>(std::min<uint64_t>(loader.file().tensor(in_layer(layer, tensor)).dim(axis), most));
+}
+
 /// A size that the keys give for the trunk. They do not describe a draft head, whose tensors have to say it.
 int size_in(const Loader& loader, int layer, int for_trunk, std::string_view tensor, int axis, int most) {
-  if (layer < loader.layers()) return for_trunk;
-  const uint64_t size = loader.file().tensor(in_layer(layer, tensor)).dim(axis);
-  return static_cast<int>(std::min<uint64_t>(size, most));
+  return layer < loader.layers() ? for_trunk : size_along(loader, layer, tensor, axis, most);
 }
 
 std::vector<compute::ExpertScales> expert_scales(Loader& loader, int count, const Part& gate, const Part& up,
@@ -49,14 +51,16 @@ experts::Layer describe_experts(Loader& loader, int layer) {
   constexpr std::string_view kDown = "ffn_down_exps.weight";
   const int count = size_in(loader, layer, keys.size("expert_count", kMaxExperts), kDown, 2, kMaxExperts);
   const int used = keys.size("expert_used_count", std::min(count, kMaxUsed));
-  const int trunk_hidden = keys.size(
-      keys.has("expert_feed_forward_length") ? "expert_feed_forward_length" : "feed_forward_length", kMaxWidth);
+  // Granite's and Ollama's files lack the key.
+  const int trunk_hidden =
+      keys.size("expert_feed_forward_length", kMaxWidth, size_along(loader, layer, kDown, 0, kMaxWidth));
   const int hidden = size_in(loader, layer, trunk_hidden, kDown, 0, kMaxWidth);
   const int width = loader.width();
 
   const auto part = [&](std::string_view name, int in, int out, int first_row, int rows) {
-    return Part{&loader.claim(in_layer(layer, name), {in, out, count}), static_cast<uint64_t>(first_row),
-                static_cast<uint64_t>(rows)};
+    const gguf::Tensor& tensor = loader.claim(in_layer(layer, name), {in, out, count});
+    require_kernels(tensor, tensor.type);
+    return Part{&tensor, static_cast<uint64_t>(first_row), static_cast<uint64_t>(rows)};
   };
   constexpr std::string_view kFused = "ffn_gate_up_exps.weight";
   const bool fused = loader.has(in_layer(layer, kFused));

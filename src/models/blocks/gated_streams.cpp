@@ -1,7 +1,5 @@
 #include "models/blocks/gated_streams.h"
 
-#include <tuple>
-
 #include "compute/routines/routine.h"
 #include "compute/stream_reading.h"
 
@@ -27,8 +25,8 @@ StreamGate::StreamGate(Loader& loader, const std::string& prefix, Use use)
   if (use == Use::kRead) {
     down_ = loader.matrix(prefix + "down.weight", width, rank);
   } else {
-    std::tie(down_, inject_) = loader.matrix_pair(prefix + "down_inject.weight", width, {prefix + "down.weight", rank},
-                                                  {prefix + "inject.weight", streams});
+    loader.matrices(prefix + "down_inject.weight", width,
+                    {{prefix + "down.weight", rank, down_}, {prefix + "inject.weight", streams, inject_}});
   }
   up_ = loader.matrix(prefix + "up.weight", rank, width);
   loader.need_scratch(2 * width + rank);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "compute/routines/routine.h"
+#include "models/matrix_scales.h"
 
 namespace moraine::models {
 namespace {
@@ -54,7 +55,7 @@ NGramRows::NGramRows(Loader& loader, int module, int modules, Spelling spelling)
   }
   staging_ = loader.staging_rows(kStagedRows, heads * row_width);
   loader.need_host_memory(uint64_t{kLongestChunk} * heads * (tensor.row_bytes() + 2 * sizeof(uint64_t)));
-  table_ = std::make_shared<Table>(loader.file(), tensor);
+  table_ = std::make_shared<Table>(loader.file(), tensor, matrix_scales(loader, tensor, 1)[0]);
 }
 
 void NGramRows::announce(const Announcement& tokens) const {
