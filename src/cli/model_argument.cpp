@@ -44,13 +44,15 @@ void add_hub_options(Command& command, hub::Options& options) {
       .environment("HF_HOME");
   command.option("--hf-cache", options.hf_cache, "Their downloads, which are not repeated; by default hub in --hf-home")
       .value_name("FOLDER")
-      .environment("HF_HUB_CACHE");
+      .environment("HF_HUB_CACHE")
+      .environment("HUGGINGFACE_HUB_CACHE");
   command.option("--hf-endpoint", options.endpoint, "Hugging Face or a mirror of it")
       .value_name("URL")
       .environment("HF_ENDPOINT");
   command.option("--hf-token", options.token, "Access token for gated and private repositories")
       .value_name("TOKEN")
       .environment("HF_TOKEN")
+      .environment("HUGGING_FACE_HUB_TOKEN")
       .secret();
   command.option("--ca-bundle", options.ca_bundle, "Certificates to trust for downloads")
       .value_name("FILE")

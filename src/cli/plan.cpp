@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/estimates.h"
-#include "cli/machine_file.h"
 #include "cli/model_argument.h"
 #include "cli/plan_report.h"
 #include "cli/settings.h"
@@ -26,26 +25,39 @@ const hub::CatalogueEntry* find_unpulled(const ModelArgument& model) {
   return hub::find_in_catalogue(reference->repository(), reference->quant);
 }
 
-experts::Planned plan_for(const Options& options) {
+experts::Planned plan_on(const plan::Machine& machine, const plan::ModelSizes& sizes,
+                         const engine::Settings& settings) {
+  return {machine, plan::make_plan(machine, sizes, settings.site, settings.context)};
+}
+
+/// Without its weights a file cannot serve to measure the disk.
+experts::Planned plan_file(const gguf::Reader& file, bool has_weights, const Options& options) {
   const engine::Settings& settings = options.settings;
-  const auto plan_on = [&](const plan::Machine& machine, const plan::ModelSizes& sizes) -> experts::Planned {
-    return {machine, plan::make_plan(machine, sizes, settings.site, settings.context)};
-  };
-  if (const hub::CatalogueEntry* entry = find_unpulled(options.model)) {
-    log::info("{} has not been pulled, so its sizes are estimates{}.", entry->name(),
-              options.machine ? "" : " and the disk's rate is assumed");
-    return plan_on(machine_for_estimates(options.machine, settings.site), estimate_sizes(*entry, settings.kv_type));
-  }
-  const gguf::Reader file(options.model.resolve());
   engine::Blueprint blueprint(file, settings.kv_type, settings.draft);
   return blueprint.fit([&](const models::Layout& layout) {
-    experts::Planned planned = options.machine
-                                   ? plan_on(read_machine_file(*options.machine), layout)
+    experts::Planned planned = options.machine || !has_weights
+                                   ? plan_on(machine_for_estimates(options.machine, settings.site), layout, settings)
                                    : experts::plan_here(*compute::open_cpu(settings.site.cpu), settings.site, layout,
                                                         settings.context, experts::Rigour::kForForecast);
     blueprint.approve(planned, settings.site, settings.context);
     return planned;
   });
+}
+
+experts::Planned plan_for(const Options& options) {
+  const engine::Settings& settings = options.settings;
+  if (const hub::CatalogueEntry* entry = find_unpulled(options.model)) {
+    log::info("{} has not been pulled, so its sizes are estimates{}.", entry->name(),
+              options.machine ? "" : " and the disk's rate is assumed");
+    return plan_on(machine_for_estimates(options.machine, settings.site), estimate_sizes(*entry, settings.kv_type),
+                   settings);
+  }
+  experts::Planned planned;
+  hub::preview(options.model.name, options.model.hub, [&](const std::filesystem::path& path, bool has_weights) {
+    if (!has_weights && !options.machine) log::info("The disk's rate is assumed.");
+    planned = plan_file(gguf::Reader(path), has_weights, options);
+  });
+  return planned;
 }
 
 void show_plan(const Options& options) {

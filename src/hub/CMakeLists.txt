@@ -3,9 +3,9 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 moraine_sanitize_unoptimised()
 moraine_layer(hub
-  SOURCES architectures.cpp catalogue.cpp checkpoint.cpp checksum.cpp config.cpp convert.cpp download.cpp hf_cache.cpp
-          hub.cpp json.cpp layer_mapping.cpp mapping.cpp ngram_table.cpp records.cpp reference.cpp repository.cpp
-          vocabulary.cpp
+  SOURCES architectures.cpp backoff.cpp catalogue.cpp checkpoint.cpp checksum.cpp config.cpp convert.cpp download.cpp
+          hf_cache.cpp hf_settings.cpp hub.cpp json.cpp layer_mapping.cpp mapping.cpp ngram_table.cpp preview.cpp
+          records.cpp reference.cpp repository.cpp vocabulary.cpp
   USES moraine_gguf
   PRIVATE moraine_document moraine_http nlohmann_json::nlohmann_json OpenSSL::Crypto)
 moraine_compile_as_one(moraine_hub)

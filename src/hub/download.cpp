@@ -1,12 +1,12 @@
 #include "hub/download.h"
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/log.h"
 #include "base/units.h"
+#include "hub/backoff.h"
 #include "hub/checksum.h"
 #include "platform/file.h"
 
@@ -16,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using platform::PendingFile;
 
-constexpr int kMostFruitlessTries = 3;
-constexpr std::chrono::milliseconds kPause(500);
+/// The hub's storage serves a very large file only in bounded ranges.
+constexpr uint64_t kLargestRange = kGiB;
 
 uint64_t size_on_disk(const fs::path& path) {
   std::error_code absent;
@@ -53,43 +53,49 @@ class Transfer {
 
   /// Returns whether the bytes match their checksum.
   bool run() {
-    uint64_t furthest = done_;
-    for (int fruitless = 0; done_ < file_.size;) {
-      try {
-        fetch_rest();
-      } catch (const platform::NetworkError& error) {
-        fruitless = done_ > furthest ? 0 : fruitless + 1;
-        furthest = std::max(furthest, done_);
-        if (fruitless == kMostFruitlessTries) {
-          fail("The download of {} broke off at {} of {}: {}. Run the command again to resume it.", file_.name,
-               format_size(done_), format_size(file_.size), error.what());
-        }
-        log::debug("The download broke off at {}. Trying again.", format_size(done_));
-        std::this_thread::sleep_for(fruitless * kPause);
-      }
+    try {
+      while (done_ < file_.size) advance();
+    } catch (const platform::NetworkError& error) {
+      fail("The download of {} broke off at {} of {}: {}. Run the command again to resume it.", file_.name,
+           format_size(done_), format_size(file_.size), error.what());
     }
     return checksum_.matches();
   }
 
  private:
-  void fetch_rest() {
+  /// Tries until the download is further than before.
+  void advance() {
+    const uint64_t before = done_;
+    for (Backoff backoff; done_ <= before;) {
+      platform::HttpResponse response;
+      try {
+        response = fetch_range();
+        if (response.succeeded() && done_ <= before) fail<platform::NetworkError>("the server sent too few bytes");
+      } catch (const platform::NetworkError& error) {
+        if (done_ <= before) backoff.wait_after(error);
+        continue;
+      }
+      if (is_busy(response)) {
+        backoff.wait_after(response);
+      } else if (!response.succeeded()) {
+        repository_.fail_for_status(response.status, file_.name);
+      }
+    }
+  }
+
+  platform::HttpResponse fetch_range() {
     platform::HttpRequest request = repository_.request_for(file_.name);
     request.first_byte = done_;
+    if (file_.size > kLargestRange) request.byte_count = std::min(kLargestRange, file_.size - done_);
     bool begun = false;
-    const auto response = platform::fetch(request, [&](const platform::HttpResponse& head, std::string_view piece) {
+    return platform::fetch(request, [&](const platform::HttpResponse& head, std::string_view piece) {
       if (!std::exchange(begun, true)) begin(head);
       append(std::as_bytes(std::span(piece)));
     });
-    if (response.status >= 500 || response.status == 429) {
-      fail<platform::NetworkError>("the server is busy or failing (HTTP {})", response.status);
-    }
-    if (!response.succeeded()) repository_.fail_for_status(response.status, file_.name);
-    if (done_ < file_.size) fail<platform::NetworkError>("the server sent too few bytes");
   }
 
   void begin(const platform::HttpResponse& response) {
-    constexpr int kPartialContent = 206;
-    if (response.status == kPartialContent) {
+    if (response.is_partial()) {
       if (response.header("content-range").starts_with(fmt::format("bytes {}-", done_))) return;
       fail<platform::NetworkError>("the server sent another part than was asked for");
     }

@@ -5,22 +5,14 @@
 
 #include "base/log.h"
 #include "base/printable.h"
-#include "gguf/table_file.h"
 #include "hub/download.h"
+#include "hub/hf_settings.h"
 #include "platform/file.h"
-#include "platform/process.h"
 
 namespace moraine::hub {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::optional<fs::path> cache_root(const Options& options) {
-  if (!options.hf_cache.empty()) return options.hf_cache;
-  if (!options.hf_home.empty()) return options.hf_home / "hub";
-  const std::optional<fs::path> cache = platform::cache_folder();
-  return cache ? std::optional(*cache / "huggingface" / "hub") : std::nullopt;
-}
 
 std::vector<std::string> files_in(const fs::path& revision) {
   std::vector<std::string> names;
@@ -44,7 +36,7 @@ bool make_link(const fs::path& target, const fs::path& path) {
 }  // namespace
 
 HfCache::HfCache(const Reference& reference, const Options& options) : reference_(reference), options_(options) {
-  const std::optional<fs::path> root = cache_root(options);
+  const std::optional<fs::path> root = hf_cache_folder(options);
   if (!root) return;
   const fs::path folder = *root / fmt::format("models--{}--{}", reference.owner, reference.name) / "snapshots";
   std::error_code absent;
@@ -71,9 +63,7 @@ bool HfCache::link(const RemoteFile& file, const fs::path& path) const {
 std::optional<fs::path> HfCache::find_model() const {
   for (const fs::path& revision : revisions_) {
     try {
-      const auto table_shard = [&](const std::string& file) { return gguf::table_shard_at(revision / file); };
-      const Choice choice = choose_gguf(reference_, files_in(revision), table_shard);
-      if (!choice.files.empty()) return revision / choice.files.front();
+      if (std::optional<fs::path> model = find_gguf(reference_, revision, files_in(revision))) return model;
     } catch (const std::runtime_error& error) {
       log::debug("{}", printable(error.what()));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/printable.h"
@@ -13,6 +14,8 @@
 #include "hub/convert.h"
 #include "hub/download.h"
 #include "hub/hf_cache.h"
+#include "hub/hf_settings.h"
+#include "hub/preview.h"
 #include "hub/records.h"
 #include "hub/vocabulary.h"
 #include "platform/process.h"
@@ -22,11 +25,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path folder_of(const Reference& reference, const Options& options) {
-  if (!options.models_dir.empty()) return options.models_dir / reference.owner / reference.name;
+fs::path models_folder(const Options& options) {
+  if (!options.models_dir.empty()) return options.models_dir;
   const std::optional<fs::path> cache = platform::cache_folder();
   if (!cache) fail("Neither HOME nor XDG_CACHE_HOME is set. Name a folder for models with --models-dir.");
-  return *cache / "moraine" / "models" / reference.owner / reference.name;
+  return *cache / "moraine" / "models";
+}
+
+/// The hub ignores letter case in names, so a folder that differs only in that is the same repository's.
+fs::path subfolder(const fs::path& parent, const std::string& name) {
+  std::error_code absent;
+  if (fs::exists(parent / name, absent)) return parent / name;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent, absent)) {
+    if (lower_case(entry.path().filename().string()) == lower_case(name)) return entry.path();
+  }
+  return parent / name;
+}
+
+fs::path folder_of(const Reference& reference, const Options& options) {
+  return subfolder(subfolder(models_folder(options), reference.owner), reference.name);
 }
 
 /// The name of the record that leaves a drafter out.
@@ -34,9 +51,24 @@ std::string without_drafter(const std::string& quant) { return quant + " without
 
 std::optional<fs::path> find_earlier_pull(const Reference& reference, const Options& options) {
   const fs::path folder = folder_of(reference, options);
-  std::optional<fs::path> path = find_pulled(folder, reference.quant);
-  if (!path && !options.wants_drafter) path = find_pulled(folder, without_drafter(reference.quant));
-  return path;
+  std::vector<std::string> quants = {reference.quant};
+  if (reference.quant.empty()) {
+    const CatalogueEntry* known = find_in_catalogue(reference.repository());
+    quants.emplace_back(known != nullptr ? known->quant : kDefaultQuants.front());
+  }
+  for (const std::string& quant : quants) {
+    std::optional<fs::path> path = find_pulled(folder, quant);
+    if (!path && !options.wants_drafter) path = find_pulled(folder, without_drafter(quant));
+    if (path) return path;
+  }
+  return std::nullopt;
+}
+
+/// Chooses among what was pulled under other names, and then among what Hugging Face's tools have cached.
+std::optional<fs::path> find_without_server(const Reference& reference, const Options& options) {
+  const fs::path folder = folder_of(reference, options);
+  const std::optional<fs::path> pulled = find_gguf(reference, folder, pulled_files(folder));
+  return pulled ? pulled : HfCache(reference, options).find_model();
 }
 
 [[noreturn]] void fail_to_open(const std::string& model) {
@@ -73,13 +105,20 @@ class Pull {
   Pull(const Reference& reference, const Options& options)
       : reference_(reference), folder_(folder_of(reference, options)), options_(options), origin_(reference, options) {}
 
-  fs::path run() {
-    Choice choice = choose_gguf(reference_, repository_.known_files(), [&](const std::string& file) {
-      return gguf::table_shard_in(repository_.start_of(file, gguf::kTableHeaderBytes));
-    });
-    // Asked before the folder is made, so that a mistyped name leaves nothing behind.
-    repository_.file(choice.files.empty() ? "config.json" : choice.files.front());
+  /// Gets only the headers of the model's files.
+  fs::path preview(const PreviewFolder& folder) {
+    Choice choice = choose();
+    if (choice.files.empty()) {
+      fail("{0} has no GGUF files, so its sizes are known only once it is converted. Run \"moraine pull {0}\" first.",
+           reference_.repository());
+    }
+    for (const auto& [origin, file, path] : gguf_copies(choice, folder.path()))
+      copy_header(origin->repository, file, path);
+    return folder.path() / choice.files.front();
+  }
 
+  fs::path run() {
+    Choice choice = choose();
     std::error_code error;
     fs::create_directories(folder_, error);
     if (error) fail("Cannot create {}: {}. Name another folder with --models-dir.", folder_.string(), error.message());
@@ -90,7 +129,7 @@ class Pull {
     if (choice.files.empty()) {
       choice = convert_safetensors();
     } else {
-      fetch_gguf(choice);
+      make_copies(gguf_copies(choice, folder_));
     }
     record(choice, choice.quant);
     record(choice, reference_.quant);
@@ -104,6 +143,15 @@ class Pull {
     RemoteFile file;
     fs::path path;
   };
+
+  Choice choose() const {
+    Choice choice = choose_gguf(reference_, repository_.known_files(), [&](const std::string& file) {
+      return gguf::table_shard_in(repository_.read(file, 0, gguf::kTableHeaderBytes));
+    });
+    // Asked before any folder is made, so that a mistyped name leaves nothing behind.
+    repository_.file(choice.files.empty() ? "config.json" : choice.files.front());
+    return choice;
+  }
 
   /// `growth` is the room that will be needed afterwards for each byte of these files.
   void make_copies(const std::vector<Copy>& copies, double growth = 0) const {
@@ -132,20 +180,19 @@ class Pull {
   }
 
   /// A drafter from another repository is stored as if the model's own had it.
-  void fetch_gguf(Choice& choice) const {
-    std::vector<Copy> copies = copies_of(choice.files, folder_);
-    std::optional<Origin> foreign;
+  std::vector<Copy> gguf_copies(Choice& choice, const fs::path& folder) {
+    std::vector<Copy> copies = copies_of(choice.files, folder);
     const CatalogueEntry* known = find_in_catalogue(reference_.repository());
     if (choice.drafter.empty() && known != nullptr) {
       choice.drafter = known->model.drafter.file;
       const std::optional<Reference> other = parse_reference(known->model.drafter.repository);
-      if (other && options_.wants_drafter) foreign.emplace(*other, options_);
+      if (other && options_.wants_drafter) drafter_origin_.emplace(*other, options_);
     }
     if (options_.wants_drafter && !choice.drafter.empty()) {
-      const Origin& origin = foreign ? *foreign : origin_;
-      copies.push_back({&origin, origin.repository.file(choice.drafter), folder_ / choice.drafter});
+      const Origin& origin = drafter_origin_ ? *drafter_origin_ : origin_;
+      copies.push_back({&origin, origin.repository.file(choice.drafter), folder / choice.drafter});
     }
-    make_copies(copies);
+    return copies;
   }
 
   void record(const Choice& choice, const std::string& quant) const {
@@ -163,6 +210,8 @@ class Pull {
     fetch({"config.json"}, folder);
     const Config config(folder / "config.json");
     check_architecture(config);
+    if (repository_.find(kRotationManifest)) fetch({kRotationManifest}, folder);
+    check_not_rotated(folder);
     for (const char* name : kTokenizerFiles) {
       if (repository_.find(name)) fetch({name}, folder);
     }
@@ -197,8 +246,30 @@ class Pull {
   fs::path folder_;
   const Options& options_;
   Origin origin_;
+  std::optional<Origin> drafter_origin_;
   const Repository& repository_ = origin_.repository;
 };
+
+/// Finds `model` on this machine, or else has `get` ask the hub for it.
+template <class Get>
+fs::path find_or_get(const std::string& model, const Options& options, Get get) {
+  if (const std::optional<fs::path> path = find_local(model, options)) return *path;
+  const std::optional<Reference> reference = parse_reference(model);
+  if (!reference) fail_to_open(model);
+  if (const char* variable = offline_variable()) {
+    if (const std::optional<fs::path> path = find_without_server(*reference, options)) return *path;
+    fail("{0} is not on this machine, and {1} forbids asking for it. Unset {1}, or name a model that was pulled.",
+         printable(model), variable);
+  }
+  try {
+    return get(*reference);
+  } catch (const platform::NetworkError&) {
+    const std::optional<fs::path> path = find_without_server(*reference, options);
+    if (!path) throw;
+    log::warning("Cannot reach {}, so {} is used unchecked.", printable(options.endpoint), printable(path->string()));
+    return *path;
+  }
+}
 
 }  // namespace
 
@@ -212,20 +283,20 @@ std::optional<fs::path> find_local(const std::string& model, const Options& opti
 }
 
 fs::path resolve(const std::string& model, const Options& options) {
-  if (const std::optional<fs::path> path = find_local(model, options)) return *path;
-  const std::optional<Reference> reference = parse_reference(model);
-  if (!reference) fail_to_open(model);
-  log::info("{} is not a local path. Pulling {} from {}", printable(model), reference->repository(),
-            printable(options.endpoint));
-  try {
-    return Pull(*reference, options).run();
-  } catch (const platform::NetworkError&) {
-    const std::optional<fs::path> cached = HfCache(*reference, options).find_model();
-    if (!cached) throw;
-    log::warning("Cannot reach {}, so the copy in Hugging Face's cache is used unchecked.",
-                 printable(options.endpoint));
-    return *cached;
-  }
+  return find_or_get(model, options, [&](const Reference& reference) {
+    log::info("{} is not a local path. Pulling {} from {}", printable(model), reference.repository(),
+              printable(options.endpoint));
+    return Pull(reference, options).run();
+  });
+}
+
+void preview(const std::string& model, const Options& options, const PreviewReader& read) {
+  std::optional<PreviewFolder> folder;
+  const fs::path path = find_or_get(model, options, [&](const Reference& reference) {
+    log::info("{} has not been pulled. Reading its headers from {}", printable(model), printable(options.endpoint));
+    return Pull(reference, options).preview(folder.emplace());
+  });
+  read(path, !folder || !folder->holds(path));
 }
 
 }  // namespace moraine::hub

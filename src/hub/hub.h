@@ -15,7 +15,7 @@ struct Options {
   std::filesystem::path hf_cache;    ///< What Hugging Face's tools have downloaded. Empty for `hub` in `hf_home`.
   bool wants_drafter = true;
   std::string endpoint = "https://huggingface.co";
-  std::string token;
+  std::string token;                ///< Empty for that of `hf auth login`.
   std::filesystem::path ca_bundle;  ///< Empty for the system's certificates.
   /// Is called as a long step begins ("Downloading", a file's name), and returns whom to tell of its bytes.
   std::function<Progress(const std::string& step, const std::string& subject)> begin_step =
@@ -28,5 +28,11 @@ std::optional<std::filesystem::path> find_local(const std::string& model, const 
 
 /// The same, but what is missing is downloaded, and converted if its repository has no GGUF files.
 std::filesystem::path resolve(const std::string& model, const Options& options);
+
+using PreviewReader = std::function<void(const std::filesystem::path& file, bool has_weights)>;
+
+/// Calls `read` with a GGUF file of `model`, and downloads no weights. If it has yet to be pulled, that is a temporary
+/// file with the real header and size.
+void preview(const std::string& model, const Options& options, const PreviewReader& read);
 
 }  // namespace moraine::hub

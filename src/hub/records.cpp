@@ -1,5 +1,7 @@
 #include "hub/records.h"
 
+#include <set>
+
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/printable.h"
@@ -31,19 +33,31 @@ Json read_models(const fs::path& folder) {
   return member(records, "models").is_object() ? records.at("models") : Json::object();
 }
 
+/// Empty unless all the files of a record are still there in full.
+std::vector<std::string> complete_files(const fs::path& folder, const Json& record) {
+  std::vector<std::string> names;
+  for (const Json& file : record) {
+    if (!member(file, "name").is_string()) return {};
+    names.push_back(file.at("name").get<std::string>());
+    std::error_code absent;
+    if (member(file, "size") != fs::file_size(folder / names.back(), absent) || absent) return {};
+  }
+  return names;
+}
+
 }  // namespace
 
 std::optional<fs::path> find_pulled(const fs::path& folder, const std::string& quant) {
-  const Json files = member(read_models(folder), key_for(quant));
-  std::optional<fs::path> first;
-  for (const Json& file : files) {
-    if (!member(file, "name").is_string()) return std::nullopt;
-    const fs::path path = folder / file.at("name").get<std::string>();
-    std::error_code absent;
-    if (member(file, "size") != fs::file_size(path, absent) || absent) return std::nullopt;
-    if (!first) first = path;
+  const std::vector<std::string> names = complete_files(folder, member(read_models(folder), key_for(quant)));
+  return names.empty() ? std::nullopt : std::optional(folder / names.front());
+}
+
+std::vector<std::string> pulled_files(const fs::path& folder) {
+  std::set<std::string> all;
+  for (const Json& record : read_models(folder)) {
+    for (std::string& name : complete_files(folder, record)) all.insert(std::move(name));
   }
-  return first;
+  return {all.begin(), all.end()};
 }
 
 void record_pulled(const fs::path& folder, const std::string& quant, std::span<const std::string> files) {

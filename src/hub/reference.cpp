@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/printable.h"
 #include "document/suggestion.h"
 #include "gguf/table_file.h"
@@ -16,7 +17,6 @@ namespace moraine::hub {
 namespace {
 
 constexpr size_t kLongestPart = 96;
-constexpr std::array kDefaultQuants = {"Q4_K_M", "Q4_K_XL", "Q4_0", "Q8_0"};
 /// A drafter is small, and more of its drafts hold with more bits. A shared one borrows the model's embedding.
 constexpr std::array kDrafterQuants = {"shared-Q8_0", "Q8_0", "Q4_K_M"};
 
@@ -145,6 +145,18 @@ void check_file_name(std::string_view name, std::string_view origin) {
   if (leaves_folder || name.find_first_of("\\:") != std::string_view::npos || printable(name) != name) {
     fail("{} names the file \"{}\", which is not safe to store. Do not use this model.", origin, printable(name));
   }
+}
+
+std::optional<std::filesystem::path> find_gguf(const Reference& reference, const std::filesystem::path& folder,
+                                               std::span<const std::string> files) {
+  try {
+    const auto table_shard = [&](const std::string& file) { return gguf::table_shard_at(folder / file); };
+    const Choice choice = choose_gguf(reference, files, table_shard);
+    if (!choice.files.empty()) return folder / choice.files.front();
+  } catch (const Error& error) {
+    log::debug("{}", printable(error.what()));
+  }
+  return std::nullopt;
 }
 
 Choice choose_gguf(const Reference& reference, std::span<const std::string> files, const TableFinder& table_shard) {

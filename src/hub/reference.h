@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
@@ -11,6 +13,9 @@
 
 /// Names of repositories and of the files in them.
 namespace moraine::hub {
+
+/// What a reference without a quantisation means: the first of these that its repository has.
+inline constexpr std::array kDefaultQuants = {"Q4_K_M", "Q4_K_XL", "Q4_0", "Q8_0"};
 
 /// `owner/name[:quant]`.
 struct Reference {
@@ -40,6 +45,10 @@ struct Choice {
 
 /// Reads a file's header, and tells which shard it is if it holds only a table of n-grams.
 using TableFinder = std::function<std::optional<gguf::ShardName>(const std::string& file)>;
+
+/// The first shard of the model that `reference` means, if `files` in `folder` hold all of it and no other that fits.
+std::optional<std::filesystem::path> find_gguf(const Reference& reference, const std::filesystem::path& folder,
+                                               std::span<const std::string> files);
 
 /// Picks the model that `reference` means from a repository's files. Throws `Error` if none or several fit.
 Choice choose_gguf(const Reference& reference, std::span<const std::string> files, const TableFinder& table_shard);

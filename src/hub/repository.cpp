@@ -6,7 +6,9 @@
 #include "base/ascii.h"
 #include "base/units.h"
 #include "gguf/names.h"
+#include "hub/backoff.h"
 #include "hub/checksum.h"
+#include "hub/hf_settings.h"
 #include "hub/json.h"
 
 namespace moraine::hub {
@@ -45,13 +47,16 @@ Repository::Repository(const Reference& reference, const Options& options)
       named_file_(reference.file.empty() ? reference.quant : reference.file),
       named_table_(reference.table),
       endpoint_(trim(options.endpoint)),
-      credentials_{.token = std::string(trim(options.token)), .ca_bundle = options.ca_bundle} {
+      credentials_{.token = std::string(trim(options.token.empty() ? stored_token(options) : options.token)),
+                   .ca_bundle = options.ca_bundle},
+      has_stored_token_(options.token.empty() && !credentials_.token.empty()) {
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
   if (!endpoint_.starts_with("https://") && !endpoint_.starts_with("http://")) {
     fail<UsageError>("The endpoint \"{}\" must begin with https:// or http://.", endpoint_);
   }
   if (!std::ranges::all_of(credentials_.token, [](char c) { return c > ' ' && c <= '~'; })) {
-    fail<UsageError>("The access token has a character that no token has. Copy it again.");
+    fail<UsageError>("The access token has a character that no token has. {}",
+                     has_stored_token_ ? "Run \"hf auth login\" again." : "Copy it again.");
   }
   list();
 }
@@ -62,13 +67,11 @@ void Repository::list() {
   std::string query = "?recursive=true";
   for (int page = 0; !query.empty(); ++page) {
     if (page == kMostPages) fail("{} is longer than the limit of {} pages.", origin, kMostPages);
-    platform::HttpRequest request = credentials_;
-    request.url = fmt::format("{}/api/models/{}/tree/main{}", endpoint_, name_, query);
     std::string body;
-    const platform::HttpResponse response = ask(request, body);
+    const platform::HttpResponse response = ask_for_page(query, body);
     // A server without the list refuses it in any of several ways. Asking for a file will show whether it has the
     // model.
-    if (page == 0 && response.status / 100 == 4 && response.status != 429) return;
+    if (page == 0 && response.status / 100 == 4) return;
     if (page == 0 && response.status == 501) return;
     if (!response.succeeded()) fail_for_status(response.status, "the list of files");
     const Json entries = parse_json(body, origin);
@@ -80,6 +83,26 @@ void Repository::list() {
     query = next_query(response.header("link"));
   }
   listing_ = std::move(files);
+}
+
+platform::HttpResponse Repository::ask_for_page(const std::string& query, std::string& body) {
+  const auto ask_with = [&](platform::HttpRequest request) {
+    request.url = fmt::format("{}/api/models/{}/tree/main{}", endpoint_, name_, query);
+    return ask([&] {
+      body.clear();
+      return platform::fetch(request, [&](const platform::HttpResponse&, std::string_view piece) {
+        if (body.append(piece).size() > kLargestPage)
+          fail("{} sent an answer of over {}.", endpoint_, format_size(kLargestPage));
+      });
+    });
+  };
+  platform::HttpResponse response = ask_with(credentials_);
+  if (response.status != 401 || !has_stored_token_) return response;
+
+  // A login expires, and only Hugging Face's tools can renew it. That must not bar a public model.
+  response = ask_with({.ca_bundle = credentials_.ca_bundle});
+  if (response.succeeded()) credentials_.token.clear();
+  return response;
 }
 
 std::vector<std::string> Repository::known_files() const {
@@ -100,13 +123,14 @@ std::optional<RemoteFile> Repository::find(const std::string& name) const {
 
   platform::HttpRequest request = request_for(name);
   request.headers_only = true;
-  std::string body;
-  const platform::HttpResponse response = ask(request, body);
+  const platform::HttpResponse response = ask([&] { return platform::fetch(request, {}); });
   if (response.status == 404) return std::nullopt;
-  if (!response.succeeded()) fail_for_status(response.status, name);
+  // The hub's redirect describes a large file. Its storage may refuse to, if no range is asked for.
+  const bool has_linked_size = response.headers.contains("x-linked-size");
+  if (!response.succeeded() && !has_linked_size) fail_for_status(response.status, name);
   const bool is_linked = response.headers.contains("x-linked-etag");
   RemoteFile file{name, 0, hash_or_nothing(response.header(is_linked ? "x-linked-etag" : "etag"))};
-  const std::string size = response.header("content-length");
+  const std::string size = response.header(has_linked_size ? "x-linked-size" : "content-length");
   if (std::from_chars(size.data(), size.data() + size.size(), file.size).ec != std::errc()) {
     fail("{} does not tell the size of {}. Try another endpoint.", endpoint_, name);
   }
@@ -121,20 +145,29 @@ RemoteFile Repository::file(const std::string& name) const {
   return *found;
 }
 
-std::string Repository::start_of(const std::string& name, size_t count) const {
+std::string Repository::read(const std::string& name, uint64_t first, size_t count) const {
   struct Enough : std::exception {};
-  std::string start;
+  platform::HttpRequest request = request_for(name);
+  request.first_byte = first;
+  request.byte_count = count;
+  std::string bytes;
+  const auto send = [&] {
+    bytes.clear();
+    uint64_t unwanted = first;  // If the server ignores ranges.
+    return platform::fetch(request, [&](const platform::HttpResponse& response, std::string_view piece) {
+      const size_t skipped = response.is_partial() ? 0 : std::min<uint64_t>(unwanted, piece.size());
+      unwanted -= skipped;
+      bytes += piece.substr(skipped, count - bytes.size());
+      if (bytes.size() == count) throw Enough();
+    });
+  };
   try {
-    const platform::HttpResponse response =
-        platform::fetch(request_for(name), [&](const platform::HttpResponse&, std::string_view piece) {
-          start += piece.substr(0, count - start.size());
-          if (start.size() == count) throw Enough();
-        });
-    if (!response.succeeded()) fail_for_status(response.status, name);
+    if (const platform::HttpResponse response = ask(send); !response.succeeded())
+      fail_for_status(response.status, name);
   } catch (const Enough&) {
-    return start;
+    return bytes;
   }
-  return start;
+  return bytes;
 }
 
 platform::HttpRequest Repository::request_for(const std::string& name) const {
@@ -152,21 +185,26 @@ void Repository::fail_for_status(int status, const std::string& name) const {
   if (status == 401 || status == 403) {
     remedy =
         "Check the spelling: it is no local path either. A gated or private model needs its terms accepted on its "
-        "page and a valid token in HF_TOKEN or --hf-token.";
+        "page and a valid token: run \"hf auth login\", or set HF_TOKEN or --hf-token.";
   }
   fail("Cannot get {} of {} from {} (HTTP {}). {}", name, name_, endpoint_, status, remedy);
 }
 
-platform::HttpResponse Repository::ask(const platform::HttpRequest& request, std::string& body) const {
+platform::HttpResponse Repository::ask(const std::function<platform::HttpResponse()>& send) const {
   try {
-    return platform::fetch(request, [&](const platform::HttpResponse&, std::string_view piece) {
-      if (body.size() + piece.size() > kLargestPage)
-        fail("{} sent an answer of over {}.", endpoint_, format_size(kLargestPage));
-      body += piece;
-    });
+    for (Backoff backoff;;) {
+      try {
+        platform::HttpResponse response = send();
+        if (!is_busy(response)) return response;
+        backoff.wait_after(response);
+      } catch (const platform::BrokenConnection& error) {
+        backoff.wait_after(error);
+      }
+    }
   } catch (const platform::NetworkError& error) {
-    fail<platform::NetworkError>("Cannot reach {} for {}: {}. Check the network, or name a local file.", endpoint_,
-                                 name_, error.what());
+    fail<platform::NetworkError>(
+        "Cannot reach {} for {}: {}. Check the network, try again later, or name a local file.", endpoint_, name_,
+        error.what());
   }
 }
 

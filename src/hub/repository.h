@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -29,8 +30,8 @@ class Repository {
   std::optional<RemoteFile> find(const std::string& name) const;
   /// Throws `Error` if there is no such file.
   RemoteFile file(const std::string& name) const;
-  /// The first `count` bytes of a file, or all of a shorter one.
-  std::string start_of(const std::string& name, size_t count) const;
+  /// `count` bytes of a file from `first` on, or fewer if it ends before.
+  std::string read(const std::string& name, uint64_t first, size_t count) const;
 
   platform::HttpRequest request_for(const std::string& name) const;
   /// Explains a status that is not a success.
@@ -38,13 +39,16 @@ class Repository {
 
  private:
   void list();
-  platform::HttpResponse ask(const platform::HttpRequest& request, std::string& body) const;
+  platform::HttpResponse ask_for_page(const std::string& query, std::string& body);
+  /// Calls `send` until the server is not busy. Throws `NetworkError` if it stays so, or cannot be reached.
+  platform::HttpResponse ask(const std::function<platform::HttpResponse()>& send) const;
 
   std::string name_;
   std::string named_file_;
   std::string named_table_;
   std::string endpoint_;
   platform::HttpRequest credentials_;
+  bool has_stored_token_;  ///< Whether the token is that of `hf auth login`.
   std::optional<std::map<std::string, RemoteFile>> listing_;
 };
 

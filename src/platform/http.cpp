@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <exception>
@@ -17,6 +18,8 @@ constexpr long kMostRedirects = 10;
 constexpr long kConnectSeconds = 20;
 constexpr long kSilentSeconds = 120;  // A mirror may fetch a large file before it sends the first byte.
 constexpr size_t kLongestComplaint = 2 * kKiB;
+constexpr std::array kBreaks = {CURLE_GOT_NOTHING,  CURLE_SEND_ERROR, CURLE_RECV_ERROR,
+                                CURLE_PARTIAL_FILE, CURLE_HTTP2,      CURLE_HTTP2_STREAM};
 
 struct Transfer {
   CURL* curl;
@@ -101,7 +104,10 @@ void configure(CURL* curl, const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, static_cast<long>(512 * kKiB));
   curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(curl, CURLOPT_NOBODY, static_cast<long>(request.headers_only));
-  if (request.first_byte > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+  if (request.first_byte > 0 || request.byte_count > 0) {
+    const std::string last = request.byte_count > 0 ? std::to_string(request.first_byte + request.byte_count - 1) : "";
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.first_byte, last).c_str());
+  }
   if (request.ignores_proxy) curl_easy_setopt(curl, CURLOPT_PROXY, "");
   if (!request.ca_bundle.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, request.ca_bundle.c_str());
   if (!request.token.empty()) {
@@ -136,8 +142,10 @@ HttpResponse fetch(const HttpRequest& request, const BodySink& sink) {
 
   const CURLcode result = curl_easy_perform(handle.get());
   if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (result != CURLE_OK) fail<NetworkError>("{}", trim(cause[0] != '\0' ? cause.data() : curl_easy_strerror(result)));
-  return transfer.response;
+  if (result == CURLE_OK) return transfer.response;
+  const std::string_view message = trim(cause[0] != '\0' ? cause.data() : curl_easy_strerror(result));
+  if (std::ranges::count(kBreaks, result) > 0) fail<BrokenConnection>("{}", message);
+  fail<NetworkError>("{}", message);
 }
 
 std::string escape_path(std::string_view path) {

@@ -17,11 +17,18 @@ class NetworkError : public Error {
   using Error::Error;
 };
 
+/// A server was reached, and then the connection broke.
+class BrokenConnection : public NetworkError {
+ public:
+  using NetworkError::NetworkError;
+};
+
 struct HttpRequest {
   std::string url;
   std::string token;                ///< A bearer token. It follows no redirect to another host, port or scheme.
   std::filesystem::path ca_bundle;  ///< Empty for the system's certificates.
   uint64_t first_byte = 0;
+  uint64_t byte_count = 0;  ///< 0 for all the rest.
   bool headers_only = false;
   std::string json{};  ///< If not empty, it is posted, and no redirect is followed.
   bool ignores_proxy = false;
@@ -36,6 +43,7 @@ struct HttpResponse {
   std::string complaint{};  ///< The start of the body, if the response is not a success.
 
   bool succeeded() const { return status / 100 == 2; }
+  bool is_partial() const { return status == 206; }
   /// Empty if there is none.
   std::string header(const std::string& name) const;
 };

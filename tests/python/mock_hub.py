@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -26,7 +27,13 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server, urlsplit(self.path)
         name = unquote(url.path.removeprefix(f"/{hub.repository}/resolve/main/"))
         hub.requests.append({"method": self.command, "name": name, **self.headers})
-        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        hub.times.append(time.monotonic())
+        credentials = self.headers["Authorization"]
+        if refusal := hub.refuse(name):
+            status, headers = refusal
+            if status:
+                self.answer(status, **headers)
+        elif (hub.token or credentials) and credentials != f"Bearer {hub.token}":
             self.answer(401)
         elif url.path == hub.listing and hub.has_listing:
             self.list_files(int(parse_qs(url.query).get("cursor", [0])[0]))
@@ -35,7 +42,8 @@ class Handler(BaseHTTPRequestHandler):
         elif name not in hub.files:
             self.answer(404)
         elif hub.storage:
-            self.answer(302, Location=hub.storage + self.path, X_Linked_Etag=f'"{checksum(name, hub.files[name])}"')
+            linked = {"X_Linked_Etag": f'"{checksum(name, hub.files[name])}"', "X_Linked_Size": len(hub.files[name])}
+            self.answer(302, Location=hub.storage + self.path, **linked)
         else:
             self.send_file(name)
 
@@ -57,10 +65,12 @@ class Handler(BaseHTTPRequestHandler):
             "ETag": '"{}"'.format("1" * 64 if hub.is_storage else checksum(name, content)),
             "X_Repo_Commit": COMMIT,
         }
-        first = int((self.headers["Range"] or "0").removeprefix("bytes=").rstrip("-")) if hub.has_ranges else 0
-        if first:
-            headers["Content_Range"] = f"bytes {first}-{len(content) - 1}/{len(content)}"
-        self.answer(206 if first else 200, content[first:], lambda body: hub.tamper(name, body), **headers)
+        asked = self.headers["Range"] if hub.has_ranges else None
+        if asked:
+            first, last = asked.removeprefix("bytes=").split("-")
+            size, content = len(content), content[int(first) : int(last) + 1 if last else None]
+            headers["Content_Range"] = f"bytes {first}-{int(first) + len(content) - 1}/{size}"
+        self.answer(206 if asked else 200, content, lambda body: hub.tamper(name, body), **headers)
 
     def answer(self, status, body=b"", tamper=lambda body: body, **headers):
         self.send_response(status)
@@ -90,6 +100,8 @@ class MockHub(ThreadingHTTPServer):
         self.files = {}
         self.foreign_files = {}  # Of other repositories, by their whole paths.
         self.requests = []
+        self.times = []  # Of those.
+        self.refuse = lambda name: None  # Or a status and headers. Status 0 hangs up.
         self.tamper = lambda name, body: body  # A shorter body cuts the connection.
 
     @property

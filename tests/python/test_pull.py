@@ -16,6 +16,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from mock_hub import REPOSITORY, MockHub
 from safetensors.numpy import save
+from test_plan import PC
 
 NAME = "m-Q4_0.gguf"
 TABLE = "per_layer_token_embd.weight"
@@ -45,7 +46,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def environment(hub, tmp_path):
-    unset = {"HF_TOKEN": "", "HF_HOME": "", "HF_HUB_CACHE": ""}
+    unset = {name: "" for name in os.environ if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_"))}
     return unset | {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(tmp_path), "no_proxy": "*"}
 
 
@@ -188,6 +189,135 @@ def test_that_cache_serves_without_a_network(hub, pull, tmp_path):
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert pull(REPOSITORY + ":Q8_0", HF_ENDPOINT=endpoint).stdout == f"{cached[0]}\n"
         assert "Cannot reach" in pull(REPOSITORY + ":Q4_0", HF_ENDPOINT=endpoint, status=1).stderr
+
+
+@pytest.mark.parametrize("variable, value", [("HF_HUB_OFFLINE", "1"), ("TRANSFORMERS_OFFLINE", "yes")])
+def test_offline_makes_no_request(hub, pull, tmp_path, variable, value):
+    cached = cache_with_hugging_face(hub, tmp_path / "huggingface/hub", SHARDS)
+    assert pull(REPOSITORY + ":Q8_0", **{variable: value}).stdout == f"{cached[0]}\n"
+    assert variable in pull(REPOSITORY + ":Q4_0", status=1, **{variable: value}).stderr
+    assert hub.requests == []
+    pull(REPOSITORY + ":Q4_0", **{variable: "0"})
+
+
+def test_a_model_pulled_by_its_short_name_is_found_by_its_repository(hub, pull):
+    hub.repository = "unsloth/Qwen3.6-35B-A3B-MTP-GGUF"
+    hub.files["Qwen3.6-35B-A3B-UD-Q4_K_XL.gguf"] = hub.files[NAME]
+    path = pull("qwen3.6").stdout
+    hub.requests.clear()
+    assert pull(hub.repository).stdout == pull("hf.co/" + hub.repository.lower()).stdout == path
+    assert hub.requests == []
+
+
+def test_without_a_server_any_name_that_fits_finds_a_pulled_model(hub, pull):
+    hub.files["mtp-m-Q8_0.gguf"] = b"A draft head"
+    path = pull(REPOSITORY + ":Q8_0", "--draft", "off").stdout
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for offline in ({"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}, {"HF_HUB_OFFLINE": "1"}):
+            for quant in ("", ":Q8_0", f":{SHARDS[1]}"):
+                assert pull(REPOSITORY + quant, **offline).stdout == path
+            pull(REPOSITORY + ":Q4_0", status=1, **offline)
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_plan_reads_only_the_headers(moraine, hub, pull, environment, tmp_path, has_ranges):
+    hub.repository, hub.has_ranges = "unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF", has_ranges
+    (tmp_path / "pc.toml").write_text(PC)
+    (tmp_path / "tmp").mkdir()
+
+    def plan():
+        variables = environment | {"TMPDIR": str(tmp_path / "tmp")}
+        return moraine("plan", "qwen3-coder-30b:Q4_0", "--machine", tmp_path / "pc.toml", env=variables).stdout
+
+    planned = plan()
+    assert hub.downloads(NAME) == [f"bytes={first}-{last}" for first, last in [(0, 255), (256, (256 << 10) - 1)]]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["pc.toml", "tmp"]
+    pull("qwen3-coder-30b:Q4_0")
+    assert plan() == planned
+
+
+def test_plan_converts_nothing(moraine, hub, environment, checkpoint):
+    assert f'"moraine pull {REPOSITORY}"' in moraine("plan", REPOSITORY, env=environment, status=1).stderr
+    assert hub.downloads("1.safetensors") == []
+
+
+def refuse_in_turn(hub, name, refusals):
+    """Answers the first requests for `name` so."""
+    refusals = iter(refusals)
+    hub.refuse = lambda asked: next(refusals, None) if asked == name else None
+
+
+@pytest.mark.parametrize("target", ["listing", "file"])
+@pytest.mark.parametrize(
+    "refusals, waits",
+    [
+        ([(503, {}), (429, {"RateLimit": '"api";r=3;t=50'})], [1, 2]),
+        ([(429, {"RateLimit": '"api"; r=0; t=1', "Retry_After": 50})], [2]),
+        ([(502, {"Retry_After": 1}), (0, {})], [2, 1]),
+    ],
+    ids=["doubling", "rate limit", "retry after"],
+)
+def test_waits_for_a_busy_server(hub, pull, folder, target, refusals, waits):
+    name = hub.listing if target == "listing" else NAME
+    refuse_in_turn(hub, name, refusals)
+    assert "Trying again in" in pull().stderr
+    assert (folder / NAME).read_bytes() == hub.files[NAME]
+    times = [time for time, request in zip(hub.times, hub.requests, strict=True) if request["name"] == name]
+    for waited, wanted in zip(np.diff(times[: len(waits) + 1]), waits, strict=True):
+        assert wanted <= waited < 40
+
+
+def test_gives_up_after_five_retries_or_on_a_wait_of_hours(hub, pull):
+    refuse_in_turn(hub, NAME, [(429, {"Retry_After": 0})] * 6)
+    assert "too many requests (HTTP 429). Run the command again" in pull(status=1).stderr
+    assert len(hub.downloads(NAME)) == 6
+    refuse_in_turn(hub, hub.listing, [(503, {"Retry_After": 86400})])
+    assert "a wait of 86401 s" in pull(status=1).stderr
+
+
+def test_a_large_file_is_asked_for_in_bounded_ranges(hub, pull, tmp_path):
+    """The mock has only the file's start, and sends it in place of the first range."""
+    hub.claimed_size = (1 << 30) + 5000
+    if shutil.disk_usage(tmp_path).free < 2 * hub.claimed_size:
+        pytest.skip("The disk has no room for the file that is claimed")
+    refuse_in_turn(hub, NAME, [None, (404, {})])
+    pull(status=1)
+    assert hub.downloads(NAME) == [f"bytes=0-{(1 << 30) - 1}", f"bytes={len(hub.files[NAME])}-{hub.claimed_size - 1}"]
+
+
+def test_a_mirrors_storage_need_not_describe_a_file(hub, pull, folder):
+    with MockHub() as storage:
+        storage.files, hub.storage, hub.has_listing = hub.files, storage.url, False
+        storage.refuse = lambda name: (400, {}) if storage.requests[-1]["method"] == "HEAD" else None
+        pull(f"{REPOSITORY}:{NAME}")
+    assert (folder / NAME).read_bytes() == hub.files[NAME]
+
+
+@pytest.mark.parametrize(
+    "variables, file",
+    [
+        ({}, "huggingface/token"),
+        ({"HF_HOME": "~/hf"}, "hf/token"),
+        ({"HF_HOME": "hf", "HF_TOKEN_PATH": "key"}, "key"),
+        ({"HUGGING_FACE_HUB_TOKEN": "secret"}, "unused"),
+    ],
+)
+def test_takes_the_token_of_hf_auth_login(hub, pull, tmp_path, variables, file):
+    hub.token = "secret"
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("secret\n")
+    assert "hf auth login" in pull(status=1, HOME=str(tmp_path), HF_TOKEN="other", **variables).stderr
+    pull(HOME=str(tmp_path), **variables)
+
+
+def test_that_token_can_be_withheld_and_bars_no_public_model_once_it_has_expired(hub, pull, tmp_path):
+    (tmp_path / "huggingface").mkdir()
+    (tmp_path / "huggingface/token").write_text("expired")
+    pull(HF_HUB_DISABLE_IMPLICIT_TOKEN="True")
+    assert "expired" not in str(hub.requests)
+    pull(REPOSITORY + ":Q8_0")
+    assert str(hub.requests).count("expired") == 1
 
 
 def test_flags_override_the_environment(hub, pull, tmp_path):
@@ -396,6 +526,12 @@ def test_refuses_an_unknown_architecture_before_its_weights(hub, pull, checkpoin
     hub.files["config.json"] = b'{"model_type": "mamba"}'
     error = pull(status=1).stderr
     assert "mamba" in error and "qwen3_next" in error
+    assert hub.downloads("1.safetensors") == []
+
+
+def test_refuses_rotated_weights_before_they_are_downloaded(hub, pull, checkpoint):
+    hub.files["hadamard_packing.json"] = b"{}"
+    assert "Hadamard" in pull(status=1).stderr
     assert hub.downloads("1.safetensors") == []
 
 
