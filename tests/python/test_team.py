@@ -1,6 +1,7 @@
 """The nginx file that is shipped, in real nginx before two real replicas."""
 
 import contextlib
+import re
 import socket
 import subprocess
 
@@ -30,7 +31,7 @@ def nginx(folder, first, second):
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         text = (ROOT / "packaging/nginx.conf").read_text()
-        changes = {"listen 8080;": f"listen {address};", ":8081;": f":{first.port};", ":8082;": f":{second.port};"}
+        changes = {"127.0.0.1:8080;": f"{address};", ":8081;": f":{first.port};", ":8082;": f":{second.port};"}
         for old, new in changes.items():
             assert old in text
             text = text.replace(old, new)
@@ -70,6 +71,10 @@ def replica_of(reply):
 def homes(proxy, header="X-Session-Id"):
     """Where 64 conversations go. The ports are random, and no fewer make it certain that both replicas get some."""
     return {f"talk-{n}": replica_of(proxy.get("/health", {header: f"talk-{n}"})) for n in range(64)}
+
+
+def test_the_shipped_file_listens_on_loopback_only():
+    assert re.findall(r"^\s*listen\s+(.*);", (ROOT / "packaging/nginx.conf").read_text(), re.M) == ["127.0.0.1:8080"]
 
 
 def test_each_header_spreads_conversations_and_without_one_a_client_stays(team):
