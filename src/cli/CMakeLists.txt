@@ -12,6 +12,8 @@ add_executable(moraine
   bench_kernels.cpp
   bench_studies.cpp
   chat.cpp
+  client_files.cpp
+  client_warnings.cpp
   clients.cpp
   config.cpp
   config_file.cpp

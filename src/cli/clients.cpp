@@ -1,10 +1,9 @@
 #include "cli/clients.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/ascii.h"
-#include "base/log.h"
-#include "base/printable.h"
 #include "hub/json.h"
 #include "platform/process.h"
 
@@ -12,13 +11,22 @@ namespace moraine::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
-using Settings = Client::Settings;
+using hub::Json;
+using hub::member;
+using Paths = std::vector<fs::path>;
+using Leaks = std::vector<Leak>;
 
 /// The server answers to any name, so a client's settings outlast a change of model.
 constexpr const char* kModel = "local";
-/// For clients that insist on a key.
+constexpr const char* kProvider = "moraine";
+/// Stands in for a key, so that none from an earlier server or from a weaker file is sent.
 constexpr const char* kNoKey = "none";
+/// A long prompt on a slow machine can take most of an hour.
+constexpr int kPatienceMilliseconds = 3'600'000;
+constexpr int kLongestAnswer = 32000;
+
+constexpr const char* kSendsPrompts = "still sends prompts to another service";
+constexpr const char* kSendsKey = "may send another service's key to this server";
 
 fs::path known(const std::optional<fs::path>& folder) {
   if (!folder) fail("HOME is not set. Name the client's settings file with --file.");
@@ -31,101 +39,197 @@ fs::path folder_of_client(const char* variable, const char* name_at_home) {
   return chosen.empty() ? known(platform::home_folder()) / name_at_home : fs::path(chosen);
 }
 
+bool is_on(const Json& value) {
+  const std::string text = lower_case(value.is_string() ? value.get<std::string>() : value.dump());
+  return !value.is_null() && !text.empty() && text != "0" && text != "false" && text != "no" && text != "off";
+}
+
+// Claude Code
+
+constexpr auto kClaudeVariables = std::to_array<std::pair<const char*, const char*>>({
+    {"CLAUDE_CODE_USE_ANTHROPIC_AWS", kSendsPrompts},
+    {"CLAUDE_CODE_USE_BEDROCK", kSendsPrompts},
+    {"CLAUDE_CODE_USE_FOUNDRY", kSendsPrompts},
+    {"CLAUDE_CODE_USE_GATEWAY", kSendsPrompts},
+    {"CLAUDE_CODE_USE_MANTLE", kSendsPrompts},
+    {"CLAUDE_CODE_USE_VERTEX", kSendsPrompts},
+    {"ANTHROPIC_UNIX_SOCKET", kSendsPrompts},
+    {"OTEL_LOG_RAW_API_BODIES", kSendsPrompts},
+    {"OTEL_LOG_USER_PROMPTS", kSendsPrompts},
+    {"ANTHROPIC_CUSTOM_HEADERS", kSendsKey},
+});
+
 fs::path claude_code_file() { return folder_of_client("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"; }
 
-Settings claude_code(const Endpoint& endpoint) {
-  Settings settings{{{"env", "ANTHROPIC_BASE_URL"}, endpoint.url},
-                    {{"env", "ANTHROPIC_AUTH_TOKEN"}, endpoint.key.value_or(kNoKey)},
-                    {{"env", "ANTHROPIC_MODEL"}, kModel},
-                    // Each tool that a search loads changes the start of the prompt, so all of it is read again.
-                    {{"env", "ENABLE_TOOL_SEARCH"}, "false"}};
-  if (endpoint.context)
-    settings.push_back({{"env", "CLAUDE_CODE_MAX_CONTEXT_TOKENS"}, std::to_string(*endpoint.context)});
+Paths claude_code_stronger_files() {
+  return {".claude/settings.json", ".claude/settings.local.json", "/etc/claude-code/managed-settings.json"};
+}
+
+std::vector<std::string> claude_code_variables() {
+  std::vector<std::string> names(kClaudeVariables.size());
+  std::ranges::transform(kClaudeVariables, names.begin(), [](const auto& entry) { return entry.first; });
+  return names;
+}
+
+ClientSettings claude_code(const Endpoint& endpoint) {
+  ClientSettings settings;
+  const auto set = [&](const char* variable, const std::string& value) {
+    settings.push_back({{"env", variable}, value});
+  };
+  set("ANTHROPIC_BASE_URL", endpoint.url);
+  set("ANTHROPIC_AUTH_TOKEN", endpoint.key.value_or(kNoKey));
+  set("ANTHROPIC_API_KEY", "");  // A key for Anthropic in the user's shell would be sent too.
+  set("ANTHROPIC_MODEL", kModel);
+  // Each tool that a search loads changes the start of the prompt, so all of it is read again.
+  set("ENABLE_TOOL_SEARCH", "false");
+  if (endpoint.context) {
+    set("CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(*endpoint.context));
+    // Claude Code compacts once less of the context is free than this limit and 13,000 tokens.
+    set("CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(std::min(kLongestAnswer, *endpoint.context / 6)));
+  }
+  for (const char* limit : {"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"})
+    set(limit, std::to_string(kPatienceMilliseconds));
+  for (const char* traffic :
+       {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+        "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING", "DISABLE_TELEMETRY"})
+    set(traffic, "1");
+  settings.push_back({{"skipWebFetchPreflight"}, true});  // That check tells Anthropic each host that is fetched.
   return settings;
 }
+
+Leaks claude_code_leaks(const Json& settings) {
+  Leaks leaks;
+  for (const auto& [variable, effect] : kClaudeVariables) {
+    if (is_on(value_at(settings, {"env", variable}))) leaks.push_back({{"env", variable}, effect});
+  }
+  if (is_on(member(settings, "apiKeyHelper"))) leaks.push_back({{"apiKeyHelper"}, kSendsKey});
+  return leaks;
+}
+
+// Codex
 
 fs::path codex_file() { return folder_of_client("CODEX_HOME", ".codex") / "config.toml"; }
 
-Settings codex(const Endpoint& endpoint) {
-  Settings settings{{{"model"}, kModel},
-                    {{"model_provider"}, "moraine"},
-                    {{"model_providers", "moraine", "name"}, "Moraine"},
-                    {{"model_providers", "moraine", "base_url"}, endpoint.url + "/v1"}};
-  if (endpoint.context) settings.push_back({{"model_context_window"}, *endpoint.context});
-  if (endpoint.key) {
-    settings.push_back({{"model_providers", "moraine", "http_headers", "Authorization"}, "Bearer " + *endpoint.key});
+Paths codex_stronger_files() { return {".codex/config.toml", "/etc/codex/managed_config.toml"}; }
+
+ClientSettings codex(const Endpoint& endpoint) {
+  const auto provider = [](document::KeyPath path, const Json& value) {
+    path.insert(path.begin(), {"model_providers", kProvider});
+    return ClientSetting{path, value};
+  };
+  ClientSettings settings{{{"model"}, kModel},
+                          {{"model_provider"}, kProvider},
+                          provider({"name"}, "Moraine"),
+                          provider({"base_url"}, endpoint.url + "/v1"),
+                          provider({"stream_idle_timeout_ms"}, kPatienceMilliseconds),
+                          provider({"http_headers", "Authorization"}, "Bearer " + endpoint.key.value_or(kNoKey)),
+                          // The other ways to give a provider a key.
+                          provider({"env_key"}, nullptr),
+                          provider({"env_http_headers", "Authorization"}, nullptr),
+                          provider({"experimental_bearer_token"}, nullptr),
+                          provider({"requires_openai_auth"}, nullptr),
+                          // What Codex would send to OpenAI or ask of it.
+                          {{"check_for_update_on_startup"}, false},
+                          {{"analytics", "enabled"}, false},
+                          {{"feedback", "enabled"}, false},
+                          {{"features", "apps"}, false},
+                          {{"features", "plugins"}, false},
+                          {.path = {"otel", "metrics_exporter"}, .value = "none", .yields = true}};
+  if (endpoint.context) {
+    settings.push_back({{"model_context_window"}, *endpoint.context});
+    // Codex's own margin of a tenth is less than one answer and one tool result may take.
+    settings.push_back({{"model_auto_compact_token_limit"}, *endpoint.context - *endpoint.context / 4});
   }
   return settings;
 }
 
-fs::path opencode_file() {
-  const fs::path folder = known(platform::config_folder()) / "opencode";
-  if (const fs::path other = folder / "opencode.jsonc"; fs::exists(other)) {
-    log::warning("OpenCode also reads {}. If that names a model, choose Moraine's with /models.",
-                 printable(other.string()));
+Leaks codex_leaks(const Json& settings) {
+  Leaks leaks;
+  if (const Json& profile = member(settings, "profile"); profile.is_string()) {
+    const document::KeyPath path = {"profiles", profile.get<std::string>(), "model_provider"};
+    if (const Json& provider = value_at(settings, path); !provider.is_null() && provider != kProvider)
+      leaks.push_back({path, kSendsPrompts});
   }
-  return folder / "opencode.json";
+  if (const document::KeyPath path = {"otel", "log_user_prompt"}; is_on(value_at(settings, path)))
+    leaks.push_back({path, kSendsPrompts});
+  if (const document::KeyPath path = {"model_providers", kProvider, "auth"}; is_on(value_at(settings, path)))
+    leaks.push_back({path, kSendsKey});
+  return leaks;
 }
 
-Settings opencode(const Endpoint& endpoint) {
-  constexpr int kLongestAnswer = 32000;
-  Settings settings{{{"model"}, fmt::format("moraine/{}", kModel)},
-                    {{"provider", "moraine", "npm"}, "@ai-sdk/openai-compatible"},
-                    {{"provider", "moraine", "name"}, "Moraine"},
-                    {{"provider", "moraine", "options", "baseURL"}, endpoint.url + "/v1"},
-                    {{"provider", "moraine", "options", "apiKey"}, endpoint.key.value_or(kNoKey)},
-                    {{"provider", "moraine", "models", kModel, "name"}, "Local model"}};
+// OpenCode
+
+fs::path opencode_file() { return known(platform::config_folder()) / "opencode" / "opencode.json"; }
+
+Paths opencode_stronger_files() {
+  Paths files = {platform::config_folder().value_or("") / "opencode" / "opencode.jsonc",
+                 platform::environment_variable("OPENCODE_CONFIG")};
+  for (const fs::path folder : {"", ".opencode"})
+    files.insert(files.end(), {folder / "opencode.json", folder / "opencode.jsonc"});
+  return files;
+}
+
+ClientSettings opencode(const Endpoint& endpoint) {
+  const auto provider = [](document::KeyPath path, const Json& value) {
+    path.insert(path.begin(), {"provider", kProvider});
+    return ClientSetting{path, value};
+  };
+  const std::string model = fmt::format("{}/{}", kProvider, kModel);
+  ClientSettings settings{{{"model"}, model},
+                          {{"small_model"}, model},  // It writes titles, and by default is a hosted one.
+                          {{"autoupdate"}, false},
+                          {{"share"}, "disabled"},
+                          provider({"npm"}, "@ai-sdk/openai-compatible"),
+                          provider({"name"}, "Moraine"),
+                          provider({"options", "baseURL"}, endpoint.url + "/v1"),
+                          provider({"options", "apiKey"}, endpoint.key.value_or(kNoKey)),
+                          provider({"options", "headers", "Authorization"}, nullptr),
+                          provider({"options", "timeout"}, false),
+                          provider({"options", "headerTimeout"}, kPatienceMilliseconds),
+                          provider({"options", "chunkTimeout"}, kPatienceMilliseconds),
+                          provider({"models", kModel, "name"}, "Local model")};
   if (endpoint.context) {
     // Without a limit OpenCode never shortens a conversation. It keeps the answer's share of the context free.
-    settings.push_back({{"provider", "moraine", "models", kModel, "limit", "context"}, *endpoint.context});
-    settings.push_back({{"provider", "moraine", "models", kModel, "limit", "output"},
-                        std::min(kLongestAnswer, *endpoint.context / 4)});
+    settings.push_back(provider({"models", kModel, "limit", "context"}, *endpoint.context));
+    settings.push_back(
+        provider({"models", kModel, "limit", "output"}, std::min(kLongestAnswer, *endpoint.context / 4)));
   }
   return settings;
 }
 
-std::string merge_toml(std::string text, const Settings& settings, const std::string& name) {
-  for (const auto& [path, value] : settings) {
-    const std::string* words = std::get_if<std::string>(&value);
-    const std::string written = words != nullptr ? document::toml_string(*words) : std::to_string(std::get<int>(value));
-    text = document::with_toml_value(std::move(text), path, written, name);
-  }
-  return text;
-}
-
-Json read_in_order(const std::string& text, const std::string& name) {
-  if (trim(text).empty()) return Json::object();
-  try {
-    hub::parse_json(text, name);  // It explains faults and limits the nesting, but sorts the keys.
-  } catch (const Error& error) {
-    fail("{}\nIt was left alone, as any comments in it would be lost. Leave out --write, and add the settings by hand.",
-         error.what());
-  }
-  return Json::parse(text);
-}
-
-std::string merge_json(std::string text, const Settings& settings, const std::string& name) {
-  const Json before = read_in_order(text, name);
-  Json after = before;
-  for (const auto& [path, value] : settings) {
-    Json* place = &after;
-    for (const std::string& key : path) {
-      if (!place->is_object() && !place->is_null())
-        fail("{} has no object where \"{}\" belongs, and was left alone.", name, key);
-      place = &(*place)[key];
+Leaks opencode_leaks(const Json& settings) {
+  Leaks leaks;
+  for (const char* kind : {"agent", "command", "mode"}) {
+    for (const auto& entry : member(settings, kind).items()) {
+      const Json& model = member(entry.value(), "model");
+      if (model.is_string() && !model.get<std::string>().starts_with(fmt::format("{}/", kProvider)))
+        leaks.push_back({{kind, entry.key(), "model"}, kSendsPrompts});
     }
-    std::visit([place](const auto& plain) { *place = plain; }, value);
   }
-  if (after != before) text = after.dump(2) + "\n";
-  return text;
+  for (const auto& [list, should_have_it] : {std::pair("enabled_providers", true), {"disabled_providers", false}}) {
+    const Json& names = member(settings, list);
+    if (names.is_array() && (std::ranges::count(names, Json(kProvider)) > 0) != should_have_it)
+      leaks.push_back({{list}, kSendsPrompts});
+  }
+  if (is_on(value_at(settings, {"env", "OPENCODE_CONFIG_CONTENT"})))
+    leaks.push_back({{"env", "OPENCODE_CONFIG_CONTENT"}, "outranks every file, and may name another service"});
+  return leaks;
 }
 
 }  // namespace
 
 std::vector<Client> clients() {
-  return {{"claude-code", claude_code_file, claude_code, merge_json},
-          {"codex", codex_file, codex, merge_toml},
-          {"opencode", opencode_file, opencode, merge_json}};
+  return {{"claude-code", kJsonFile, 65536, claude_code_file, claude_code_stronger_files, claude_code_variables(),
+           claude_code, claude_code_leaks},
+          {"codex", kTomlFile, 32768, codex_file, codex_stronger_files, {}, codex, codex_leaks},
+          {"opencode",
+           kJsonFile,
+           32768,
+           opencode_file,
+           opencode_stronger_files,
+           {"OPENCODE_CONFIG_CONTENT"},
+           opencode,
+           opencode_leaks}};
 }
 
 }  // namespace moraine::cli

@@ -3,12 +3,11 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "document/toml_edit.h"
+#include "cli/client_files.h"
 
-/// The coding agents that `connect` knows, and their settings files.
+/// The coding agents that `connect` knows, and their settings.
 namespace moraine::cli {
 
 /// What a client has to know of a server.
@@ -18,19 +17,26 @@ struct Endpoint {
   std::optional<int> context;
 };
 
-struct Client {
-  struct Setting {
-    document::KeyPath path;
-    std::variant<std::string, int> value;
-  };
-  using Settings = std::vector<Setting>;
+/// A setting of the user's own that `connect` leaves alone, and that sends prompts or a key to the wrong place.
+struct Leak {
+  document::KeyPath path;
+  const char* effect;  ///< Completes "The setting ...".
+};
 
+struct Client {
   const char* name;
+  const FileFormat& format;
+  /// With less, its instructions and tools leave so little room that it compacts all the time.
+  int least_context;
   /// Its settings file for all of the user's projects.
   std::filesystem::path (*file)();
-  Settings (*settings)(const Endpoint& endpoint);
-  /// The text of a file, which errors call `name`, with these settings and all the others that it had.
-  std::string (*merge)(std::string text, const Settings& settings, const std::string& name);
+  /// The files that outrank that one in the current folder, the weakest first. They need not exist.
+  std::vector<std::filesystem::path> (*stronger_files)();
+  /// Environment variables that `leaks` looks for, as if a file had them under `env`.
+  std::vector<std::string> variables;
+  ClientSettings (*settings)(const Endpoint& endpoint);
+  /// `settings` is what all its files say together.
+  std::vector<Leak> (*leaks)(const nlohmann::json& settings);
 };
 
 std::vector<Client> clients();

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/printable.h"
+#include "cli/client_warnings.h"
 #include "cli/clients.h"
 #include "cli/commands.h"
 #include "cli/server_argument.h"
@@ -9,17 +10,12 @@
 #include "hub/json.h"
 #include "platform/http.h"
 #include "platform/user_file.h"
-#include "text/text_file.h"
 
 namespace moraine::cli {
 namespace {
 
 namespace fs = std::filesystem;
 using Text = const std::string&;
-
-constexpr uint64_t kLargestText = 4 * kMiB;
-/// An agent's instructions and tools alone can take half of this.
-constexpr int kSmallContext = 32768;
 
 struct Options {
   std::string client;
@@ -47,37 +43,40 @@ std::optional<int> ask_for_context(const ServerArgument& server) {
       origin, [&] { return hub::parse_json(body, origin).at("default_generation_settings").at("n_ctx").get<int>(); });
 }
 
-Endpoint find_endpoint(const Options& options) {
+Endpoint find_endpoint(const Client& client, const Options& options) {
   Endpoint endpoint{options.server.url(), options.server.key()};
   const std::optional<int> served = ask_for_context(options.server);
   endpoint.context = served > 0 ? served : options.context;
-  if (endpoint.context && *endpoint.context < kSmallContext) {
-    log::warning("A context of {} tokens is too small for most agents.", *endpoint.context);
+  if (endpoint.context && *endpoint.context < client.least_context) {
+    log::warning(
+        "A context of {0} tokens is too small for {1}, which needs {2}. Serve with --ctx {2} or more, and connect "
+        "again.",
+        *endpoint.context, client.name, client.least_context);
   }
   return endpoint;
 }
 
 void write(const Client& client, const Endpoint& endpoint, const fs::path& file) {
-  const bool exists = fs::exists(file);
-  const std::string before = exists ? text::read_text_file(file, kLargestText) : "";
-  const std::string after = client.merge(before, client.settings(endpoint), file.string());
+  const std::string before = read_client_file(file);
+  const std::string after = client.format.merge(before, client.settings(endpoint), file.string());
   if (after == before) return log::info("The file already has these settings.");
-  if (exists) log::info("The earlier settings are kept in {}", printable(platform::back_up(file).string()));
+  if (fs::exists(file)) log::info("The earlier settings are kept in {}", printable(platform::back_up(file).string()));
   platform::save_user_file(file, after, endpoint.key ? platform::Readers::kOwnerOnly : platform::Readers::kAsBefore);
 }
 
 void connect(const Options& options) {
   const std::vector<Client> all = clients();
   const Client& client = *std::ranges::find(all, options.client, &Client::name);
-  const Endpoint endpoint = find_endpoint(options);
+  const Endpoint endpoint = find_endpoint(client, options);
   const fs::path file = options.file.empty() ? client.file() : fs::absolute(options.file);
   if (options.write) {
     write(client, endpoint, file);
     fmt::print("{}\n", file.string());
   } else {
     log::info("These settings belong in {}. Add --write to merge them into it.", printable(file.string()));
-    fmt::print("{}", client.merge("", client.settings(endpoint), file.string()));
+    fmt::print("{}", client.format.merge("", client.settings(endpoint), file.string()));
   }
+  warn_of_other_settings(client, endpoint, fs::absolute(file).lexically_normal());
 }
 
 }  // namespace

@@ -178,6 +178,13 @@ std::string toml_string(std::string_view text) {
   return quoted + '"';
 }
 
+std::string toml_as_json(std::string_view text, const std::string& name) {
+  const toml::table root = parse_toml(text, name);
+  std::ostringstream printed;
+  printed << toml::json_formatter(root);
+  return printed.str();
+}
+
 std::string with_toml_value(std::string text, const KeyPath& path, const std::string& value, const std::string& name) {
   return Editor(std::move(text), path, name).set(value);
 }

@@ -14,6 +14,9 @@ using KeyPath = std::vector<std::string>;
 /// Any text as a string of TOML.
 std::string toml_string(std::string_view text);
 
+/// All that the text says.
+std::string toml_as_json(std::string_view text, const std::string& name);
+
 /// `value` is TOML: `6`, `"off"`. Tables are added as needed.
 std::string with_toml_value(std::string text, const KeyPath& path, const std::string& value, const std::string& name);
 

@@ -1,6 +1,7 @@
 """`moraine connect`. test_agents.py runs the real clients on what it writes."""
 
 import json
+import os
 import socket
 import stat
 import tomllib
@@ -26,7 +27,24 @@ def server(moraine, tmp_path_factory):
 def connect(moraine, server, tmp_path):
     home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": "", "CODEX_HOME": "", "CLAUDE_CONFIG_DIR": "", "no_proxy": "*"}
     settings = {"MORAINE_PORT": str(server.port), "MORAINE_API_KEY": KEY}
-    return lambda *arguments, status=0, **env: moraine("connect", *arguments, status=status, env=home | settings | env)
+    unset = {name: "" for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_", "OPENCODE_", "OTEL_"))}
+
+    def run(*arguments, status=0, cwd=tmp_path, **env):
+        return moraine("connect", *arguments, status=status, env=unset | home | settings | env, cwd=cwd)
+
+    return run
+
+
+@pytest.fixture
+def absent():
+    """The flags for a server that does not run."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield ["--port", deaf.getsockname()[1]]
+
+
+def parsed(client, text):
+    return tomllib.loads(text) if client == "codex" else json.loads(text)
 
 
 def stored(tmp_path, client, content):
@@ -54,6 +72,82 @@ def test_opencode_gets_an_address_and_a_key_that_work(connect, server):
     assert provider["options"]["baseURL"] == f"{server.url}/v1"
     assert server.get("/v1/models", {"Authorization": f"Bearer {provider['options']['apiKey']}"}).status == 200
     assert provider["models"][model]["limit"] == {"context": 256, "output": 64}
+    assert settings["small_model"] == settings["model"]
+    assert (settings["share"], settings["autoupdate"]) == ("disabled", False)
+
+
+def test_each_client_waits_for_an_hour(connect):
+    claude, codex, opencode = (parsed(client, connect(client).stdout) for client in FILES)
+    assert claude["env"]["CLAUDE_STREAM_IDLE_TIMEOUT_MS"] == claude["env"]["API_TIMEOUT_MS"] == "3600000"
+    assert codex["model_providers"]["moraine"]["stream_idle_timeout_ms"] == 3_600_000
+    options = opencode["provider"]["moraine"]["options"]
+    assert (options["timeout"], options["headerTimeout"], options["chunkTimeout"]) == (False, 3_600_000, 3_600_000)
+
+
+@pytest.mark.parametrize("client, least", [("claude-code", 65536), ("codex", 32768), ("opencode", 32768)])
+def test_warns_below_the_context_that_the_client_needs(connect, absent, client, least):
+    assert f"--ctx {least}" in connect(client, *absent, "--ctx", least - 1).stderr
+    assert "too small" not in connect(client, *absent, "--ctx", least).stderr
+
+
+OTHER_KEYS = {
+    "claude-code": '{"env": {"ANTHROPIC_API_KEY": "stale"}}',
+    "codex": """[model_providers.moraine]
+env_key = "stale"
+experimental_bearer_token = "stale"
+env_http_headers = { Authorization = "stale" }
+""",
+    "opencode": '{"provider": {"moraine": {"options": {"headers": {"Authorization": "stale"}}}}}',
+}
+
+
+@pytest.mark.parametrize("client", FILES)
+def test_no_earlier_key_goes_to_the_next_server(connect, absent, tmp_path, client):
+    path = stored(tmp_path, client, OTHER_KEYS[client].encode())
+    connect(client, "--write", *absent, MORAINE_API_KEY="first")
+    assert "first" in path.read_text() and "stale" not in path.read_text()
+    connect(client, "--write", *absent, "--host", "localhost", MORAINE_API_KEY="")
+    assert "first" not in path.read_text() and "localhost" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "client, file, content, named",
+    [
+        ("claude-code", None, '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}', "env.CLAUDE_CODE_USE_BEDROCK"),
+        ("claude-code", None, '{"apiKeyHelper": "pass anthropic"}', "apiKeyHelper"),
+        ("claude-code", ".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "x"}}', "env.ANTHROPIC_BASE_URL"),
+        ("codex", None, 'profile = "w"\n[profiles.w]\nmodel_provider = "openai"', "profiles.w.model_provider"),
+        ("codex", ".codex/config.toml", 'model_provider = "openai"', "model_provider"),
+        ("opencode", None, '{"agent": {"plan": {"model": "openai/gpt"}}}', "agent.plan.model"),
+        ("opencode", None, '{"enabled_providers": ["openai"]}', "enabled_providers"),
+        ("opencode", "opencode.jsonc", '{"small_model": "openai/gpt"}', "small_model"),
+    ],
+)
+def test_names_a_setting_that_still_leads_elsewhere(connect, tmp_path, client, file, content, named):
+    project = tmp_path / "project"
+    path = project / file if file else tmp_path / FILES[client]
+    for folder in (project, path.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    assert "Remove it" not in connect(client, cwd=project).stderr
+    path.write_text(content)
+    for flags in ([], ["--write"]):
+        assert f"{named} in {path} " in connect(client, *flags, cwd=project).stderr
+
+
+def test_names_such_a_variable_and_a_file_that_it_cannot_check(connect, tmp_path):
+    assert "variable CLAUDE_CODE_USE_VERTEX" in connect("claude-code", CLAUDE_CODE_USE_VERTEX="1").stderr
+    assert "VERTEX" not in connect("claude-code", CLAUDE_CODE_USE_VERTEX="0").stderr
+    proxy = {"http_proxy": "http://127.0.0.1:1", "NO_PROXY": ""}
+    assert "Add 127.0.0.1 to NO_PROXY" in connect("codex", **proxy, no_proxy="").stderr
+    assert "PROXY" not in connect("codex", **proxy, no_proxy="localhost,127.0.0.1").stderr
+    (tmp_path / "opencode.jsonc").write_text("// Mine")
+    assert f"Cannot check {tmp_path}/opencode.jsonc" in connect("opencode").stderr
+
+
+def test_codex_keeps_the_users_own_metrics_collector(connect, tmp_path):
+    path = stored(tmp_path, "codex", b'[otel.metrics_exporter.otlp-http]\nendpoint = "http://localhost:4318"\n')
+    connect("codex", "--write")
+    assert list(tomllib.loads(path.read_text())["otel"]["metrics_exporter"]) == ["otlp-http"]
 
 
 def test_keeps_the_users_json_and_every_backup(connect, server, tmp_path):
@@ -63,8 +157,9 @@ def test_keeps_the_users_json_and_every_backup(connect, server, tmp_path):
     connect("claude-code", "--write")
     first = path.read_bytes()
     merged = json.loads(first)
-    assert merged == mine | {"env": mine["env"] | json.loads(connect("claude-code").stdout)["env"]}
-    assert list(merged) == list(mine) and merged["env"]["ANTHROPIC_AUTH_TOKEN"] == KEY
+    ours = json.loads(connect("claude-code").stdout)
+    assert merged == mine | ours | {"env": mine["env"] | ours["env"]}
+    assert list(merged)[: len(mine)] == list(mine) and merged["env"]["ANTHROPIC_AUTH_TOKEN"] == KEY
     connect("claude-code", "--write", "--url", f"http://localhost:{server.port}/v1/")
     assert json.loads(path.read_text())["env"]["ANTHROPIC_BASE_URL"] == f"http://localhost:{server.port}"
     assert [path.with_suffix(f".json.{name}").read_bytes() for name in ("backup", "backup-2")] == [original, first]
@@ -104,13 +199,10 @@ def test_follows_the_clients_own_folders(connect, tmp_path):
     assert connect("opencode", "--write", "--file", tmp_path / "a.json").stdout == f"{tmp_path}/a.json\n"
 
 
-def test_a_wrong_key_is_an_error_but_an_absent_server_is_not(connect, tmp_path):
+def test_a_wrong_key_is_an_error_but_an_absent_server_is_not(connect, absent, tmp_path):
     assert "--api-key" in connect("codex", "--write", MORAINE_API_KEY="wrong", status=1).stderr
     assert list(tmp_path.iterdir()) == []
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        port = deaf.getsockname()[1]
-        result = connect("codex", "--host", "0.0.0.0", "--port", port, "--ctx", 65536)
+    result = connect("codex", "--host", "0.0.0.0", *absent, "--ctx", 65536)
     settings = tomllib.loads(result.stdout)
     assert "No server answers" in result.stderr and settings["model_context_window"] == 65536
-    assert settings["model_providers"]["moraine"]["base_url"] == f"http://127.0.0.1:{port}/v1"
+    assert settings["model_providers"]["moraine"]["base_url"] == f"http://127.0.0.1:{absent[1]}/v1"
