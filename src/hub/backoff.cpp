@@ -13,8 +13,9 @@
 namespace moraine::hub {
 namespace {
 
+constexpr int kRequestTimeout = 408;
 constexpr int kTooManyRequests = 429;
-constexpr std::array kBusyStatuses = {408, kTooManyRequests, 500, 502, 503, 504};
+constexpr int kNotImplemented = 501;
 constexpr std::array kPauseSeconds = {1, 2, 4, 8, 8};
 /// A user would rather be told than wait for longer. The hub's limits reset every five minutes.
 constexpr std::chrono::hours kLongestWait(1);
@@ -35,7 +36,10 @@ std::optional<uint32_t> seconds_until_reset(std::string header) {
 
 }  // namespace
 
-bool is_busy(const platform::HttpResponse& response) { return std::ranges::count(kBusyStatuses, response.status) > 0; }
+bool is_busy(const platform::HttpResponse& response) {
+  const int status = response.status;
+  return status == kRequestTimeout || status == kTooManyRequests || (status / 100 == 5 && status != kNotImplemented);
+}
 
 void Backoff::wait_after(const platform::HttpResponse& busy) {
   const bool is_limited = busy.status == kTooManyRequests;
