@@ -71,6 +71,14 @@ std::vector<std::string> claude_code_variables() {
   return names;
 }
 
+/// Claude Code compacts once less of the context is free than its output limit and 13,000 tokens, and its instructions
+/// and tools take 20,000. One answer gets two fifths of what is left, and the conversation the rest.
+int claude_code_output_limit(int context) {
+  constexpr int kFixedTokens = 33000;
+  constexpr int kShortestAnswer = 4096;
+  return std::clamp((context - kFixedTokens) / 5 * 2, kShortestAnswer, kLongestAnswer);
+}
+
 ClientSettings claude_code(const Endpoint& endpoint) {
   ClientSettings settings;
   const auto set = [&](const char* variable, const std::string& value) {
@@ -84,8 +92,7 @@ ClientSettings claude_code(const Endpoint& endpoint) {
   set("ENABLE_TOOL_SEARCH", "false");
   if (endpoint.context) {
     set("CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(*endpoint.context));
-    // Claude Code compacts once less of the context is free than this limit and 13,000 tokens.
-    set("CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(std::min(kLongestAnswer, *endpoint.context / 6)));
+    set("CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(claude_code_output_limit(*endpoint.context)));
   }
   for (const char* limit : {"API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"})
     set(limit, std::to_string(kPatienceMilliseconds));

@@ -1,20 +1,24 @@
 """Runs a coding agent against a scripted server. Start it in fresh network and mount namespaces.
 
-Reads a JSON plan from standard input, and writes what the agent printed and the model saw as JSON.
+Reads a JSON plan from standard input, and writes as JSON what the agent printed, what the model saw, and the hosts
+that the agent looked up.
 """
 
 import fcntl
 import json
+import re
 import socket
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from server_fixture import PATIENCE, scripted
 
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
+NO_SUCH_HOST = b"\x81\x83"  # The flags of a DNS answer.
 KEY = "the-key"
 
 
@@ -30,12 +34,32 @@ def give_codex_its_own_sockets():
     subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=0700", "none", folder], check=True)
 
 
+def record_lookups(folder):
+    """Becomes the namespace's name server, which knows no host. Returns the list that collects the names."""
+    settings = folder / "resolv.conf"
+    settings.write_text("nameserver 127.0.0.1\n")
+    subprocess.run(["mount", "--bind", settings, "/etc/resolv.conf"], check=True)
+    listener = socket.socket(type=socket.SOCK_DGRAM)
+    listener.bind(("127.0.0.1", 53))
+    hosts = []
+
+    def answer():
+        while True:
+            query, sender = listener.recvfrom(512)
+            hosts.append(re.sub(rb"[^\w-]", b".", query[13 : query.index(0, 12)]).decode())
+            listener.sendto(query[:2] + NO_SUCH_HOST + query[4:], sender)
+
+    threading.Thread(target=answer, daemon=True).start()
+    return hosts
+
+
 def main():
     plan = json.load(sys.stdin)
     raise_loopback()
+    hosts = record_lookups(Path(plan["folder"]))
     if plan["client"] == "codex":
         give_codex_its_own_sockets()
-    settings = {"context": 131072, "keep_alive_seconds": 0.05, "api_key": KEY}
+    settings = {"context": plan["context"], "keep_alive_seconds": 0.05, "api_key": KEY}
     with scripted(Path(plan["build_dir"]), plan["folder"], plan["model"], plan["replies"], **settings) as server:
         connect = [Path(plan["build_dir"]) / "moraine", "connect", plan["client"], "--write"]
         subprocess.run(
@@ -51,7 +75,7 @@ def main():
             timeout=PATIENCE,
         )
         assert agent.returncode == 0, agent.stdout + agent.stderr + server.log()
-        json.dump({"output": agent.stdout, "prompts": server.prompts()}, sys.stdout)
+        json.dump({"output": agent.stdout, "prompts": server.prompts(), "hosts": hosts}, sys.stdout)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
-"""The Codex and Claude Code programs complete a tool round trip, with a scripted model that asks for an `echo`.
+"""The Codex and Claude Code programs work with a scripted model: one tool round trip, and a long session.
 
-All that they know of the server is what `moraine connect` wrote.
+All their settings are what `moraine connect` wrote. Their flags only choose the output's format and allow the tools.
 """
 
 import importlib.util
 import json
 import shutil
+import struct
 import subprocess
 import sys
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -16,6 +19,11 @@ from client_fixture import call
 ISOLATE = ["unshare", "--net", "--mount", "--map-root-user"]
 COMMAND = "echo round   trip"  # Only a shell's output has the two words one space apart.
 ANSWER = "The shell has answered."
+CLOUD_KEYS = {"ANTHROPIC_API_KEY": "sk-cloud", "OPENAI_API_KEY": "sk-cloud"}
+
+TURNS, IMAGE_TURN, WRITING_TURN = 30, 3, 20
+SUMMARY = "So far I have counted, and should go on."
+LONG_FILE = "".join(f'line {n}: print("a < b", path + "\\n")  # naïve 模型\n' for n in range(400))
 
 
 def bundled(package, program):
@@ -25,28 +33,56 @@ def bundled(package, program):
     return str(Path(spec.origin).parent / program)
 
 
+def codex(*flags):
+    return [bundled("codex_cli_bin", "bin/codex"), "exec", "--json", "--skip-git-repo-check", *flags, "Try the shell."]
+
+
+def claude(*flags):
+    return [bundled("claude_agent_sdk", "_bundled/claude"), "--print", "Try the shell.", *flags]
+
+
+def red_square():
+    """As a PNG file."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header, rows = struct.pack(">IIBBBBB", 16, 16, 8, 2, 0, 0, 0), (b"\0" + b"\xff\0\0" * 16) * 16
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@dataclass
+class Session:
+    events: list[dict]  # The agent's lines of JSON.
+    prompts: list[str]
+
+
 @pytest.fixture
-def round_trip(build_dir, tmp_path, smollm2):
-    """Returns the agent's lines of JSON. It has no network but loopback, an empty home and none of our variables."""
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def run_agent(build_dir, tmp_path, project, smollm2):
+    """The agent has no network but loopback, an empty home and none of our variables. It must look up no host."""
     if not shutil.which("unshare") or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode != 0:
         pytest.skip("This machine does not allow private namespaces")
 
-    def run(client, command, env, tool, arguments):
-        home, project, temporary = (tmp_path / name for name in ("home", "project", "tmp"))
-        for folder in (home, project, temporary):
-            folder.mkdir()
+    def run(client, command, replies, context, env=None):
+        home, temporary = tmp_path / "home", tmp_path / "tmp"
+        home.mkdir()
+        temporary.mkdir()
         plan = {
             "build_dir": str(build_dir),
             "folder": str(tmp_path),
             "project": str(project),
             "model": str(smollm2),
-            "replies": [
-                {"when": "<tool_response>", "text": ANSWER},
-                {"text": f"<think>\nHm.\n</think>\n\n{call(tool, arguments)}", "prompt_seconds": 0.3},
-            ],
+            "replies": replies,
+            "context": context,
             "client": client,
             "command": command,
-            "env": {"HOME": str(home), "TMPDIR": str(temporary), "PATH": "/usr/bin:/bin", **env},
+            "env": {"HOME": str(home), "TMPDIR": str(temporary), "PATH": "/usr/bin:/bin", **(env or {})},
         }
         helper = Path(__file__).with_name("isolated_agent.py")
         result = subprocess.run(
@@ -54,42 +90,92 @@ def round_trip(build_dir, tmp_path, smollm2):
         )
         assert result.returncode == 0, result.stderr
         record = json.loads(result.stdout)
+        assert record["hosts"] == []
+        return Session([json.loads(line) for line in record["output"].splitlines()], record["prompts"])
 
-        first, second = (prompt for prompt in record["prompts"] if f'"name": "{tool}"' in prompt)
+    return run
+
+
+@pytest.fixture
+def round_trip(run_agent):
+    """The user's shell has keys for the vendors, and the server accepts only its own."""
+
+    def run(client, command, tool, arguments):
+        reply = f"<think>\nHm.\n</think>\n\n{call(tool, arguments)}"
+        replies = [{"when": "<tool_response>", "text": ANSWER}, {"text": reply, "prompt_seconds": 0.3}]
+        session = run_agent(client, command, replies, 131072, CLOUD_KEYS)
+        first, second = (prompt for prompt in session.prompts if f'"name": "{tool}"' in prompt)
         assert "round trip" in second.split("<tool_response>")[1]
-        assert second.startswith(f"{first}<think>\nHm.\n</think>\n\n{call(tool, arguments)}")
-        return [json.loads(line) for line in record["output"].splitlines()]
+        assert second.startswith(first + reply)
+        return session.events
 
     return run
 
 
 def test_codex(round_trip):
-    settings = [
-        "analytics.enabled=false",
-        "feedback.enabled=false",
-        "check_for_update_on_startup=false",
-        'otel.metrics_exporter="none"',
-        "features.plugins=false",
-        "features.apps=false",
-    ]
-    command = [bundled("codex_cli_bin", "bin/codex"), "exec", "--json", "--skip-git-repo-check"]
-    command += [part for setting in settings for part in ("--config", setting)]
-    events = round_trip("codex", [*command, "Try the shell."], {}, "exec_command", {"cmd": COMMAND})
+    events = round_trip("codex", codex(), "exec_command", {"cmd": COMMAND})
     assert ANSWER in [event.get("item", {}).get("text") for event in events]
     assert events[-1]["usage"]["cached_input_tokens"] > 1000
 
 
 def test_claude_code(round_trip):
-    env = {
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
-        "DISABLE_AUTOUPDATER": "1",
-        "DISABLE_ERROR_REPORTING": "1",
-        "DISABLE_TELEMETRY": "1",
-    }
-    command = [bundled("claude_agent_sdk", "_bundled/claude"), "--print", "Try the shell."]
-    command += ["--output-format", "json", "--allowedTools", "Bash(echo *)"]
-    [result] = round_trip("claude-code", command, env, "Bash", {"command": COMMAND})
+    command = claude("--output-format", "stream-json", "--verbose", "--allowedTools", "Bash(echo *)")
+    start, *_, result = round_trip("claude-code", command, "Bash", {"command": COMMAND})
+    assert start["apiKeySource"] == "none"  # Or that key would be sent too.
     assert result["result"] == ANSWER
     assert result["modelUsage"]["local"]["contextWindow"] == 131072
     assert result["usage"]["cache_read_input_tokens"] > 1000
+
+
+@pytest.fixture
+def long_session(run_agent, project):
+    """The model calls a tool in each turn. Most print numbers, which fill the least context that `connect` accepts."""
+    (project / "square.png").write_bytes(red_square())
+    assert len(LONG_FILE.encode()) > 20_000
+
+    def run(client, command, context, asks_for_summary, shell, look, write):
+        calls = [shell(f"seq {turn}000 {turn}200") for turn in range(1, TURNS + 1)]
+        calls[IMAGE_TURN], calls[WRITING_TURN] = look, write
+        session = run_agent(client, command, [{"when": asks_for_summary, "text": SUMMARY}, *calls, ANSWER], context)
+
+        turns = [prompt for prompt in session.prompts if asks_for_summary not in prompt]
+        assert len(turns) == TURNS + 1
+        assert 1 <= len(session.prompts) - len(turns) <= TURNS // 6, "It must compact, but not all the time."
+        assert SUMMARY in turns[-1] and f"{TURNS}200" in turns[-1].split("<tool_response>")[-1]
+        assert "image" in turns[IMAGE_TURN + 1].split("<tool_response>")[-1].lower()
+        assert (project / "long.txt").read_text() == LONG_FILE
+        return session.events
+
+    return run
+
+
+def test_codex_finishes_a_long_session(long_session, project):
+    def shell(command):
+        return call("exec_command", {"cmd": command})
+
+    events = long_session(
+        "codex",
+        codex("--sandbox", "workspace-write"),
+        context=32768,
+        asks_for_summary="CONTEXT CHECKPOINT COMPACTION",
+        shell=shell,
+        look=call("view_image", {"path": str(project / "square.png")}),
+        write=shell(f"cat > long.txt <<'END'\n{LONG_FILE}END"),
+    )
+    assert events[-1]["type"] == "turn.completed" and events[-2]["item"]["text"] == ANSWER
+
+
+def test_claude_code_finishes_a_long_session(long_session, project):
+    output = ["--output-format", "stream-json", "--verbose", "--include-partial-messages"]
+    events = long_session(
+        "claude-code",
+        claude(*output, "--allowedTools", "Bash(seq *)", "Read", "Write"),
+        context=65536,
+        asks_for_summary="create a detailed summary",
+        shell=lambda command: call("Bash", {"command": command}),
+        look=call("Read", {"file_path": str(project / "square.png")}),
+        write=call("Write", {"file_path": str(project / "long.txt"), "content": LONG_FILE}),
+    )
+    assert events[-1]["result"] == ANSWER and not events[-1]["is_error"]
+    pieces = [event.get("event", {}).get("delta", {}).get("partial_json", "") for event in events]
+    assert max(map(len, pieces)) < len(LONG_FILE) / 4 and sum(map(len, pieces)) > len(LONG_FILE)

@@ -76,6 +76,12 @@ def test_opencode_gets_an_address_and_a_key_that_work(connect, server):
     assert (settings["share"], settings["autoupdate"]) == ("disabled", False)
 
 
+@pytest.mark.parametrize("context, limit", [(32768, 4096), (49152, 6460), (65536, 13014), (262144, 32000)])
+def test_claude_codes_output_limit_leaves_room_for_the_conversation(connect, absent, context, limit):
+    env = json.loads(connect("claude-code", *absent, "--ctx", context).stdout)["env"]
+    assert (env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"], env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"]) == (str(context), str(limit))
+
+
 def test_each_client_waits_for_an_hour(connect):
     claude, codex, opencode = (parsed(client, connect(client).stdout) for client in FILES)
     assert claude["env"]["CLAUDE_STREAM_IDLE_TIMEOUT_MS"] == claude["env"]["API_TIMEOUT_MS"] == "3600000"
