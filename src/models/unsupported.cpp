@@ -67,6 +67,8 @@ void refuse_unsupported(const gguf::Reader& file) {
   refuse_other_routing(keys);
   refuse_other_heads_in_windows(keys);
   refuse_other_rope(keys);
+  constexpr std::string_view kBanned = "tokenizer.ggml.suppress_tokens";
+  if (!file.metadata().get(kBanned, std::vector<int>()).empty()) refuse_feature(kBanned, "a ban on some tokens");
   // A head that is tied to the embedding would claim this tensor, and scale only the logits.
   if (file.find("token_embd.scale") != nullptr) refuse_feature("token_embd.scale", "a scale on its embedding");
 }

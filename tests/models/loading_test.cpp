@@ -163,6 +163,12 @@ TEST(Refusals, NameRotatedWeightsInEveryArchitecture) {
   }
 }
 
+TEST(Refusals, NameTokensThatMustNeverBeSampled) {
+  Draft draft("llama");
+  draft.metadata.set("tokenizer.ggml.suppress_tokens", std::vector{5});
+  EXPECT_THAT(draft.error(), HasSubstr("(tokenizer.ggml.suppress_tokens)"));
+}
+
 TEST(Refusals, NameOtherHeadsInWindowedLayers) {
   Draft draft("glimmer");
   draft.set("rope.dimension_count_swa", 2U);
