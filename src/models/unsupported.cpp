@@ -69,6 +69,8 @@ void refuse_unsupported(const gguf::Reader& file) {
   refuse_other_rope(keys);
   constexpr std::string_view kBanned = "tokenizer.ggml.suppress_tokens";
   if (!file.metadata().get(kBanned, std::vector<int>()).empty()) refuse_feature(kBanned, "a ban on some tokens");
+  constexpr std::string_view kAddsEos = "tokenizer.ggml.add_eos_token";
+  if (file.metadata().get(kAddsEos, false)) refuse_feature(kAddsEos, "an end token after every prompt");
   // A head that is tied to the embedding would claim this tensor, and scale only the logits.
   if (file.find("token_embd.scale") != nullptr) refuse_feature("token_embd.scale", "a scale on its embedding");
 }

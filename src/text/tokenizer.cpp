@@ -29,7 +29,9 @@ void check(const Vocabulary& vocabulary) {
   if (std::ssize(vocabulary.types) != size) {
     fail("The tokenizer has {} tokens but {} token types. The file is damaged.", size, vocabulary.types.size());
   }
-  for (const std::optional<Token>& token : {vocabulary.bos, vocabulary.eos, vocabulary.end_of_turn}) {
+  std::vector<std::optional<Token>> named{vocabulary.bos, vocabulary.eos};
+  named.insert(named.end(), vocabulary.other_ends.begin(), vocabulary.other_ends.end());
+  for (const std::optional<Token>& token : named) {
     if (token && (*token < 0 || *token >= size)) {
       fail("The tokenizer names token {} but has only {}. The file is damaged.", *token, size);
     }
@@ -86,8 +88,9 @@ struct Tokenizer::Tables {
         bos(vocabulary.bos),
         eos(vocabulary.eos),
         adds_bos(bos && vocabulary.adds_bos.value_or(pre_tokenizer.habits().adds_bos)) {
+    if (eos) ends[*eos] = true;
+    for (const Token token : vocabulary.other_ends) ends[token] = true;
     for (Token token = 0; token < std::ssize(pieces); ++token) {
-      ends[token] = token == eos || token == vocabulary.end_of_turn;
       if (!is_ordinary(vocabulary.types[token])) add_special(token, vocabulary.types[token]);
     }
   }

@@ -27,8 +27,8 @@ struct Vocabulary {
   std::vector<std::string> merges;  ///< `LEFT RIGHT`, the most urgent first.
   std::optional<Token> bos;
   std::optional<Token> eos;
-  std::optional<Token> end_of_turn;
-  std::optional<bool> adds_bos;  ///< If unset, as is usual with the pre-tokenizer.
+  std::vector<Token> other_ends;  ///< Besides `eos`, these end an answer.
+  std::optional<bool> adds_bos;   ///< If unset, as is usual with the pre-tokenizer.
 };
 
 /// Fails unless the metadata describes a byte-level BPE tokenizer.

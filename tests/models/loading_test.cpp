@@ -169,6 +169,12 @@ TEST(Refusals, NameTokensThatMustNeverBeSampled) {
   EXPECT_THAT(draft.error(), HasSubstr("(tokenizer.ggml.suppress_tokens)"));
 }
 
+TEST(Refusals, NameAnEndTokenAfterEveryPrompt) {
+  Draft draft("llama");
+  draft.metadata.set("tokenizer.ggml.add_eos_token", true);
+  EXPECT_THAT(draft.error(), HasSubstr("(tokenizer.ggml.add_eos_token)"));
+}
+
 TEST(Refusals, NameOtherHeadsInWindowedLayers) {
   Draft draft("glimmer");
   draft.set("rope.dimension_count_swa", 2U);

@@ -163,12 +163,31 @@ TEST(Tokenizer, KnowsWhatEndsGeneration) {
   EXPECT_TRUE(tokenizer.is_control(mistyped));
 }
 
-std::string error_with(const std::string& key, gguf::Value value) {
+gguf::Metadata file_with(const std::string& key, gguf::Value value) {
   gguf::Metadata metadata{{"tokenizer.ggml.model", "gpt2"},
                           {"tokenizer.ggml.tokens", std::vector<std::string>{"a", "b", "ab"}},
                           {"tokenizer.ggml.merges", std::vector<std::string>{"a b"}}};
   metadata.set("tokenizer.ggml." + key, std::move(value));
-  return error_of([&] { Tokenizer(metadata).piece(3); });
+  return metadata;
+}
+
+TEST(Tokenizer, EndsGenerationAtEveryTokenThatTheFileNamesForIt) {
+  for (const gguf::Metadata& file : {file_with("eot_token_id", 1U), file_with("eom_token_id", 1U),
+                                     file_with("eos_token_ids", std::vector<int32_t>{2, 1})}) {
+    EXPECT_TRUE(Tokenizer(file).ends_generation(1));
+    EXPECT_FALSE(Tokenizer(file).ends_generation(0));
+  }
+}
+
+TEST(Tokenizer, KnowsLlama3WithoutTheNameOfItsPreTokenizer) {
+  std::vector<std::string> tokens(128256);
+  EXPECT_EQ(read_vocabulary(file_with("tokens", tokens)).pre_tokenizer, "default");
+  tokens[128009] = "<|eot_id|>";
+  EXPECT_EQ(read_vocabulary(file_with("tokens", tokens)).pre_tokenizer, "llama-bpe");
+}
+
+std::string error_with(const std::string& key, gguf::Value value) {
+  return error_of([&] { Tokenizer(file_with(key, std::move(value))).piece(3); });
 }
 
 TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
@@ -177,6 +196,7 @@ TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(error_with("model", "llama"), AllOf(HasSubstr("\"llama\""), HasSubstr("gpt2")));
   EXPECT_THAT(error_with("model", "none"), HasSubstr("no tokenizer"));
   EXPECT_THAT(error_with("eos_token_id", 3U), HasSubstr("names token 3"));
+  EXPECT_THAT(error_with("eos_token_ids", std::vector<int32_t>{0, -1}), HasSubstr("names token -1"));
   EXPECT_THAT(error_with("token_type", std::vector<int32_t>{1}), HasSubstr("3 tokens but 1 token types"));
   EXPECT_THAT(error_with("merges", std::vector<std::string>{"ab"}), HasSubstr("merge 0 is not a pair"));
 }
