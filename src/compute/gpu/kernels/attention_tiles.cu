@@ -1,5 +1,6 @@
 // Flash attention over paged keys and values, as halves. The heads that share a KV head are taken together: a slot is
-// one such head of one row, a warp has 16 slots, and a block stages each block of keys once for all its warps.
+// one such head of one row, a warp has 16 slots, and a block stages each block of keys once for all its warps. Where
+// only 16 slots share their keys, the warps divide the head among them instead.
 
 #include <algorithm>
 #include <cfloat>
@@ -12,7 +13,8 @@ namespace moraine::gpu {
 namespace {
 
 constexpr int kThreads = 128;
-static_assert(kSlots == kThreads / kLanes * kTile);
+constexpr int kWarps = kThreads / kLanes;
+static_assert(kSlots == kWarps * kTile);
 constexpr int kKeyTiles = kBlockKeys / kTile;
 using Scores = Sums<float>[kKeyTiles];
 
@@ -107,35 +109,69 @@ MORAINE_DEVICE float weigh(Scores& scores, int first_key, unsigned window, int w
   return shrink;
 }
 
-template <int kSize>
-MORAINE_DEVICE void score(const Stage<kSize>& stage, Queries<kSize / kTile>& queries, Scores& scores) {
+/// The values of a head from tile `first` on, and so many tiles of them.
+template <int kSize, int kTiles>
+MORAINE_DEVICE void score(const Stage<kSize>& stage, int first, Queries<kTiles>& queries, Scores& scores) {
   const auto* const staged = stage.keys + afresh(0);
   MORAINE_UNROLL
-  for (int tile = 0; tile < kSize / kTile; ++tile) {
+  for (int tile = 0; tile < kTiles; ++tile) {
     MORAINE_UNROLL
     for (int keys = 0; keys < kKeyTiles; ++keys) {
       multiply_halves(scores[keys], queries[tile],
-                      load_right_tile(&staged[keys * kTile][tile * kTileWords], stage.kStride));
+                      load_right_tile(&staged[keys * kTile][(first + tile) * kTileWords], stage.kStride));
     }
   }
 }
 
-template <int kSize>
-MORAINE_DEVICE void add_values(const Stage<kSize>& stage, const Scores& weights, Sums<float> (&sums)[kSize / kTile]) {
+/// The warps' parts of the scores, where each has a part of the head. A lane has the same place in every part.
+struct ScoreParts {
+  static constexpr int kFours = kKeyTiles * Sums<float>::kItems / 4;
+  Four fours[kWarps][kFours][kLanes];
+
+  MORAINE_DEVICE static ScoreParts& shared() {
+    __shared__ ScoreParts parts;
+    return parts;
+  }
+
+  MORAINE_DEVICE void put(const Scores& part) {
+    MORAINE_UNROLL
+    for (int i = 0; i < kFours; ++i) {
+      const float* items = part[i / 2].items + i % 2 * 4;
+      fours[warp()][i][lane()] = {items[0], items[1], items[2], items[3]};
+    }
+  }
+
+  MORAINE_DEVICE void add_up(Scores& whole) const {
+    MORAINE_UNROLL
+    for (int i = 0; i < kWarps * kFours; ++i) {
+      const Four four = fours[i / kFours][i % kFours][lane()];
+      float* items = whole[i % kFours / 2].items + i % 2 * 4;
+      MORAINE_UNROLL
+      for (int item = 0; item < 4; ++item) items[item] = i < kFours ? four[item] : items[item] + four[item];
+    }
+  }
+};
+
+template <int kSize, int kTiles>
+MORAINE_DEVICE void add_values(const Stage<kSize>& stage, int first, const Scores& weights,
+                               Sums<float> (&sums)[kTiles]) {
   const auto* const staged = stage.values + afresh(0);
   MORAINE_UNROLL
   for (int keys = 0; keys < kKeyTiles; ++keys) {
     const Tile halves = to_halves(weights[keys]);
     MORAINE_UNROLL
-    for (int tile = 0; tile < kSize / kTile; ++tile)
-      multiply_halves(sums[tile], halves, load_transposed(&staged[keys * kTile][tile * kTileWords], stage.kStride));
+    for (int tile = 0; tile < kTiles; ++tile)
+      multiply_halves(sums[tile], halves,
+                      load_transposed(&staged[keys * kTile][(first + tile) * kTileWords], stage.kStride));
   }
 }
 
 /// Returns whether the strand has any keys.
-template <int kSize, class Cell>
+template <int kSize, class Cell, bool kDividesHead>
 MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage, int strand) {
-  constexpr int kTiles = kSize / kTile;
+  constexpr int kTiles = kSize / kTile / (kDividesHead ? kWarps : 1);
+  const int first_tile = kDividesHead ? warp() * kTiles : 0;
+  const int own_slots = kDividesHead ? 0 : warp() * kTile;
   const int kv_head = static_cast<int>(blockIdx.y);
   const int group = pass.heads_per_kv();
   // Late rows have the most keys, so they start first. Rows that share no keys have a block each.
@@ -151,7 +187,7 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
   const float* query_rows[kLaneRows];
   MORAINE_UNROLL
   for (int which = 0; which < kLaneRows; ++which) {
-    const int wanted = first_slot + warp() * kTile + Tile::row(which);
+    const int wanted = first_slot + own_slots + Tile::row(which);
     const int slot = min(wanted, end_slot - 1);
     const int row = slot / group;
     // A finite start, since a window may hide all of the first block from this slot.
@@ -178,10 +214,10 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
   stage.template start<Cell>(stage.keys, 0, 0);
   Queries<kTiles> queries;
   MORAINE_UNROLL
-  for (int tile = 0; tile < kTiles; ++tile) queries[tile] = gather_halves(query_rows, tile * kTile);
+  for (int tile = 0; tile < kTiles; ++tile) queries[tile] = gather_halves(query_rows, (first_tile + tile) * kTile);
 
   Sums<float> sums[kTiles];
-  const bool is_idle = first_slot + warp() * kTile >= end_slot;
+  const bool is_idle = !kDividesHead && first_slot + own_slots >= end_slot;
   for (int first = start, turn = 0; first <= reach.last; first += pass.strands * kBlockKeys, turn ^= 1) {
     const int next = first + pass.strands * kBlockKeys;
     // The values arrive while the keys are multiplied, and the next keys while the values are.
@@ -192,8 +228,7 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
     ask_for_keys(next);
 
     Scores scores;
-    if (!is_idle) {
-      score(stage, queries, scores);
+    const auto turn_into_weights = [&] {
       float shrink[kLaneRows];
       MORAINE_UNROLL
       for (int which = 0; which < kLaneRows; ++which) shrink[which] = weigh(scores, first, window, which, slots[which]);
@@ -202,12 +237,24 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
         MORAINE_UNROLL
         for (int i = 0; i < Sums<float>::kItems; ++i) sums[tile][i] *= shrink[Sums<float>::row_slot(i)];
       }
+    };
+    if (!is_idle) {
+      score(stage, first_tile, queries, scores);
+      if constexpr (kDividesHead) {
+        ScoreParts::shared().put(scores);
+      } else {
+        turn_into_weights();
+      }
     }
 
     await_copies();
     __syncthreads();
     if (next <= reach.last) stage.template start<Cell>(stage.keys, turn ^ 1, 0);
-    if (!is_idle) add_values(stage, scores, sums);
+    if constexpr (kDividesHead) {
+      ScoreParts::shared().add_up(scores);
+      turn_into_weights();
+    }
+    if (!is_idle) add_values(stage, first_tile, scores, sums);
   }
 
   MORAINE_UNROLL
@@ -216,13 +263,13 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
     const float total = sum_over_row(slot.softmax.total);
     if (!slot.exists) continue;
     const size_t index = pass.strand_index(slot.row, slot.head, strand);
-    if (Tile::column(0) == 0) pass.softmaxes[index] = {slot.softmax.largest, total};
+    if (first_tile == 0 && Tile::column(0) == 0) pass.softmaxes[index] = {slot.softmax.largest, total};
     MORAINE_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) {
       MORAINE_UNROLL
       for (int i = 2 * which; i < Sums<float>::kItems; i += 2 * kLaneRows) {
-        pack_at<2>(pass.weighted + index * kSize + tile * kTile + Sums<float>::column(i)) = {sums[tile][i],
-                                                                                             sums[tile][i + 1]};
+        pack_at<2>(pass.weighted + index * kSize + (first_tile + tile) * kTile + Sums<float>::column(i)) = {
+            sums[tile][i], sums[tile][i + 1]};
       }
     }
   }
@@ -233,21 +280,26 @@ MORAINE_DEVICE bool weigh_strand(const AttentionPass& pass, Stage<kSize>& stage,
 MORAINE_SHARED constexpr bool takes_several_strands(int size) { return !kRegistersAreFew || size < 256; }
 
 /// A block with no keys ends at once, and makes room. That of the first strand always waits for its turn.
-template <int kSize, class Cell>
-MORAINE_KERNEL(kThreads, 2)
+template <int kSize, class Cell, bool kDividesHead>
+MORAINE_KERNEL(kThreads, kDividesHead ? 3 : 2)
 weigh_blocks(AttentionPass pass) {
   __shared__ Stage<kSize> stage;
   if (!has_tiles()) return;
   if (pass.batch.is_prompt) await_turn();  // The kernel before may write its page table.
   MORAINE_UNROLL_BY(1)
   for (int strand = static_cast<int>(blockIdx.z);
-       weigh_strand<kSize, Cell>(pass, stage, strand) && takes_several_strands(kSize);)
+       weigh_strand<kSize, Cell, kDividesHead>(pass, stage, strand) && takes_several_strands(kSize);)
     strand += static_cast<int>(gridDim.z);
 }
 
+/// Only the largest heads keep one warp so busy that dividing them pays.
 template <class Cell>
-auto kernel_for(int size) {
-  return size == 64 ? weigh_blocks<64, Cell> : size == 128 ? weigh_blocks<128, Cell> : weigh_blocks<256, Cell>;
+auto kernel_for(const AttentionPass& pass) {
+  const int size = pass.attention.head_size;
+  if (size == 256 && !pass.shares_keys() && pass.heads_per_kv() <= kTile) return weigh_blocks<256, Cell, true>;
+  return size == 64    ? weigh_blocks<64, Cell, false>
+         : size == 128 ? weigh_blocks<128, Cell, false>
+                       : weigh_blocks<256, Cell, false>;
 }
 
 }  // namespace
@@ -255,7 +307,7 @@ auto kernel_for(int size) {
 void weigh_by_tiles(Twin, const runtime::Queue& queue, const AttentionPass& pass) {
   const int size = pass.attention.head_size;
   const auto kernel =
-      pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(size) : kernel_for<uint16_t>(size);
+      pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(pass) : kernel_for<uint16_t>(pass);
   const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
   // Even a block without keys takes a microsecond, so with many rows each takes several strands.
   const int most_blocks = std::max(4 * queue.pace.multiprocessors, 256);

@@ -47,7 +47,9 @@ struct RawRows {
 
   /// Where the stretch then begins in shared memory.
   MORAINE_DEVICE int offset(const Slab& slab, int row, int stretch) const {
-    return row * stride + skew_of(slab.row(row, stretch * bytes));
+    // The skew needs only an address's low bits, which spares the products the arithmetic of 64.
+    return row * stride +
+           ((skew_of(slab.data) + min(row, slab.rows - 1) * slab.row_bytes + stretch * bytes) & skew_mask);
   }
 
   MORAINE_DEVICE int skew_of(const std::byte* row) const {
