@@ -140,6 +140,23 @@ TEST(Summary, StreamsAddUpAndPausesBetweenTurnsDoNotCount) {
   EXPECT_EQ(values.p90, 10);
 }
 
+TEST(Summary, AConversationsTimesAreMeansOverItsRepetitions) {
+  const auto turn = [](double sent, double wait) {
+    return Request{.sent = sent, .first_token = sent + wait, .last_token = sent + wait + 1};
+  };
+  Cell cell{.workload = {.turns = 3, .turn_prompts = {5, 6}},
+            .repetitions = {{.requests = {turn(0, 4), turn(5, 1), turn(8, 2)}},
+                            {.requests = {turn(0, 6), turn(7, 2), turn(10, 2)}}}};
+  cell = parse_cell(to_text(cell), "cell");
+  EXPECT_EQ(cell.workload.added_by(2), 6);
+  EXPECT_EQ(seconds_of(cell, "conversation"), 11.5);
+  EXPECT_EQ(seconds_of(cell, "turn_1"), 5);
+  EXPECT_EQ(seconds_of(cell, "later_turns"), 3.5);
+  EXPECT_EQ(seconds_of(cell, "turn_4"), std::nullopt);
+  cell.repetitions.back().requests.pop_back();
+  EXPECT_EQ(seconds_of(cell, "conversation"), std::nullopt);
+}
+
 TEST(Cell, SurvivesItsFileAndRefusesANewerOne) {
   Cell cell = decoding_at("a", {3, 7});
   cell.axes = {{"vram", "12 \"GiB\"\n"}};

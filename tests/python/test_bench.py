@@ -153,6 +153,21 @@ def test_the_server_meets_the_same_ids_as_plain_bench(study, bench, model, gpus,
     assert [request["first_id"] for request in requests(agent)] == [841, 841]
 
 
+def test_a_conversation_can_have_turns_of_different_lengths(study, model, gpus):
+    cells = study(
+        f"""workloads = [{{ name = "talk", prompt = 70, output = 4, turn_prompts = [9, 130] }}]
+        repetitions = 1
+        [[arm]]
+        name = "m"
+        command = "{{moraine}} serve {{model}} --port {{port}} -t 1 --gpus {gpus}"
+        """,
+        *("-m", model),
+    )
+    cell = cells["m-talk"]
+    assert causes(cell) == "" and cell["workload"]["turns"] == 3
+    assert [request["cached_tokens"] + request["read_tokens"] for request in requests(cell)] == [70, 83, 217]
+
+
 def test_a_study_runs_the_matrix_on_fresh_servers_with_fresh_prompts(study, bench, tmp_path):
     journal = tmp_path / "journal"
     text = SMALL + '[axes]\nword = ["x", 2]\n' + arm("a", "--word", "{word}", "--journal", journal)

@@ -34,6 +34,12 @@ double length_of_union(std::vector<std::pair<double, double>> spans) {
 
 }  // namespace
 
+int64_t Workload::length_of(int first_turns) const {
+  int64_t tokens = 0;
+  for (int turn = 0; turn < first_turns; ++turn) tokens += added_by(turn) + output;
+  return tokens;
+}
+
 std::string_view name_of(Status status) {
   constexpr std::array<std::string_view, 4> kNames = {"ok", "contaminated", "timed out", "failed"};
   return kNames.at(static_cast<size_t>(status));
@@ -121,6 +127,30 @@ std::vector<double> first_token_times_ms(const Cell& cell) {
     }
   }
   return times;
+}
+
+std::optional<ConversationTimes> conversation_times(const Cell& cell) {
+  const auto turns = static_cast<size_t>(cell.workload.turns);
+  ConversationTimes sum;
+  double conversations = 0;
+  for (const Repetition& repetition : cell.repetitions) {
+    if (turns < 2 || repetition.requests.empty() || repetition.requests.size() % turns != 0) return std::nullopt;
+    sum.first_tokens.resize(turns);
+    for (size_t index = 0; index < repetition.requests.size(); ++index) {
+      const Request& request = repetition.requests[index];
+      sum.whole += request.last_token - request.sent;
+      sum.first_tokens[index % turns] += request.first_token - request.sent;
+      conversations += index % turns == 0 ? 1 : 0;
+    }
+  }
+  if (conversations == 0) return std::nullopt;
+  sum.whole /= conversations;
+  for (double& seconds : sum.first_tokens) seconds /= conversations;
+  return sum;
+}
+
+double ConversationTimes::later_turns() const {
+  return std::accumulate(first_tokens.begin() + 1, first_tokens.end(), 0.0);
 }
 
 Summary::Summary(const Cell& cell)

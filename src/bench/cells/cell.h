@@ -22,6 +22,15 @@ struct Workload {
   int turn_prompt = 0;  ///< Tokens that each later turn adds to the conversation.
   int depth = 0;        ///< Tokens that are read before the clock starts.
   int repetitions = 0;
+  std::vector<int> turn_prompts{};  ///< Instead of `turn_prompt`, one for each later turn.
+
+  /// The tokens that a turn adds before its answer.
+  int added_by(int turn) const {
+    if (turn == 0) return prompt;
+    return turn_prompts.empty() ? turn_prompt : turn_prompts.at(turn - 1);
+  }
+  /// Those of a stream's first so many turns, with their answers.
+  int64_t length_of(int first_turns) const;
 
   bool operator==(const Workload&) const = default;
 };

@@ -24,6 +24,9 @@ struct FileFormat {
 constexpr FileFormat kCellFormat = {"moraine-cell", 1, "cell"};
 constexpr FileFormat kKernelsFormat = {"moraine-kernels", 1, "record of kernels"};
 
+/// The only field that a cell may lack.
+constexpr std::string_view kOptionalField = "turn_prompts";
+
 template <class T, class Plain>
 concept Is = std::is_same_v<std::remove_const_t<T>, Plain>;
 
@@ -34,6 +37,7 @@ void list_fields(Is<Workload> auto& it, auto&& field) {
   field("streams", it.streams);
   field("turns", it.turns);
   field("turn_prompt", it.turn_prompt);
+  field("turn_prompts", it.turn_prompts);
   field("depth", it.depth);
   field("repetitions", it.repetitions);
 }
@@ -231,7 +235,9 @@ void read(const Json& json, T& value) {
   } else if constexpr (List<T>) {
     for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, value.emplace_back());
   } else {
-    list_fields(value, [&](const char* name, auto& field) { read(json.at(name), field); });
+    list_fields(value, [&](const char* name, auto& field) {
+      if (json.contains(name) || name != kOptionalField) read(json.at(name), field);
+    });
   }
 }
 

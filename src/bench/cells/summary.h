@@ -26,6 +26,18 @@ std::optional<double> speed_of(const Repetition& repetition, Phase phase);
 std::vector<double> speeds_of(const Cell& cell, Phase phase);
 std::vector<double> first_token_times_ms(const Cell& cell);
 
+/// The mean seconds of a conversation.
+struct ConversationTimes {
+  double whole = 0;
+  std::vector<double> first_tokens{};  ///< The wait for each turn's.
+
+  /// The sum of those waits, but for the first.
+  double later_turns() const;
+};
+
+/// Nothing unless the cell has whole conversations of several turns.
+std::optional<ConversationTimes> conversation_times(const Cell& cell);
+
 /// What a cell's samples come to. Whatever was not measured is unset.
 struct Summary {
   explicit Summary(const Cell& cell);

@@ -107,6 +107,7 @@ class Filler {
   }
 
   static std::string field(const Cell& cell, const std::string& key) {
+    if (const auto seconds = seconds_of(cell, key)) return format_figure(*seconds);
     std::vector<std::string> keys;
     for (const Field& field : fields_of(cell)) {
       if (field.key == key && field.text.empty()) fail("The cell {} has no {}.", cell.name, key);
@@ -117,6 +118,7 @@ class Filler {
   }
 
   static double number(const Cell& cell, const std::string& key) {
+    if (const auto seconds = seconds_of(cell, key)) return *seconds;
     if (key == "between_tokens") {
       if (const auto gaps = Summary(cell).between_tokens_ms) return gaps->median;
       fail("The cell {} has no {}.", cell.name, key);

@@ -119,6 +119,17 @@ std::string format_figure(double value) {
 
 std::string format_change(double ratio) { return fmt::format("{:+.1f}%", 100 * (ratio - 1)); }
 
+std::optional<double> seconds_of(const Cell& cell, std::string_view key) {
+  const std::optional<ConversationTimes> times = conversation_times(cell);
+  if (!times) return std::nullopt;
+  if (key == "conversation") return times->whole;
+  if (key == "later_turns") return times->later_turns();
+  for (size_t turn = 0; turn < times->first_tokens.size(); ++turn) {
+    if (key == fmt::format("turn_{}", turn + 1)) return times->first_tokens[turn];
+  }
+  return std::nullopt;
+}
+
 std::vector<Field> fields_of(const Cell& cell) {
   using Values = const Distribution&;
   const Summary summary(cell);
@@ -135,6 +146,7 @@ std::vector<Field> fields_of(const Cell& cell) {
   const auto size = [](double bytes) { return format_size(std::llround(bytes)); };
   const Labels& settings = cell.provenance.settings;
   const auto warm_after = settings.find("warm_after");
+  const auto seconds = [&](std::string_view key) { return shown(seconds_of(cell, key), format_figure); };
   return {
       {"runs", "Runs", std::to_string(cell.repetitions.size())},
       {"prompt", "", shown(summary.prompt, mean)},
@@ -145,6 +157,8 @@ std::vector<Field> fields_of(const Cell& cell) {
       {"first_token_spread", "First token, ms", shown(summary.first_token_ms, quantiles)},
       {"between_tokens", "", shown(summary.between_tokens_ms, median)},
       {"between_tokens_spread", "Between tokens, ms", shown(summary.between_tokens_ms, quantiles)},
+      {"conversation", "Conversation, s", seconds("conversation")},
+      {"later_turns", "Waits of later turns, s", seconds("later_turns")},
       {"acceptance", "Drafts accepted", shown(summary.acceptance, percent)},
       {"vram_hits", "", shown(summary.hits, [](const auto& it) { return percent(it[0]); })},
       {"hits", "% VRAM / link / CPU / disk", shown(summary.hits, shares)},
@@ -170,7 +184,7 @@ std::vector<Field> fields_of(const Cell& cell) {
 
 Table speed_table(const std::vector<Cell>& cells) {
   return table_of(cells, {"runs", "prompt_spread", "decode_spread", "first_token_spread", "between_tokens_spread",
-                          "acceptance", "hits"});
+                          "conversation", "later_turns", "acceptance", "hits"});
 }
 
 Page results_page(const std::vector<Cell>& cells) {

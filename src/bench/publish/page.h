@@ -32,6 +32,8 @@ struct Field {
 };
 
 std::vector<Field> fields_of(const Cell& cell);
+/// Those of the `conversation`, or of the wait for the first token in `turn_N` or in all `later_turns`.
+std::optional<double> seconds_of(const Cell& cell, std::string_view key);
 
 /// Three significant digits, or all before the point: `0.0421`, `13.4`, `2,420`.
 std::string format_figure(double value);

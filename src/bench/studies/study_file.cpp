@@ -97,18 +97,26 @@ std::vector<Workload> workloads_in(Node node) {
   if (!node.is_table()) return built_in_workloads(text_in(node));
   Workload workload;
   const auto count = [](int& field, int most) { return [&field, most](Node n) { field = number_in(n, 1, most); }; };
+  const auto add_turn = [&](Node n) { workload.turn_prompts.push_back(number_in(n, 1, kMaxTokens)); };
   read_keys(node, {{"name", [&](Node n) { workload.name = text_in(n); }},
                    {"prompt", count(workload.prompt, kMaxTokens)},
                    {"output", count(workload.output, kMaxTokens)},
                    {"streams", count(workload.streams, kMaxStreams)},
                    {"turns", count(workload.turns, kMaxTurns)},
                    {"turn_prompt", count(workload.turn_prompt, kMaxTokens)},
+                   {"turn_prompts", [&](Node n) { for_each(n, add_turn); }},
                    {"repetitions", count(workload.repetitions, kMaxRepetitions)}});
   at(node, "", [&] {
     if (workload.name.empty() || workload.prompt == 0 || workload.output == 0) {
       fail("A workload needs a name, a prompt and an output.");
     }
-    if (workload.prompt + workload.turns * (workload.output + workload.turn_prompt) > kMaxTokens) {
+    if (const auto listed = static_cast<int>(workload.turn_prompts.size()); listed > 0) {
+      if (workload.turns != 1 || workload.turn_prompt != 0)
+        fail("turn_prompts takes the place of turns and turn_prompt.");
+      if (listed >= kMaxTurns) fail("A workload can have at most {} turns.", kMaxTurns);
+      workload.turns = 1 + listed;
+    }
+    if (workload.length_of(workload.turns) > kMaxTokens) {
       fail("A workload's conversation can have at most {} tokens.", kMaxTokens);
     }
   });

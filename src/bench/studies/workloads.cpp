@@ -20,15 +20,14 @@ std::vector<Workload> all_built_in() {
   std::vector<Workload> all = {{"chat", 64, 256},
                                {"prompt-4k", 4096, 64},
                                {"prompt-16k", 16384, 64},
-                               {.name = "agent", .prompt = 2048, .output = 128, .turns = 5, .turn_prompt = 512}};
+                               {.name = "agent", .prompt = 2048, .output = 128, .turns = 5, .turn_prompt = 512},
+                               {.name = "conversation",
+                                .prompt = 12000,
+                                .output = 200,
+                                .turns = 9,
+                                .turn_prompts = {100, 800, 250, 3000, 60, 1500, 400, 5000}}};
   for (const int streams : {1, 4, 16, 32}) all.push_back({fmt::format("streams-{}", streams), 32, 256, streams});
   return all;
-}
-
-/// The tokens that pass through the model in one stream: all but the very last.
-int64_t ids_needed(const Workload& workload) {
-  return workload.prompt + int64_t{workload.turns} * (workload.output + workload.turn_prompt) - workload.turn_prompt -
-         1;
 }
 
 /// A stand-in's last ids are control tokens.
@@ -100,16 +99,17 @@ int64_t Player::take_ids(int64_t count) {
 Player::Script Player::write_script(const Workload& workload, const std::string& occasion) {
   const std::string nonce = short_hash(fmt::format("{} {} {}", seed_, workload.name, occasion));
   std::mt19937_64 random(std::stoull(nonce, nullptr, 16));
-  const int64_t first_id = vocabulary_ ? take_ids(ids_needed(workload)) : 0;
+  // The very last token does not pass through the model.
+  const int64_t first_id = vocabulary_ ? take_ids(workload.length_of(workload.turns) - 1) : 0;
   Script script;
   for (int turn = 0; turn < workload.turns; ++turn) {
     Query& query = script.turns.emplace_back(Query{.max_tokens = workload.output, .forces_length = true});
     if (vocabulary_) {
       // A stand-in's answer is the next ids, so a later turn's prompt is just a longer range.
-      query.ids.resize(workload.prompt + turn * (workload.output + workload.turn_prompt));
+      query.ids.resize(workload.length_of(turn) + workload.added_by(turn));
       for (int64_t next = first_id; int& id : query.ids) id = static_cast<int>(next++ % *vocabulary_);
     } else {
-      const std::string story = filler((turn == 0 ? workload.prompt : workload.turn_prompt) - kFrameTokens, random);
+      const std::string story = filler(workload.added_by(turn) - kFrameTokens, random);
       query.messages = {{"user", fmt::format("{}.{} Write a long story about this.", nonce.substr(0, 12), story)}};
     }
   }
