@@ -44,7 +44,7 @@ install(FILES ${packaging}/completions/moraine.fish DESTINATION share/fish/vendo
 install(FILES ${packaging}/moraine@.service DESTINATION lib/systemd/system)
 
 install(FILES LICENSE DESTINATION share/doc/moraine RENAME copyright)
-install(FILES README.md LICENSE DESTINATION share/doc/moraine)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/moraine)
 install(DIRECTORY docs examples DESTINATION share/doc/moraine PATTERN build EXCLUDE)
 install(FILES ${packaging}/nginx.conf DESTINATION share/doc/moraine/packaging)
 

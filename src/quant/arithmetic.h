@@ -1,7 +1,7 @@
 #pragma once
 
 // The one definition of a matrix product and of an expert. Every kernel, on every processor, gives exactly these bits,
-// which is why the logits do not depend on where an expert ran.
+// which is why the logits do not depend on where an expert ran. `Device::run_prefill` has the one exception.
 //
 // A row of quantised weights times a row of activations:
 //   1. Both are cut into groups of 32 values. A group of activations is rounded to 8 bits with one scale.
