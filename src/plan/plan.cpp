@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -18,6 +19,8 @@ using compute::kPageTokens;
 constexpr int kServerCheckpoints = 6;
 /// An explicit size for the prefix cache goes before an automatic context, down to this length.
 constexpr int kLeastUsefulContext = 4096;
+/// Up to this length, context goes before all that a plan can run without.
+constexpr int kEssentialContext = 32768;
 constexpr uint64_t kUnlimited = UINT64_MAX / 2;
 
 /// The system needs some of what it calls available, for its page cache and for other programs.
@@ -80,26 +83,48 @@ struct SearchSpace {
     return std::min(most, pages * kPageTokens);
   }
 
-  /// It leaves an eighth of what would fit to experts and prompt chunks, and half once an agent has enough.
+  /// It leaves an eighth of what would fit to experts and prompt chunks, and half once an agent has enough. But it does
+  /// not stop short of a power of two that fits, up to the essential context.
   int automatic_context(const Problem& problem) const {
     const int wanted = wanted_context(problem.model, gpus);
     const int longest = longest_context(problem, 2 * wanted);
-    const int affordable = std::max(std::min(longest - longest / 8, kAgentContext), longest / 2);
+    const auto essential = static_cast<int>(std::bit_floor<unsigned>(std::min(longest, kEssentialContext)));
+    const int affordable = std::max({essential, std::min(longest - longest / 8, kAgentContext), longest / 2});
     return std::min(wanted, round_up(affordable, kPageTokens));
+  }
+
+  int context_for(const Problem& problem, std::optional<int> asked) const {
+    return asked ? longest_context(problem, *asked) : automatic_context(problem);
   }
 };
 
-/// Sets RAM aside for a server, and returns the prefix cache's part. A size that cannot be had counts as unset.
-uint64_t reserve_ram(Problem& problem, const Serving& serving, const SearchSpace& space, std::optional<int> context) {
-  if (serving.cache_ram && *serving.cache_ram < problem.ram) {
-    problem.reserved_ram = serving.request_ram + *serving.cache_ram;
-    if (space.best(problem, context.value_or(std::min(kLeastUsefulContext, problem.model.context))))
-      return *serving.cache_ram;
-  }
+/// Whether the prefix cache has an explicit size that can be had.
+bool grants_cache_ram(Problem problem, const Serving& serving, const SearchSpace& space, std::optional<int> context) {
+  if (!serving.cache_ram || *serving.cache_ram >= problem.ram) return false;
+  problem.reserved_ram = serving.request_ram + *serving.cache_ram;
+  return space.best(problem, context.value_or(std::min(kLeastUsefulContext, problem.model.context))).has_value();
+}
+
+/// Sets the context and a server's reserve of RAM, and returns the prefix cache's part of that. One conversation needs
+/// no reserve, so the reserve gives way to a context that is essential or was asked for: first the checkpoints, then
+/// the requests' share. Only an explicit size for the prefix cache stays.
+uint64_t plan_for_serving(Problem& problem, const Serving& serving, const SearchSpace& space,
+                          std::optional<int> context) {
+  const bool is_granted = grants_cache_ram(problem, serving, space, context);
+  const uint64_t granted = is_granted ? serving.cache_ram.value_or(0) : 0;
   const uint64_t checkpoints =
       std::min(kServerCheckpoints * problem.model.total().recurrent_bytes, serving.cache_ram.value_or(kUnlimited));
-  problem.reserved_ram = serving.request_ram + checkpoints;
-  return checkpoints;
+  uint64_t yielding = serving.request_ram + (is_granted ? 0 : checkpoints);
+
+  problem.reserved_ram = granted;
+  const int least_context = std::min(space.context_for(problem, context), context.value_or(kEssentialContext));
+  problem.reserved_ram = granted + yielding;
+  problem.context = std::max(space.context_for(problem, context), least_context);
+  while (yielding > 0 && !space.best(problem, problem.context)) {
+    yielding -= std::min(yielding, std::max(yielding / 4, kMiB));
+    problem.reserved_ram = granted + yielding;
+  }
+  return problem.reserved_ram - std::min(yielding, serving.request_ram);
 }
 
 [[noreturn]] void fail_for_vram(const ModelSizes& model, CpuShare cpu, std::span<const Candidate> gpus) {
@@ -187,8 +212,12 @@ Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& li
   SearchSpace space = {find_candidates(machine, limits)};
   space.shares = cpu_shares(model, limits, !space.gpus.empty());
   Problem problem = {machine, model, std::min(usable_ram(machine), limits.ram.value_or(kUnlimited))};
-  const uint64_t cache_ram = limits.serving ? reserve_ram(problem, *limits.serving, space, context) : 0;
-  problem.context = context ? space.longest_context(problem, *context) : space.automatic_context(problem);
+  uint64_t cache_ram = 0;
+  if (limits.serving) {
+    cache_ram = plan_for_serving(problem, *limits.serving, space, context);
+  } else {
+    problem.context = space.context_for(problem, context);
+  }
   const std::optional<Layout> layout = space.best(problem, problem.context);
   if (!layout) fail_for_memory(problem, limits, space.shares.back(), space.gpus);
 

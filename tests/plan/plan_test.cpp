@@ -112,6 +112,23 @@ TEST(Plan, AServersRequestsAndPrefixCacheGoBeforeExperts) {
   EXPECT_EQ(with(Serving{kGiB, 64 * kGiB}).stages[0].shelf_bytes, usual.stages[0].shelf_bytes);
 }
 
+TEST(Plan, AServersReserveGivesWayToAnEssentialContext) {
+  for (const ModelSizes& model : {with_large_kv_cache(), coder()}) {
+    const auto with = [&](uint64_t ram, std::optional<Serving> serving, std::optional<int> context = {}) {
+      return make_plan({64 * kGiB}, model, {.ram = ram, .serving = serving}, context);
+    };
+    const uint64_t least = least_named_in(error_of([&] { with(kMiB, {}); }));
+    for (const uint64_t ram : {least, least + 100 * kMiB, least + 400 * kMiB}) {
+      const int longest = with(ram, {}, 32768).context;
+      const Plan served = with(ram, Serving{48 * kMiB});
+      EXPECT_EQ(served.context, with(ram, {}).context);
+      EXPECT_GE(served.context, std::bit_floor<unsigned>(longest));
+      EXPECT_LE(served.ram_bytes, ram);
+      EXPECT_EQ(with(ram, Serving{48 * kMiB}, longest).context, longest);
+    }
+  }
+}
+
 TEST(Plan, VramStandsInForRamThatIsShort) {
   const Plan plan = make_plan(large_machine(), coder(), {.vram = {24 * kGiB}, .ram = 36 * kGiB});
   EXPECT_TRUE(plan.stages[0].reads_disk());
