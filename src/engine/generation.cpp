@@ -80,13 +80,16 @@ int Generation::tokens_left() const {
                           : in_context;
 }
 
-void Generation::steer(LogitRow& row) const {
+void Generation::steer(LogitRow& row) {
   if (task_.logit_bias.empty() && !task_.guide) return;
   const std::span<float> logits = row.values;
   row.peaks = {};
   for (const Bias& bias : task_.logit_bias) logits[bias.token] += bias.amount;
   if (task_.guide) task_.guide->restrict(logits);
-  if (std::ranges::all_of(logits, is_barred)) fail("The logit bias and the constraints leave no token to choose.");
+  if (!std::ranges::all_of(logits, is_barred)) return;
+  if (task_.logit_bias.empty()) fail("The constraints leave no token to choose.");
+  outcome_.is_bias_at_fault = true;
+  fail("'logit_bias' leaves no token to choose. Forbid fewer tokens, or loosen the constraints on the answer.");
 }
 
 void Generation::add_likelihoods(Choice& choice) const {

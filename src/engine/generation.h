@@ -32,7 +32,7 @@ class Generation {
  private:
   class Hash;
 
-  void steer(LogitRow& row) const;
+  void steer(LogitRow& row);
   void add_likelihoods(Choice& choice) const;
   void record(const Choice& choice);
 

@@ -71,8 +71,9 @@ struct Timings {
 struct Outcome {
   std::vector<Token> tokens;  ///< With the one that ended it.
   Stop stop = Stop::kLimit;
-  std::string error;         ///< The cause of `Stop::kFailed`.
-  uint64_t logits_hash = 0;  ///< XXH3 of the rows that chose the tokens, before any penalty, if it was asked for.
+  std::string error;              ///< The cause of `Stop::kFailed`.
+  bool is_bias_at_fault = false;  ///< Whether that cause is a logit bias that left no token.
+  uint64_t logits_hash = 0;       ///< XXH3 of the rows that chose the tokens, before any penalty, if it was asked for.
   Timings timings;
 };
 

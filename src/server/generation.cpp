@@ -36,10 +36,12 @@ class Generation::Mailbox {
 
   void on_end(const engine::Outcome& outcome) {
     const std::lock_guard lock(mutex_);
-    if (outcome.stop == engine::Stop::kFailed) {
-      failure_ = outcome.error;
+    if (outcome.is_bias_at_fault) {
+      failure_.emplace(ApiError::Kind::kInvalid, outcome.error, "logit_bias");
+    } else if (outcome.stop == engine::Stop::kFailed) {
+      failure_.emplace(ApiError::Kind::kInternal, outcome.error);
     } else if (outcome.stop == engine::Stop::kCancelled) {
-      failure_ = "The request was cancelled.";
+      failure_.emplace(ApiError::Kind::kInternal, "The request was cancelled.");
     } else {
       decoder_->finish(outcome, prompt_tokens_, events_);
     }
@@ -50,7 +52,7 @@ class Generation::Mailbox {
   std::vector<Event> take(Seconds timeout) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, timeout, [this] { return is_ready(); });
-    if (failure_ && events_.empty()) throw ApiError(ApiError::Kind::kInternal, *failure_);
+    if (failure_ && events_.empty()) throw ApiError(*failure_);
     return std::exchange(events_, {});
   }
 
@@ -64,7 +66,7 @@ class Generation::Mailbox {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Event> events_;
-  std::optional<std::string> failure_;
+  std::optional<ApiError> failure_;
   bool has_ended_ = false;
 };
 

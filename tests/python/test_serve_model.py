@@ -100,6 +100,13 @@ def test_logit_bias_and_ignore_eos(server):
         assert server.post(COMPLETE, {"prompt": "a", **fields}).status == 400
 
 
+def test_a_bias_that_forbids_all_that_a_schema_allows_is_refused_by_name(server):
+    schema = {"type": "json_schema", "json_schema": {"name": "answer", "schema": {"enum": [7]}}}
+    bias = [[ord(letter), False] for letter in "7 \t\r\n"]
+    reply = server.post(CHAT, chat(response_format=schema, logit_bias=bias, max_tokens=8))
+    assert (reply.status, reply.json["error"]["param"]) == (400, "logit_bias")
+
+
 def test_the_flags_that_shape_answers(start, tiny, tmp_path):
     template = tmp_path / "thinks.jinja"
     template.write_text("{{ messages[0].content }}\r\n<think>\r\n\r\n", encoding="utf-8-sig")
