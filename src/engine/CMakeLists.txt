@@ -5,7 +5,8 @@ moraine_layer(engine
   SOURCES batcher.cpp blueprint.cpp engine.cpp evaluator.cpp file_watch.cpp generate.cpp generation.cpp
           guide_thread.cpp job.cpp pacer.cpp perplexity.cpp pipeline.cpp profiler.cpp runner.cpp sampler.cpp
           scheduler.cpp sequence.cpp slot.cpp spread.cpp
-          cache/budget.cpp cache/checkpoints.cpp cache/folder.cpp cache/key.cpp cache/prefix_tree.cpp cache/store.cpp
+          cache/budget.cpp cache/checkpoints.cpp cache/folder.cpp cache/key.cpp cache/page_key.cpp
+          cache/prefix_tree.cpp cache/store.cpp
           drafting/acceptance.cpp drafting/costs.cpp drafting/heads.cpp drafting/lookup.cpp drafting/policy.cpp
           drafting/settings.cpp drafting/verifier.cpp
   USES moraine_models moraine_text

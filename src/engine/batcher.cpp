@@ -184,6 +184,7 @@ SchedulerStatus Batcher::status() const {
                          .counters = counters_,
                          .prompt_speed = prompt_speed_.tokens_per_second(),
                          .decode_speed = decode_speed_.tokens_per_second()};
+  status.counters.prompt_chunks = engine_.evaluator().chunks();
   for (const auto& slot : slots_) {
     if (slot->is_running()) status.slots.push_back(slot->status());
     status.counters.generated_tokens += slot->outcome().tokens.size();

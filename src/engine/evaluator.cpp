@@ -11,7 +11,6 @@
 namespace moraine::engine {
 
 using compute::kMaxStepRows;
-using compute::kPageTokens;
 
 namespace {
 
@@ -51,24 +50,27 @@ void Evaluator::reserve_step_scratch(int draft_block) {
 }
 
 void Evaluator::read(Sequence& sequence, std::span<const Token> tokens, const Readout& readout,
-                     const Progress& progress, std::span<const Token> upcoming) {
+                     const Progress& progress, std::span<const Token> upcoming, std::span<const Snapshot> snapshots) {
   check(tokens);
   upcoming = upcoming.first(std::min<size_t>(upcoming.size(), chunk_));
   check(upcoming);
   const int total = static_cast<int>(tokens.size());
   sequence.reserve(total);
   for (int done = 0; done < total;) {
-    const int count = std::min(total - done, chunk_ - sequence.size() % kPageTokens);
+    const int count = chunk_rows(sequence.size(), total - done, chunk_);
     const int later = total - done - count;
     const std::span<const Token> window = tokens.subspan(done, count);
     recent_.clear();
     add_rows(last_tokens_of(sequence), window, recent_);
     add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
     const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
-    run_pipeline(runners_, {sequence, announced, {std::clamp(readout.rows - later, 0, count), readout.take}, between_});
+    run_pipeline(
+        runners_,
+        {sequence, announced, {std::clamp(readout.rows - later, 0, count), readout.take}, between_, snapshots});
     files_.check();
     sequence.extend(window);
     rows_evaluated_ += count;
+    ++chunks_;
     done += count;
     if (progress) progress(done, total);
   }

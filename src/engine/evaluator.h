@@ -28,9 +28,10 @@ class Evaluator {
   void reserve_step_scratch(int draft_block);
 
   /// Reads tokens as a prompt. `progress` is told after each chunk, when the sequence is whole. `upcoming` are the
-  /// tokens that a later call will probably read.
+  /// tokens that a later call will probably read. The `snapshots` are in the order of their positions.
   void read(Sequence& sequence, std::span<const Token> tokens, const Readout& readout = {},
-            const Progress& progress = {}, std::span<const Token> upcoming = {});
+            const Progress& progress = {}, std::span<const Token> upcoming = {},
+            std::span<const Snapshot> snapshots = {});
 
   /// Evaluates up to `compute::kMaxStepRows` rows, of different sequences or one. A run of one row extends its sequence
   /// at once. If any run is longer, `commit` must follow. It returns the logits of all rows, or of the `first_rows`.
@@ -52,6 +53,8 @@ class Evaluator {
   /// The most rows of a prompt chunk.
   int chunk() const { return chunk_; }
 
+  /// How many prompt chunks have gone through the model.
+  uint64_t chunks() const { return chunks_; }
   /// How many calls of `step` have succeeded.
   uint64_t steps() const { return steps_; }
   /// Which tiers served the picks since the last call.
@@ -79,6 +82,7 @@ class Evaluator {
   std::vector<models::Recent> recent_;  ///< Of the rows of a step, or of a chunk and the next.
   std::vector<PastRun> uncommitted_;    ///< All runs of the last step, while `commit` is due.
   uint64_t rows_evaluated_ = 0;
+  uint64_t chunks_ = 0;
   uint64_t steps_ = 0;
 };
 

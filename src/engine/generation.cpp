@@ -74,6 +74,11 @@ void Generation::end(Stop stop, std::string error) {
   if (hash_) outcome_.logits_hash = hash_->value();
 }
 
+bool Generation::opens_first_call() const {
+  const std::vector<Token>& tokens = outcome_.tokens;
+  return !tokens.empty() && tokens.back() == task_.call_opener && std::ranges::count(tokens, tokens.back()) == 1;
+}
+
 int Generation::tokens_left() const {
   const int in_context = context_ + 1 - static_cast<int>(history().size());  // The last token is never evaluated.
   return task_.max_tokens ? std::min(in_context, *task_.max_tokens - static_cast<int>(outcome_.tokens.size()))

@@ -24,6 +24,8 @@ class Generation {
   bool has_ended() const { return has_ended_; }
   /// The prompt and the answer so far.
   std::span<const Token> history() const { return history_.empty() ? task_.prompt : history_; }
+  /// Whether the latest choice opens the answer's first tool call.
+  bool opens_first_call() const;
   /// The most that may still be chosen.
   int tokens_left() const;
   const Outcome& outcome() const { return outcome_; }

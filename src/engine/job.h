@@ -32,6 +32,7 @@ struct Task {
   bool reuse_prefix = true;           ///< False reads the whole prompt, whatever has been read before.
   std::shared_ptr<Guide> guide;       ///< May be null.
   std::function<bool(Token)> is_end;  ///< May be empty. It is also asked of the prompt's tokens.
+  std::optional<Token> call_opener;   ///< Begins a tool call, which a client may send back in other words.
 
   /// The part of the prompt that may be skipped. The last token is always read, for its logits.
   std::span<const Token> reusable() const { return std::span(prompt).first(reuse_prefix ? prompt.size() - 1 : 0); }

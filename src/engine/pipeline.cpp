@@ -44,8 +44,7 @@ class Pipeline {
     const int total = static_cast<int>(window_.tokens.rows.size());
     int chunk = runners_[stage].station().stage().chunk;
     for (int done = 0; done < total;) {
-      // Ending on the grid keeps the delta net's own chunks, and so the logits, the same for every chunk size.
-      const int count = std::min(total - done, chunk - (window_.sequence.size() + done) % kPageTokens);
+      const int count = chunk_rows(window_.sequence.size() + done, total - done, chunk);
       if (!await_input(stage, done + count)) return;
       try {
         read(stage, done, count);
@@ -71,14 +70,26 @@ class Pipeline {
 
   void read(size_t stage, int first, int count) {
     std::vector<compute::Place> places;
-    window_.sequence.place_run(stage, first, count, count, places);
+    std::vector<models::Snapshot> snapshots;
+    const auto place_up_to = [&](int end) {
+      const int placed = static_cast<int>(places.size());
+      window_.sequence.place_run(stage, first + placed, end - placed, end - placed, places);
+    };
+    for (const Snapshot& snapshot : window_.snapshots) {
+      const int row = snapshot.position - window_.sequence.size() - first;
+      if (row <= 0 || row > count) continue;
+      place_up_to(row);
+      snapshots.push_back({snapshot.position, snapshot.state->on(stage)});
+    }
+    place_up_to(count);
     const int later = static_cast<int>(window_.tokens.rows.size()) - first - count;
     const auto upcoming =
         later > 0 ? window_.tokens.rows.subspan(first + count, std::min(count, later)) : window_.tokens.upcoming;
     runners_[stage].read({places,
                           {window_.tokens.rows.subspan(first, count), upcoming},
                           runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
-                          {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take}});
+                          {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take},
+                          snapshots});
   }
 
   std::span<Runner> runners_;

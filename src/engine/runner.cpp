@@ -85,7 +85,7 @@ void Runner::read(const Chunk& chunk) {
   }
   const int wanted = is_last_ ? chunk.readout.rows : count;
   const compute::Program layers = [&] {
-    model_.run_layers(device_, station_.store(), layers_, batch, residual, wanted);
+    model_.run_layers(device_, station_.store(), layers_, batch, residual, wanted, chunk.snapshots);
   };
   is_exact_ ? device_.run_once(layers) : device_.run_prefill(layers);
 

@@ -34,6 +34,7 @@ class Runner {
     models::Announcement tokens;
     compute::Rows rows;  ///< What the stage before has left, and what this one leaves.
     Readout readout;     ///< For the last stage.
+    std::span<const models::Snapshot> snapshots;
   };
 
   Runner(const models::Model& model, const models::Layout& layout, experts::Station& station, int context);

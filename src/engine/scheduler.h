@@ -69,6 +69,7 @@ struct SchedulerCounters {
   uint64_t suspensions = 0;  ///< How often a running job had to give its memory to older ones.
   uint64_t reused_tokens = 0;
   uint64_t prompt_tokens = 0;  ///< Those that were read.
+  uint64_t prompt_chunks = 0;  ///< The passes through the model that those took.
   uint64_t generated_tokens = 0;
   uint64_t steps = 0;
   double prompt_seconds = 0;

@@ -34,7 +34,7 @@ Sequence::Sequence(const StateSizes& sizes, Allocator allocate)
 void Sequence::checkpoint() {
   if (!is_recurrent() || size() == 0 || (!checkpoints_.empty() && checkpoints_.back().length == size())) return;
   if (checkpoints_.size() == kMaxCheckpoints) checkpoints_.erase(checkpoints_.begin());
-  checkpoints_.push_back({size(), copy_state()});
+  checkpoints_.push_back({size(), recurrent_->download()});
 }
 
 void Sequence::roll_back(int length) {
@@ -52,8 +52,13 @@ void Sequence::clear() {
   recurrent_->zero();
 }
 
-void Sequence::resume(std::span<const Token> tokens, std::span<const SharedSpread> pages, const std::byte* state) {
+void Sequence::resume(std::span<const Token> tokens, std::span<const SharedSpread> pages, const std::byte* partial_page,
+                      const std::byte* state) {
   append(pages);
+  if (partial_page != nullptr) {
+    reserve(static_cast<int>(tokens.size()));
+    pages_.back()->upload(partial_page);
+  }
   recurrent_->upload(state);
   extend(tokens);
 }

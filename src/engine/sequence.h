@@ -22,6 +22,12 @@ struct StateSizes {
   Sizes most() const;
 };
 
+/// Memory for a copy of the recurrent state, which a prefill fills as it passes `position`. That lies on the page grid.
+struct Snapshot {
+  int position;
+  SharedSpread state;
+};
+
 /// The tokens that a model has read, and what it remembers of them on its devices: KV pages and recurrent state.
 class Sequence {
  public:
@@ -42,10 +48,11 @@ class Sequence {
   // For the prefix cache. A sequence that shares pages must not be rolled back into one.
 
   const SharedSpread& page(int index) const { return pages_[index]; }
-  /// The recurrent state, in host memory.
-  compute::Buffer copy_state() const { return recurrent_->download(); }
-  /// Starts an empty sequence with the whole pages of `tokens` and, if it is recurrent, the copied state after them.
-  void resume(std::span<const Token> tokens, std::span<const SharedSpread> pages, const std::byte* state);
+  const Spread& recurrent_state() const { return *recurrent_; }
+  /// Starts an empty sequence with `tokens`. It shares their whole `pages`. A `partial_page` after those, if there is
+  /// one, and any recurrent `state` are copied from host memory.
+  void resume(std::span<const Token> tokens, std::span<const SharedSpread> pages, const std::byte* partial_page,
+              const std::byte* state);
 
   // For the evaluator.
 

@@ -45,7 +45,8 @@ class Slot {
   bool waits_for(Slot& leader);
   /// Takes what the tree has of the prompt, and memory for the rest.
   void start();
-  /// Gives the memory back. After the next `start` the answer so far is stepped through again, to the same bits.
+  /// Gives the memory back. After the next `start`, whatever was decoded and is not cached is stepped through again, to
+  /// the same bits.
   void suspend();
 
   /// Reads a chunk of up to `most` tokens, a multiple of the page. Returns their number.
@@ -65,7 +66,17 @@ class Slot {
   int position() const { return sequence_ ? sequence_->size() : 0; }
   int generated() const { return static_cast<int>(outcome().tokens.size()); }
   Sequence& sequence();
-  std::span<float> evaluate(int first, int end);
+  /// The prompt, as this job has computed it or will.
+  cache::Prefix prompt() const { return {job_.prompt, &decoded_}; }
+  /// What it may take from the tree. Once it has answered, only the very bits that it answered from.
+  cache::Prefix reusable() const { return {job_.reusable(), generated() > 0 ? &decoded_ : nullptr}; }
+  void replay(int count);
+  void prefill(int end, Company& company);
+  std::span<float> evaluate_with_snapshots(int end, std::vector<Snapshot>& snapshots);
+  std::span<float> evaluate(int end, std::span<const Snapshot> snapshots);
+  void take_checkpoint(int length, const Spread& state);
+  void cache_answer(cache::PrefixTree::Role role);
+  void finish_choice();
   void take(LogitRow logits, Company& company);
   void report_progress() const;
   void release();
@@ -74,7 +85,8 @@ class Slot {
   Job job_;
   Engine& engine_;
   cache::PrefixTree& tree_;
-  cache::Path path_;
+  cache::Decoded decoded_;         ///< Of the prompt, from the first start on.
+  bool continues_answer_ = false;  ///< Whether it was resumed where an earlier job had decoded.
   cache::Checkpoints checkpoints_;
   Generation generation_;
   std::optional<Sequence> sequence_;

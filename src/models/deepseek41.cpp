@@ -57,11 +57,11 @@ class DeepSeek41 final : public Architecture {
 
  private:
   /// How many of the last rows must be right as they enter a layer. After the last one that compresses, a row matters
-  /// only through windows: to the wanted rows, and to those that will follow the batch.
+  /// only through windows: to the wanted rows, and to those that will follow the batch or a snapshot.
   int rows_needed(const Pass& pass, int index) const {
     if (!pass.batch.is_prompt || index <= last_compressing_) return pass.batch.count;
     const int64_t windows = std::ssize(layers_) - index;
-    const int64_t rows = std::max(pass.wanted_rows, 1) + windows * layers_[0].attention.reach();
+    const int64_t rows = std::max(pass.wanted_rows, pass.rows_in_reach(1)) + windows * layers_[0].attention.reach();
     return static_cast<int>(std::min<int64_t>(rows, pass.batch.count));
   }
 

@@ -34,7 +34,7 @@ class Model {
 
   /// Takes `residual` through the device's layers. Only its last `wanted_rows` need to come out right.
   void run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
-                  compute::Rows residual, int wanted_rows) const;
+                  compute::Rows residual, int wanted_rows, std::span<const Snapshot> snapshots = {}) const;
   /// `copy` is a `compute::Target::copy`, and needs `can_copy_logits`.
   void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
                 float* copy = nullptr) const;

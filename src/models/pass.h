@@ -1,10 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
+#include <span>
 
 #include "compute/device.h"
 #include "experts/store.h"
 #include "models/loader.h"
+
+namespace moraine::compute {
+struct Trail;
+}
 
 namespace moraine::models {
 
@@ -27,6 +33,13 @@ struct Layers {
   bool has_pair(int second) const { return second > first && second < first + count; }
 };
 
+/// Asks a prompt chunk for a copy of the recurrent state as it is after `position` tokens. A run of the chunk's places
+/// ends there.
+struct Snapshot {
+  int position;
+  std::byte* state;  ///< On the device, as large as the state.
+};
+
 /// One batch on its way through the layers. It exists only inside a device's program.
 struct Pass {
   compute::Device& device;
@@ -39,6 +52,7 @@ struct Pass {
   int wanted_rows = batch.count;                 ///< Nothing after the last layer looks at the rows before these.
   Layers layers{};                               ///< Those that the pass goes through, which are all on its device.
   compute::Rows carried{};                       ///< What one of those leaves for the next, besides the residual.
+  std::span<const Snapshot> snapshots{};         ///< By position.
   /// Each block is done with its input before the next norm, so one operand serves them all.
   compute::Operand normalised = operand(width);
 
@@ -57,6 +71,16 @@ struct Pass {
   void project(compute::Operand in, std::initializer_list<compute::Projection> projections) const {
     device.project(in, {projections.begin(), projections.end()});
   }
+
+  /// Whatever writes recurrent state does so through this. It calls `advance(first, rows)` for the batch's rows, in
+  /// pieces that end at the snapshots, and gives those their copies of the `bytes` from `offset` on.
+  void advance_state(size_t offset, size_t bytes, const std::function<void(int first, int rows)>& advance) const;
+  /// Puts the batch's rows on a trail.
+  void remember(compute::Rows fresh, const compute::Trail& trail) const;
+  /// How many of the last rows lie within a window at the batch's end or at a snapshot, or after such a window.
+  int rows_in_reach(int window) const;
+  /// A pass over the last `count` rows, with residual rows of its own in scratch memory.
+  Pass for_last_rows(int count) const;
 
   // Scratch memory with one row for each of the batch, until the enclosing scope ends.
   [[nodiscard]] compute::Scratch::Scope scope() const { return compute::Scratch::Scope(device.scratch()); }

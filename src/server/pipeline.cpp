@@ -96,6 +96,7 @@ Pipeline::Job Pipeline::start(Request request, ModelHost& host) const {
   if (context > 0) refuse_hopeless(request, tokenizer_, context);
   task.prompt = encode(request, rules, context > 0 ? context + kCountedExcess : SIZE_MAX);
   if (context > 0) check_room(task.prompt.size(), context);
+  if (!rules.tools.empty()) task.call_opener = text::call_opener(rules.format, tokenizer_);
 
   const bool scores = request.logprobs.has_value();
   auto decoder = chat != nullptr ? std::make_shared<Decoder>(tokenizer_, rules, markup_, scores)

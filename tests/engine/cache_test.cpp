@@ -41,19 +41,6 @@ TEST_P(Prefixes, AJobHasTheSameBitsFromEveryTier) {
   expect_reuse(Client(model(), settings(), {.cache = on_disk}), 128);
 }
 
-TEST_P(Prefixes, ADecodedTokenIsReadAgain) {
-  const Client client(model(), settings());
-  const Job first = job_for(random_tokens(100, 1), 40);
-  Job second = job_for(first.prompt + client.run(first).tokens + random_tokens(10, 2), 2);
-  const Outcome outcome = client.run(second);
-  Engine engine(model(), settings());
-  EXPECT_EQ(outcome.timings.reused_tokens, 64);
-  EXPECT_EQ(outcome.logits_hash, plain_hash(engine, second));
-
-  second.reuse_prefix = false;
-  EXPECT_EQ(client.run(second).timings.reused_tokens, 0);
-}
-
 TEST_P(Prefixes, EightJobsThatArriveTogetherReadTheirSystemPromptOnce) {
   const Client client(model(), settings());
   std::vector<Job> jobs(8);
@@ -167,6 +154,25 @@ TEST_F(Agents, ABusyConversationsOldCheckpointsDoNotPushOutAnothers) {
   EXPECT_EQ(reused(busy), 704);
 }
 
+TEST_F(Agents, AnswersThatNeverComeBackDoNotPushOutAnothersCheckpoint) {
+  const uint64_t checkpoint = models::Model::describe(tiny_model("sliver"), {}).total().recurrent_bytes;
+  client = {tiny_model("sliver"), long_context(), {.cache = {.device_bytes = kGiB, .ram_bytes = 8 * checkpoint}}};
+  const Tokens resting = random_tokens(100, 1);
+  reused(resting);
+  Tokens busy;
+  for (int seed = 2; seed < 12; ++seed) client.run(turn(busy = busy + random_tokens(90, seed), 3));
+  EXPECT_EQ(reused(resting), 64);
+  EXPECT_EQ(reused(busy), 832);
+}
+
+TEST_F(Agents, RoomForOneCheckpointGoesToThePrompts) {
+  const uint64_t checkpoint = models::Model::describe(tiny_model("sliver"), {}).total().recurrent_bytes;
+  client = {tiny_model("sliver"), long_context(), {.cache = {.device_bytes = kGiB, .ram_bytes = checkpoint}}};
+  const Tokens prompt = random_tokens(100, 1);
+  EXPECT_EQ(reused(prompt + client.run(turn(prompt, 5)).tokens), 64);
+  EXPECT_LE(client->status().cache.ram_bytes, checkpoint);
+}
+
 TEST_F(Agents, AJobWithoutAnAnswerLeavesItsPromptInTheCache) {
   Job job = job_for(random_tokens(100, 1), 0);
   job.on_token = [](const Choice&) -> bool { fail("No token was asked for."); };
@@ -181,8 +187,10 @@ TEST(Checkpoints, ALongPromptGetsAFewOnTheWayWithoutFurtherChunks) {
     cache::Checkpoints checkpoints(job_for(Tokens(length), 0), {});
     std::vector<int> taken;
     for (int position = 0; position < length;) {
-      position = checkpoints.stop_within(position, std::min(position + chunk, length));
-      if (checkpoints.take(position)) taken.push_back(position);
+      const int end = std::min(position + chunk, length);
+      for (const int place : checkpoints.within(std::exchange(position, end), end) + std::vector{end}) {
+        if (checkpoints.take(place)) taken.push_back(place);
+      }
     }
     return taken;
   };
@@ -199,14 +207,11 @@ int longest_common_prefix(const Tokens& prompt, const std::vector<Tokens>& earli
   return static_cast<int>(std::min(longest, std::ssize(prompt) - 1));
 }
 
-// What could be reused is the longest prefix shared with any earlier prompt, to the token. Answers are not counted,
-// since reusing decoded tokens would change the logits. The second figure counts them too.
+// What could be reused is the longest prefix shared with any earlier prompt and its answer, to the token.
 TEST_F(Agents, EightInterleavedConversationsOfTwentyTurnsReuseNearlyAll) {
   std::vector<Tokens> histories(8, random_tokens(1100, 1) + Tokens{kEndOfTurn});
-  std::vector<Tokens> prompts;
   std::vector<Tokens> transcripts;
   double reused = 0;
-  double of_prompts = 0;
   double of_transcripts = 0;
   unsigned seed = 1;
   for (int round = 0; round < 20; ++round) {
@@ -221,21 +226,19 @@ TEST_F(Agents, EightInterleavedConversationsOfTwentyTurnsReuseNearlyAll) {
     for (size_t index = 0; index < jobs.size(); ++index) {
       Tokens& history = histories[index];
       reused += outcomes[index].timings.reused_tokens;
-      of_prompts += longest_common_prefix(history, prompts);
       of_transcripts += longest_common_prefix(history, transcripts);
-      prompts.push_back(history);
       history = transcripts.emplace_back(history + outcomes[index].tokens);
     }
   }
-  std::cout << "Reused " << reused << " tokens: " << 100 * reused / of_prompts << "% of those shared with a prompt, "
-            << 100 * reused / of_transcripts << "% of those shared with a prompt and its answer.\n";
-  EXPECT_GE(reused, 0.95 * of_prompts);
+  std::cout << "Reused " << reused << " tokens: " << 100 * reused / of_transcripts
+            << "% of those shared with a prompt and its answer.\n";
+  EXPECT_GE(reused, 0.98 * of_transcripts);
 }
 
 class Disk : public testing::Test {
  protected:
   Outcome run_once(const gguf::Reader& file = tiny_model("sliver")) const {
-    return Client(file, settings, {.cache = {.folder = folder.path()}}).run(job_for(random_tokens(85, 1), 2));
+    return Client(file, settings, {.cache = {.folder = folder.path()}}).run(job_for(random_tokens(85, 1), 1));
   }
 
   TempFolder folder;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -90,6 +91,13 @@ inline testing::AssertionResult same_bits(const Bits& actual, const Bits& expect
   return testing::AssertionSuccess();
 }
 
+/// The Coder differs from Flash-Next in its number of experts alone.
+inline std::vector<std::string> distinct_models() {
+  std::vector<std::string> names = standin::names();
+  std::erase(names, "flash-next-coder");
+  return names;
+}
+
 /// Runs a test for a stand-in's name, on the CPU or on the first GPU.
 class ModelTest : public testing::TestWithParam<std::tuple<std::string, bool>> {
  public:
@@ -106,8 +114,9 @@ class ModelTest : public testing::TestWithParam<std::tuple<std::string, bool>> {
  protected:
   void SetUp() override {
     if (!std::get<1>(GetParam())) return;
-    if (compute::find_gpus().empty() || compute::find_gpus()[0].info.name == "Emulated GPU")
-      GTEST_SKIP() << "There is no GPU, and its emulator takes minutes a model.";
+    if (compute::find_gpus().empty()) GTEST_SKIP() << "There is no GPU module.";
+    if (compute::find_gpus()[0].info.name == "Emulated GPU" && std::getenv("EMULATE_MODELS") == nullptr)
+      GTEST_SKIP() << "There is no GPU, and its emulator takes minutes a model. EMULATE_MODELS=1 uses it anyway.";
   }
 
   static const gguf::Reader& model() { return tiny_model(std::get<0>(GetParam())); }

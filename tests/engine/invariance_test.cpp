@@ -128,13 +128,6 @@ TEST_P(Invariance, FullStepsOfOneAndOfTwoSequences) {
   EXPECT_TRUE(same_bits(step_one_by_one(engine, second, all.subspan(9, 1)), {expected[9]}));
 }
 
-/// The Coder differs from Flash-Next in its number of experts alone.
-std::vector<std::string> distinct_models() {
-  std::vector<std::string> names = standin::names();
-  std::erase(names, "flash-next-coder");
-  return names;
-}
-
 INSTANTIATE_TEST_SUITE_P(, Invariance, ModelTest::on_both_devices(distinct_models()), ModelTest::label);
 
 }  // namespace

@@ -52,7 +52,7 @@ def test_a_trained_model_holds_a_conversation_with_half_of_its_experts_on_disk(m
             prompt = server.post("/tokenize", {"content": text, "parse_special": True}).json["tokens"]
             reply = server.post(CHAT, body)
             assert reply.status == 200 and reply.json["usage"]["prompt_tokens"] == len(prompt), reply.text
-            # Answers are read again on purpose, so what could be reused is what a prompt shares with the one before.
+            # At the least, a prompt can reuse what it shares with the one before.
             reusable += len(os.path.commonprefix([earlier, prompt]))
             reused += cached(reply)
             earlier = prompt
@@ -60,7 +60,7 @@ def test_a_trained_model_holds_a_conversation_with_half_of_its_experts_on_disk(m
             right += capitals[turn % 10] in messages[-1]["content"]
         print(f"Reused {reused} of {reusable} tokens, with {share_on_disk(server):.0%} of the experts on disk.")
         assert share_on_disk(server) >= 0.5
-    assert reused >= 0.95 * reusable
+    assert reused >= reusable
     assert right == 20
 
 

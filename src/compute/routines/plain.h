@@ -7,6 +7,25 @@
 
 namespace moraine::compute {
 
+/// Copies a range of a prompt's recurrent state to the same offset in `to`. Both numbers are multiples of 4.
+struct CopyState {
+  Batch batch;
+  size_t offset;
+  size_t bytes;
+  std::byte* to;
+
+  MORAINE_SHARED int words() const { return static_cast<int>(bytes / sizeof(uint32_t)); }
+
+  Items items() const { return {ceil_div(words(), Strip::kColumns), 1, Strip::kColumns}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int index, int /*part*/) const {
+    const Strip strip(index, words());
+    const uint32_t* from = reinterpret_cast<const uint32_t*>(batch.places[0].recurrent + offset) + strip.first;
+    uint32_t* copy = reinterpret_cast<uint32_t*>(to + offset) + strip.first;
+    team.each(strip.count, [&](int i) { copy[i] = from[i]; });
+  }
+};
+
 /// Completes an operand of which only the floats are written.
 struct Round {
   Operand operand;

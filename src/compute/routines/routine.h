@@ -19,7 +19,7 @@ struct Routine {
   template <class Work>
   Routine(const Work& given) : work(given) {}
 
-  std::variant<Round, AddNormalised, Cap, Remember,                      // plain.h, trail.h
+  std::variant<Round, AddNormalised, Cap, CopyState, Remember,           // plain.h, trail.h
                NormaliseStreams, Silu, BlendStreams, WriteStreams,       // gated_streams.h
                AdmitValue, AddConvolved,                                 // ngram_memory.h
                ReadStreams, WeighStreams, MixStreams,                    // mixed_streams.h

@@ -42,13 +42,16 @@ void Checkpoints::plan_fork(int position) {
   forks_.insert(position);
 }
 
-int Checkpoints::stop_within(int first, int end) const {
-  const auto next = planned_.upper_bound(first);
-  return next == planned_.end() ? end : std::min(*next, end);
+std::vector<int> Checkpoints::within(int first, int end) const {
+  return {planned_.upper_bound(first), planned_.lower_bound(end)};
+}
+
+bool Checkpoints::is_worth_leaving(int position) const {
+  return interval_ > 0 && position > latest_ && position == on_grid(position);
 }
 
 bool Checkpoints::take(int position) {
-  const bool is_due = interval_ > 0 && position >= latest_ + interval_ && position < length_;
+  const bool is_due = is_worth_leaving(position) && position >= latest_ + interval_ && position < length_;
   if (!is_due && !planned_.contains(position)) return false;
   latest_ = position;
   return true;

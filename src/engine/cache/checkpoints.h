@@ -1,14 +1,14 @@
 #pragma once
 
 #include <set>
+#include <vector>
 
 #include "engine/cache/prefix_tree.h"
 #include "engine/job.h"
 
 namespace moraine::engine::cache {
 
-/// Where in one prompt a recurrent model's state is worth keeping. Each such place costs a copy of the state, and one
-/// that is planned also ends a chunk early.
+/// Where in one prompt a recurrent model's state is worth keeping. Each such place costs a copy of the state.
 class Checkpoints {
  public:
   /// None, for a model that needs none.
@@ -22,12 +22,12 @@ class Checkpoints {
   /// For a place where other prompts leave this one.
   void plan_fork(int position);
   bool is_fork(int position) const { return forks_.contains(position); }
-  /// Where a chunk from `first` to `end` must stop.
-  int stop_within(int first, int end) const;
-  /// Whether to take one where a chunk has ended. If so, it counts as taken.
+  /// The planned places that a chunk from `first` to `end` passes, its ends aside.
+  std::vector<int> within(int first, int end) const;
+  /// Whether to take one at such a place, or where a chunk has ended. If so, it counts as taken.
   bool take(int position);
   /// Whether to take one where the reading is given up, so that it can go on from there.
-  bool is_worth_leaving(int position) const { return interval_ > 0 && position > latest_; }
+  bool is_worth_leaving(int position) const;
 
  private:
   std::set<int> planned_;

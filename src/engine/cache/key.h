@@ -11,8 +11,8 @@
 
 namespace moraine::engine::cache {
 
-/// Names a KV page or a checkpoint by all that its bytes depend on. It is a SHA-256, so that no prompt can be made to
-/// get the state of another.
+/// Names a KV page or a checkpoint by all that its bytes depend on. It comes from SHA-256, so that no prompt can be
+/// made to get the state of another.
 using Key = std::array<uint8_t, 32>;
 
 /// When something was last used, in nanoseconds of the file system's clock. No two things in a cache have the same.

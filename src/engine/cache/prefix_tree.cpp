@@ -1,106 +1,185 @@
 #include "engine/cache/prefix_tree.h"
 
 #include <algorithm>
-#include <climits>
+#include <ranges>
+#include <utility>
+
+#include "engine/cache/page_key.h"
 
 namespace moraine::engine::cache {
 namespace {
 
 using compute::kPageTokens;
 
-Key checkpoint_key(const Path& path, int length) {
-  Key key = path[length / kPageTokens - 1];
-  key.back() ^= 1;
-  return key;
+DecodedMask mask_of(const Decoded& decoded, int first, int count) {
+  DecodedMask mask;
+  for (int index = 0; index < count; ++index)
+    mask[index] = first + index >= std::ssize(decoded) || decoded[first + index];
+  return mask;
+}
+
+int tokens_in(const std::vector<Key>& path) {
+  return path.empty() ? 0 : static_cast<int>(path.size() - 1) * kPageTokens + length_of(path.back());
 }
 
 }  // namespace
 
-int common_length(const Path& a, const Path& b) {
-  return kPageTokens * static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
-}
-
-Path PrefixTree::path_of(std::span<const Token> prompt) const {
-  Path path;
-  if (sum_of(engine_.state_sizes().page) == 0) return path;  // A model without attention has no tree.
-  for (; prompt.size() >= kPageTokens; prompt = prompt.subspan(kPageTokens)) {
-    path.push_back(derive(path.empty() ? root_ : path.back(), std::as_bytes(prompt.first(kPageTokens))));
-  }
-  return path;
-}
-
-PrefixTree::Match PrefixTree::match(const Path& path, int limit) const {
-  Match match;
-  for (const Key& key : path) {
-    if (match.known + kPageTokens > limit || !store_.has(key)) break;
-    match.known += kPageTokens;
-    if (!engine_.layout().is_recurrent() || store_.has(checkpoint_key(path, match.known))) match.reusable = match.known;
+PrefixTree::Match PrefixTree::match(Prefix prefix) const {
+  const Nodes nodes = nodes_of(prefix);
+  Match match{.reusable = tokens_in(reusable_path(nodes))};
+  for (const Node& node : nodes | std::views::drop(1)) {
+    if (decoded_in(node.key).none()) match.known = std::max(match.known, node.end);
   }
   return match;
 }
 
-bool PrefixTree::has_room(const Path& path, int tokens) const {
+bool PrefixTree::has_room(Prefix prefix, int tokens) const {
   const StateSizes& sizes = engine_.state_sizes();
   return store_.has_room(
-      sum_of(sizes.table) + sum_of(sizes.recurrent) + ceil_div(tokens, kPageTokens) * sum_of(sizes.page), path);
+      sum_of(sizes.table) + sum_of(sizes.recurrent) + ceil_div(tokens, kPageTokens) * sum_of(sizes.page),
+      reusable_path(nodes_of(prefix)));
 }
 
-Sequence PrefixTree::resume(const Path& path, std::span<const Token> tokens) {
-  const StateSizes& sizes = engine_.state_sizes();
-  mark_used(path);  // So that making room takes from other paths.
-  Sequence sequence = engine_.new_sequence([&store = store_](const Sizes& part) { return store.allocate(part); });
+PrefixTree::Resumed PrefixTree::resume(Prefix prefix) {
+  mark_used(nodes_of(prefix));  // So that making room takes from other paths.
+  Resumed resumed{engine_.new_sequence([&store = store_](const Sizes& part) { return store.allocate(part); }), {}};
 
   // Whatever turns out to be lost or damaged leaves a shorter match to try.
+  std::vector<Key> path = reusable_path(nodes_of(prefix));
+  while (!path.empty() && !load(path, prefix.tokens.first(tokens_in(path)), resumed.sequence))
+    path = reusable_path(nodes_of(prefix.first(tokens_in(path) - 1)));
+  for (const Key& page : path) {
+    const DecodedMask mask = decoded_in(page);
+    for (int index = 0; index < length_of(page); ++index) resumed.decoded.push_back(mask[index]);
+  }
+  mark_used(nodes_of(prefix));
+  return resumed;
+}
+
+/// False if a part is missing. The sequence is then still empty.
+bool PrefixTree::load(const std::vector<Key>& path, std::span<const Token> tokens, Sequence& sequence) {
+  const StateSizes& sizes = engine_.state_sizes();
+  compute::Buffer state;
+  if (engine_.layout().is_recurrent()) {
+    state = store_.get_in_ram(checkpoint_key(path.back()), sum_of(sizes.recurrent));
+    if (!state) return false;
+  }
+  compute::Buffer partial_page;
+  if (tokens.size() % kPageTokens != 0) {
+    partial_page = store_.get_in_ram(path.back(), sum_of(sizes.page));
+    if (!partial_page) return false;
+  }
   std::vector<SharedSpread> pages;
-  for (int length = static_cast<int>(tokens.size()) + 1; (length = match(path, length - 1).reusable) > 0;) {
-    const bool is_recurrent = engine_.layout().is_recurrent();
-    const compute::Buffer state =
-        is_recurrent ? store_.get_in_ram(checkpoint_key(path, length), sum_of(sizes.recurrent)) : nullptr;
-    if (is_recurrent && !state) continue;
-
-    const size_t wanted = length / kPageTokens;
-    while (pages.size() < wanted) {
-      SharedSpread page = store_.get_on_device(path[pages.size()], sizes.page);
-      if (!page) break;
-      pages.push_back(std::move(page));
-    }
-    if (pages.size() < wanted) continue;
-    sequence.resume(tokens.first(length), std::span(pages).first(wanted), state.get());
-    break;
+  while (pages.size() < tokens.size() / kPageTokens) {
+    pages.push_back(store_.get_on_device(path[pages.size()], sizes.page));
+    if (!pages.back()) return false;
   }
-  mark_used(path);
-  return sequence;
+  sequence.resume(tokens, pages, partial_page.get(), state.get());
+  return true;
 }
 
-void PrefixTree::add_pages(const Path& path, const Sequence& sequence, int first) {
-  const int end = std::min(sequence.size() / kPageTokens, static_cast<int>(path.size()));
-  for (int index = first / kPageTokens; index < end; ++index) {
+void PrefixTree::add_pages(const Sequence& sequence, const Decoded& decoded, int first) {
+  if (!has_pages()) return;
+  const std::vector<Key> path = path_of({sequence.tokens(), &decoded});
+  for (int index = first / kPageTokens; index < sequence.size() / kPageTokens; ++index)
     store_.put_on_device(path[index], sequence.page(index));
+}
+
+void PrefixTree::add_answer(const Sequence& sequence, const Decoded& decoded, int first, Role role) {
+  if (!has_pages()) return;
+  const Prefix prefix = {sequence.tokens(), &decoded};
+  add_pages(sequence, decoded, first);
+  if (sequence.size() % kPageTokens != 0) {
+    // Every sequence that goes on from here writes to the page, so they cannot share it.
+    const Spread& page = *sequence.page(sequence.size() / kPageTokens);
+    store_.put_in_ram(path_of(prefix).back(), page.download(), page.bytes());
   }
+  if (engine_.layout().is_recurrent()) return add_checkpoint(prefix, sequence.recurrent_state(), role);
+  touch(prefix);
 }
 
-void PrefixTree::add_checkpoint(const Path& path, const Sequence& sequence, bool is_fork) {
-  if (path.empty()) return;
-  const uint64_t bytes = sum_of(engine_.state_sizes().recurrent);
-  store_.put_in_ram(checkpoint_key(path, sequence.size()), sequence.copy_state(), bytes, !is_fork);
-  for (int length = kPageTokens; length < sequence.size(); length += kPageTokens)
-    store_.supersede(checkpoint_key(path, length));
+void PrefixTree::add_checkpoint(Prefix prefix, const Spread& state, Role role) {
+  if (!has_pages()) return;
+  const Key key = checkpoint_key(path_of(prefix).back());
+  store_.put_in_ram(key, state.download(), state.bytes(), role != Role::kFork);
+  if (role == Role::kSpare) {
+    store_.supersede(key);
+  } else {
+    for (const Node& node : nodes_of(prefix.first(static_cast<int>(prefix.tokens.size()) - 1)))
+      store_.supersede(checkpoint_key(node.key));
+  }
+  touch(prefix);
 }
 
-void PrefixTree::touch(const Path& path) {
-  mark_used(path);
-  const int pages = match(path, INT_MAX).known / kPageTokens;
+void PrefixTree::touch(Prefix prefix) {
+  const Nodes nodes = nodes_of(prefix);
+  mark_used(nodes);
+  const Node& last = *std::ranges::max_element(nodes, {}, [](const Node& node) { return node.end / kPageTokens; });
+  const int pages = last.end / kPageTokens;
   if (pages > 0 && (pages >= longest_pages_ || !store_.has(longest_leaf_))) {
     longest_pages_ = pages;
-    longest_leaf_ = path[pages - 1];
+    longest_leaf_ = last.key;
   }
   store_.trim(longest_pages_ * sum_of(engine_.state_sizes().page));
 }
 
-void PrefixTree::mark_used(const Path& path) {
-  const int reusable = match(path, INT_MAX).reusable;
-  if (reusable > 0) store_.touch(checkpoint_key(path, reusable));
-  for (size_t index = path.size(); index-- > 0;) store_.touch(path[index]);
+void PrefixTree::mark_used(const Nodes& nodes) {
+  if (const std::vector<Key> path = reusable_path(nodes); !path.empty()) {
+    store_.touch(checkpoint_key(path.back()));
+    store_.touch(path.back());
+    // A prompt's checkpoint serves more clients than its answer's, so it should outlast that.
+    for (const Key& page : path | std::views::reverse) {
+      if (decoded_in(page)[length_of(page) - 1] || !store_.has(checkpoint_key(page))) continue;
+      store_.touch(checkpoint_key(page));
+      break;
+    }
+  }
+  // The other partial pages ended earlier turns, and are left to age.
+  for (const Node& node : nodes | std::views::reverse) {
+    if (node.end % kPageTokens == 0) store_.touch(node.key);
+  }
+}
+
+PrefixTree::Nodes PrefixTree::nodes_of(Prefix prefix) const {
+  Nodes nodes = {{root_, 0, 0, 0}};
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const Node parent = nodes[index];
+    if (parent.end % kPageTokens != 0) continue;
+    const std::span<const Token> rest = prefix.tokens.subspan(parent.end);
+    for (const Key& key : store_.keys_with(prefix_of_children(parent.key))) {
+      const int length = length_of(key);
+      if (length < 1 || length > kPageTokens || length > std::ssize(rest)) continue;
+      const DecodedMask mask =
+          prefix.decoded != nullptr ? mask_of(*prefix.decoded, parent.end, length) : decoded_in(key);
+      if (key == page_key(parent.key, rest.first(length), mask))
+        nodes.push_back({key, parent.end + length, parent.decoded + static_cast<int>(mask.count()), index});
+    }
+  }
+  return nodes;
+}
+
+std::vector<Key> PrefixTree::reusable_path(const Nodes& nodes) const {
+  const bool is_recurrent = engine_.layout().is_recurrent();
+  const auto rank = [&](size_t index) { return std::pair(nodes[index].end, -nodes[index].decoded); };
+  size_t best = 0;
+  for (size_t index = 1; index < nodes.size(); ++index) {
+    if (rank(index) > rank(best) && (!is_recurrent || store_.has(checkpoint_key(nodes[index].key)))) best = index;
+  }
+  std::vector<Key> path;
+  for (size_t index = best; index > 0; index = nodes[index].parent) path.push_back(nodes[index].key);
+  std::ranges::reverse(path);
+  return path;
+}
+
+std::vector<Key> PrefixTree::path_of(Prefix prefix) const {
+  const int size = static_cast<int>(prefix.tokens.size());
+  std::vector<Key> path;
+  for (int first = 0; first < size; first += kPageTokens) {
+    const int length = std::min(kPageTokens, size - first);
+    path.push_back(page_key(path.empty() ? root_ : path.back(), prefix.tokens.subspan(first, length),
+                            mask_of(*prefix.decoded, first, length)));
+  }
+  return path;
 }
 
 }  // namespace moraine::engine::cache

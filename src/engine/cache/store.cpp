@@ -51,6 +51,16 @@ bool Store::has_room(uint64_t bytes, std::span<const Key> shared) const {
   return bytes <= room;
 }
 
+std::vector<Key> Store::keys_with(std::span<const uint8_t> prefix) const {
+  Key lowest{};
+  std::ranges::copy(prefix, lowest.begin());
+  std::vector<Key> keys;
+  for (auto next = entries_.lower_bound(lowest);
+       next != entries_.end() && std::ranges::equal(std::span(next->first).first(prefix.size()), prefix); ++next)
+    keys.push_back(next->first);
+  return keys;
+}
+
 void Store::put_on_device(const Key& key, SharedSpread memory) {
   Entry& entry = add(key, memory->bytes());
   entry.device = std::move(memory);

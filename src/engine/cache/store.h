@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/cache/budget.h"
 #include "engine/cache/folder.h"
@@ -28,6 +29,8 @@ class Store {
   bool has_room(uint64_t bytes, std::span<const Key> shared) const;
 
   bool has(const Key& key) const { return entries_.contains(key); }
+  /// The keys of the entries that begin with these bytes.
+  std::vector<Key> keys_with(std::span<const uint8_t> prefix) const;
   /// `memory` comes from `allocate`. The entry stays on the device while anyone else holds it.
   void put_on_device(const Key& key, SharedSpread memory);
   void put_in_ram(const Key& key, compute::Buffer memory, size_t bytes, bool is_passing = false);

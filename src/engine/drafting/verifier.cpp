@@ -38,7 +38,8 @@ int choose_along(Stream& stream, RowAt logits_at, std::span<const Token> draft) 
       if (generation.history().size() == known) break;  // The choice is put off.
       if (row == std::ssize(draft) || generation.history().back() != draft[row]) break;
       generation.timings().accepted += 1;
-      if (generation.has_ended()) break;
+      // The state before a call is cached, and must not depend on how far a draft went.
+      if (generation.has_ended() || generation.opens_first_call()) break;
     }
   } catch (...) {
     stream.failure = std::current_exception();

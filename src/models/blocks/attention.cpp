@@ -93,13 +93,10 @@ void AttentionBlock::add(const Pass& pass, compute::Operand in, const compute::S
                                              {gate_.value_or(compute::Matrix{}), {heads.gates}}};
   pass.device.project(in, std::span(projections, gate_ ? 4 : 3));
   pass.device.join();  // The selection may come from a branch.
-
-  const int at_once = attention_.window > 0 ? attention_.window_rows() : pass.batch.count;
-  for (int first = 0; first < pass.batch.count; first += at_once) {
-    const int rows = std::min(at_once, pass.batch.count - first);
+  in_pieces(pass, [&](int first, int rows) {
     pass.device.attend(pass.batch.slice(first, rows), attention_, heads.slice(first, rows),
                        attended.slice(first, rows));
-  }
+  });
   pass.project(attended, {{output_, pass.result}});
 }
 
@@ -107,7 +104,18 @@ void AttentionBlock::store(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
   const compute::AttentionInput heads = {.keys = pass.rows(key_.out), .values = pass.rows(value_.out)};
   pass.project(in, {{key_, {heads.keys}}, {value_, {heads.values}}});
-  pass.device.attend(pass.batch, attention_, heads, {});
+  in_pieces(pass, [&](int first, int rows) {
+    pass.device.attend(pass.batch.slice(first, rows), attention_,
+                       {.keys = heads.keys.slice(first, rows), .values = heads.values.slice(first, rows)}, {});
+  });
+}
+
+void AttentionBlock::in_pieces(const Pass& pass, const std::function<void(int first, int rows)>& attend) const {
+  if (attention_.window == 0) return attend(0, pass.batch.count);
+  pass.advance_state(attention_.offset, attention_.ring_pages() * attention_.page_bytes(), [&](int first, int rows) {
+    const int at_once = attention_.window_rows();
+    for (int done = 0; done < rows; done += at_once) attend(first + done, std::min(at_once, rows - done));
+  });
 }
 
 }  // namespace moraine::models

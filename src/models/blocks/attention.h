@@ -33,6 +33,9 @@ class AttentionBlock {
   void store(const Pass& pass, compute::Operand in) const;
 
  private:
+  /// Calls `attend` for all rows at once, or for as many at a time as a window's ring has room for.
+  void in_pieces(const Pass& pass, const std::function<void(int first, int rows)>& attend) const;
+
   compute::Attention attention_;
   compute::Matrix query_, key_, value_, output_;
   std::optional<compute::Matrix> gate_;

@@ -122,7 +122,12 @@ void DeltaNetBlock::add(const Pass& pass, compute::Operand in) const {
   input.gate = pass.rows(gate_.out);
   const compute::Operand recalled = pass.operand(output_.in);
   pass.project(in, {{mixed_, {input.mixed}}, {gate_, {input.gate}}, {rates_, {input.rates}}});
-  pass.device.delta_net(pass.batch, net_, input, recalled);
+  pass.advance_state(net_.state_offset, net_.state_bytes(), [&](int first, int rows) {
+    pass.device.delta_net(
+        pass.batch.slice(first, rows), net_,
+        {input.mixed.slice(first, rows), input.rates.slice(first, rows), input.gate.slice(first, rows), input.notes},
+        recalled.slice(first, rows));
+  });
   pass.project(recalled, {{output_, pass.result}});
 }
 

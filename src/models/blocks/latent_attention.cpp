@@ -91,7 +91,7 @@ void LatentAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   if (chosen_) attention.selection = chosen_->of(pass);
   prepare(pass, in, attention);
   pass.device.attend_latent(pass.batch, attention);
-  if (!attention.is_block) pass.device.run(compute::Remember{pass.batch, attention.fresh, attention.window});
+  if (!attention.is_block) pass.remember(attention.fresh, attention.window);
 
   const compute::Operand grouped = pass.operand(groups_.out);
   pass.device.project_groups(attention.rows, groups_, grouped.values);
@@ -105,7 +105,7 @@ void LatentAttentionBlock::store(const Pass& pass, compute::Operand in) const {
   const compute::Rows latents = pass.rows(latent_.out);
   pass.project(in, {{latent_, {raw.rows}}});
   pass.device.run(compute::PrepareLatents{pass.batch, rotation_, raw, latents});
-  pass.device.run(compute::Remember{pass.batch, latents, attention_.window});
+  pass.remember(latents, attention_.window);
 }
 
 void LatentAttentionBlock::prepare(const Pass& pass, compute::Operand in, compute::LatentAttention& attention) const {

@@ -68,8 +68,8 @@ compute::Rows Compressor::pool(const Pass& pass, compute::Operand in) const {
   const compute::Rows pooled = pass.rows(value_.out);
   pass.project(in, {{value_, {values}}, {gate_, {gates}}});
   pass.device.run(compute::PoolLatents{pass.batch, values, gates, past_values_, past_gates_, pooled});
-  pass.device.run(compute::Remember{pass.batch, values, past_values_});
-  pass.device.run(compute::Remember{pass.batch, gates, past_gates_});
+  pass.remember(values, past_values_);
+  pass.remember(gates, past_gates_);
   return pooled;
 }
 

@@ -50,7 +50,7 @@ void NGramMemory::add(const Pass& pass) const {
   const compute::Rows sums = keys;  // The keys have served.
   pass.device.run(
       compute::AddConvolved{pass.batch, admitted, trail_, taps_, tap_count_, rows_.order(), sums, pass.residual});
-  pass.device.run(compute::Remember{pass.batch, admitted, trail_});
+  pass.remember(admitted, trail_);
 }
 
 }  // namespace moraine::models

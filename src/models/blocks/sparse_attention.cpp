@@ -56,7 +56,7 @@ void SparseAttentionBlock::select(const Pass& pass, compute::Rows queries, compu
   indexer.chosen = chosen;
 
   pass.device.run(compute::PoolKeys{pass.batch, key_placement_, keys, raw_keys_, indexer.keys, pass.rows(key_.out)});
-  if (pass.batch.is_prompt) pass.device.run(compute::Remember{pass.batch, keys, raw_keys_});
+  if (pass.batch.is_prompt) pass.remember(keys, raw_keys_);
   pass.device.run(compute::PlaceQueries{pass.batch, query_placement_, queries, indexer.queries});
   pass.device.select(pass.batch, indexer);
 }

@@ -54,11 +54,9 @@ class DFlash final : public DraftHead {
 
   void follow(const Pass& pass, compute::Operand tapped) const override {
     // A prompt's earlier rows would leave the window at once.
-    const int rows = pass.batch.is_prompt ? std::min(pass.batch.count, window_) : pass.batch.count;
-    const int first = pass.batch.count - rows;
-    const Pass own{pass.device, pass.store, pass.batch.slice(first, rows), pass.width,
-                   pass.device.scratch().rows(rows, pass.width)};
-    own.project(tapped.slice(first, rows), {{summary_, {own.residual}}});
+    const int rows = pass.rows_in_reach(window_);
+    const Pass own = pass.for_last_rows(rows);
+    own.project(tapped.slice(pass.batch.count - rows, rows), {{summary_, {own.residual}}});
     const compute::Operand summary = own.norm(summary_norm_);
     for (const Layer& layer : layers_) layer.attention.store(own, summary);
   }

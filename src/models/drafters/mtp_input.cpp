@@ -54,8 +54,6 @@ Pass MtpInput::enter(const Pass& pass, compute::Rows states) const {
   return own;
 }
 
-void MtpInput::keep(const Pass& pass, compute::Rows states) const {
-  pass.device.run(compute::Remember{pass.batch, states, states_});
-}
+void MtpInput::keep(const Pass& pass, compute::Rows states) const { pass.remember(states, states_); }
 
 }  // namespace moraine::models

@@ -11,6 +11,8 @@
 namespace moraine::text {
 namespace {
 
+constexpr std::string_view kDsml = "｜DSML｜";
+
 bool has_text(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 /// The format whose marks a template's source has.
@@ -67,7 +69,7 @@ ReplyFormat detect_format(std::string_view source, const ChatTemplate& layout) {
 }
 
 std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tokenizer) {
-  std::vector<std::string_view> spellings{kThinkOpen, kThinkClose, "｜DSML｜"};
+  std::vector<std::string_view> spellings{kThinkOpen, kThinkClose, kDsml};
   if (format.calls == CallFormat::kGlimmer) spellings = {kMessageStart, kHeaderClose, kMessageClose};
   for (const CallSyntax& syntax : syntaxes_of(format.calls)) {
     spellings.push_back(syntax.block_open);
@@ -79,6 +81,11 @@ std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tok
     if (token && tokenizer.is_control(*token)) tokens.push_back(*token);
   }
   return tokens;
+}
+
+std::optional<Token> call_opener(const ReplyFormat& format, const Tokenizer& tokenizer) {
+  const std::string_view opening = syntaxes_of(format.calls)[0].block_open;
+  return tokenizer.find_special(opening.find(kDsml) != std::string_view::npos ? kDsml : opening);
 }
 
 Opening opening_after(std::string_view prompt) {

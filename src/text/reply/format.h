@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -32,6 +33,9 @@ ReplyFormat detect_format(std::string_view source, const ChatTemplate& layout);
 
 /// The control tokens that are part of the format. The `Detokenizer` that feeds a `ReplyParser` must show them.
 std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tokenizer);
+
+/// The token with which the model begins its tool calls, if it has one for that.
+std::optional<Token> call_opener(const ReplyFormat& format, const Tokenizer& tokenizer);
 
 /// Where a prompt leaves the model.
 enum class Opening {

@@ -1,0 +1,37 @@
+#include "models/pass.h"
+
+#include <algorithm>
+
+#include "compute/routines/routine.h"
+
+namespace moraine::models {
+
+void Pass::advance_state(size_t offset, size_t bytes, const std::function<void(int first, int rows)>& advance) const {
+  int done = 0;
+  for (const Snapshot& snapshot : snapshots) {
+    const int end = snapshot.position - batch.first_position;
+    advance(done, end - done);
+    device.run(compute::CopyState{batch, offset, bytes, snapshot.state});
+    done = end;
+  }
+  if (done < batch.count) advance(done, batch.count - done);
+}
+
+void Pass::remember(compute::Rows fresh, const compute::Trail& trail) const {
+  advance_state(trail.offset, trail.bytes(), [&](int first, int count) {
+    device.run(compute::Remember{batch.slice(first, count), fresh.slice(first, count), trail});
+  });
+}
+
+int Pass::rows_in_reach(int window) const {
+  if (!batch.is_prompt) return batch.count;
+  return std::min(batch.count, window + (snapshots.empty() ? 0 : batch.position_limit() - snapshots[0].position));
+}
+
+Pass Pass::for_last_rows(int count) const {
+  Pass own{device, store, batch.slice(batch.count - count, count), width, device.scratch().rows(count, width)};
+  own.snapshots = snapshots;
+  return own;
+}
+
+}  // namespace moraine::models
