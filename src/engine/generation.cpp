@@ -74,19 +74,27 @@ void Generation::end(Stop stop, std::string error) {
   if (hash_) outcome_.logits_hash = hash_->value();
 }
 
+bool Generation::opens_first_call() const {
+  const std::vector<Token>& tokens = outcome_.tokens;
+  return !tokens.empty() && tokens.back() == task_.call_opener && std::ranges::count(tokens, tokens.back()) == 1;
+}
+
 int Generation::tokens_left() const {
   const int in_context = context_ + 1 - static_cast<int>(history().size());  // The last token is never evaluated.
   return task_.max_tokens ? std::min(in_context, *task_.max_tokens - static_cast<int>(outcome_.tokens.size()))
                           : in_context;
 }
 
-void Generation::steer(LogitRow& row) const {
+void Generation::steer(LogitRow& row) {
   if (task_.logit_bias.empty() && !task_.guide) return;
   const std::span<float> logits = row.values;
   row.peaks = {};
   for (const Bias& bias : task_.logit_bias) logits[bias.token] += bias.amount;
   if (task_.guide) task_.guide->restrict(logits);
-  if (std::ranges::all_of(logits, is_barred)) fail("The logit bias and the constraints leave no token to choose.");
+  if (!std::ranges::all_of(logits, is_barred)) return;
+  if (task_.logit_bias.empty()) fail("The constraints leave no token to choose.");
+  outcome_.is_bias_at_fault = true;
+  fail("'logit_bias' leaves no token to choose. Forbid fewer tokens, or loosen the constraints on the answer.");
 }
 
 void Generation::add_likelihoods(Choice& choice) const {
