@@ -65,8 +65,6 @@ std::vector<Test> list_tests(const Options& options) {
   tests.insert(tests.end(), postponed.begin(), postponed.end());
   std::erase_if(tests, [](const Test& test) { return test.tokens == 0; });
   if (tests.empty()) fail<UsageError>("There is nothing to measure: -p and -n are both 0.");
-  if (options.settings.site.is_profiled && std::ranges::count(tests, Test::Kind::kDecode, &Test::kind) == 0)
-    fail<UsageError>("--profile needs a decoding test, but -n is 0.");
   return tests;
 }
 
@@ -179,7 +177,7 @@ void run_tests(const Options& options) {
   bench::Report report(options.format);
   const auto recorder =
       options.bundle ? std::make_unique<bench::Recorder>(*options.bundle, options.model_flags) : nullptr;
-  std::vector<std::pair<std::string, engine::StepProfile>> profiles;
+  std::vector<std::tuple<std::string, Test::Kind, engine::StepProfile>> profiles;
   const auto measure = [&](const gguf::Reader& file, const Load& load, engine::Engine& engine) {
     engine.verifier().restart(load.settings.draft.depth);
     require_context(longest, engine.context());
@@ -191,8 +189,8 @@ void run_tests(const Options& options) {
       const bench::Result result = repeat(measurer, test, options);
       if (recorder) recorder->finish(result, engine);
       print_results(report.add(setup, result));
-      if (options.settings.site.is_profiled && test.kind == Test::Kind::kDecode)
-        profiles.emplace_back(title_of(options, file, load, test), measurer.profile(test));
+      if (options.settings.site.is_profiled)
+        profiles.emplace_back(title_of(options, file, load, test), test.kind, measurer.profile(test));
     }
   };
   for (const gguf::Reader& file : files) {
@@ -212,7 +210,8 @@ void run_tests(const Options& options) {
     }
   }
   print_results(report.finish());
-  for (const auto& [title, profile] : profiles) print_profile(title, profile);
+  for (const auto& [title, kind, profile] : profiles)
+    (kind == Test::Kind::kPrompt ? print_prefill_profile : print_profile)(title, profile);
 }
 
 /// The command line lacks those that come from the environment or the settings file.
@@ -269,7 +268,7 @@ Command bench_command() {
   command.flag("--no-warmup", options.no_warm_up, "Do not run 256 other tokens before each test");
   command.flag("--decode-first", options.decodes_first, "Run the decoding tests before the prompt tests");
   command.flag("--profile", options.settings.site.is_profiled,
-               "Run each decoding test once more, and print where a step's time goes");
+               "Run each test once more, and print where its time goes");
   command.option("--bundle", options.bundle, "Also keep each test as a cell in this folder").value_name("FOLDER");
   command.option("--label", options.label, "What the cells' names begin with; by default the model's name")
       .value_name("NAME");

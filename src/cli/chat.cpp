@@ -69,8 +69,13 @@ Reply Speaker::answer(engine::Request request) {
     if (stopped) throw engine::Cancelled();
   };
   std::optional<engine::Profiler> profiler;
+  if (profiles_) profiler.emplace(engine_);
+  std::optional<engine::StepProfile> prefill;
   request.on_token = [&](text::Token token) {
-    if (profiles_ && !profiler) profiler.emplace(engine_);
+    if (profiler && !prefill) {
+      prefill = profiler->finish();
+      profiler.emplace(engine_);
+    }
     if (!decoder) {
       emit(fmt::format("{}{}", reply.text.empty() ? "" : " ", token));
     } else if (!(request.is_end && request.is_end(token)) && token < tokenizer_->size()) {
@@ -87,7 +92,10 @@ Reply Speaker::answer(engine::Request request) {
     log::warning("The answer was cut because the context of {} tokens is full.", engine_.context());
   }
   log_speed(reply.answer.timings);
-  if (profiles_) print_profile("The answer", profile);
+  if (prefill) {
+    print_prefill_profile("The prompt", *prefill);
+    print_profile("The answer", profile);
+  }
   return reply;
 }
 

@@ -8,5 +8,7 @@ namespace moraine::cli {
 
 /// Prints the mean step to standard error, as a table. `subject` names the steps.
 void print_profile(const std::string& subject, const engine::StepProfile& profile);
+/// Likewise the whole time, without bytes and limits.
+void print_prefill_profile(const std::string& subject, const engine::StepProfile& profile);
 
 }  // namespace moraine::cli

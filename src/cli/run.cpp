@@ -204,7 +204,8 @@ Command run_command() {
   command.flag("--ignore-eos", options.ignore_eos, "Go on after the model ends its answer");
   command.flag("--json", options.json, "Print the tokens, text, logits hash and timings as one JSON object");
   command.option("--logits", options.logits, "Write every position's logits as little-endian f32").value_name("FILE");
-  command.flag("--profile", options.settings.site.is_profiled, "After each answer, print where a step's time went");
+  command.flag("--profile", options.settings.site.is_profiled,
+               "After each answer, print where the time of its prefill and of a step went");
   options.sampling.add_to(command);
   add_model_options(command, options.settings);
   add_threads_option(command, options.settings);

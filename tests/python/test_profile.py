@@ -48,7 +48,17 @@ def test_bench_profiles_each_decoding_test(moraine, model):
     megabytes = 2
     assert steps == 4 and deep["Dense"][megabytes] == shallow["Dense"][megabytes]
     assert deep["Attention"][megabytes] > shallow["Attention"][megabytes]
-    assert "needs a decoding test" in moraine(*flags, "-n", 0, status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["bench", "run"])
+def test_prefill_is_profiled(moraine, model, gpus, command):
+    prompt = ("-m", model, "-p", 70, "-n", 0, "-r", 1) if command == "bench" else (model, "--ids", "1,2,3", "-n", 2)
+    report = moraine(command, *prompt, "--gpus", gpus, "--profile").stderr
+    whole, table = re.search(r"(?:pp70|The prompt): ([\d.]+) ms while profiling.\n.*\n((?:.+\n)+)", report).groups()
+    rows = [re.split(r"  +", line) for line in table.splitlines()]
+    first_device = {part: float(ms) for device, part, ms, _ in rows if device == rows[0][0]}
+    assert {"Dense", "Attention", "Experts" if gpus == "none" else "Hits"} <= set(first_device)
+    assert sum(first_device.values()) == pytest.approx(float(whole), rel=0.1, abs=0.5)
 
 
 def test_the_kernel_table_comes_from_its_samples(moraine, tmp_path):

@@ -81,7 +81,10 @@ class GpuDevice final : public Gpu {
   void zero(void* memory, size_t bytes) override { runtime::zero(queue_.stream, memory, bytes); }
   void prefetch(const Copy& copy) override { transfers_.start(copy); }
   size_t prefetch_backlog() override { return transfers_.backlog(); }
-  void await_prefetches() override { runtime::order_after(queue_.stream, transfers_.stream()); }
+  void await_prefetches() override {
+    enter_in_prompt(Part::kLink);
+    runtime::order_after(queue_.stream, transfers_.stream());
+  }
   bool is_idle() override { return runtime::is_idle(queue_.stream); }
   void finish() override { runtime::finish(queue_.stream); }
 
@@ -114,6 +117,7 @@ class GpuDevice final : public Gpu {
     const size_t bytes = rehearse(program);
     const Buffer memory = allocate(bytes, Lifetime::kSequence);
     const Temporarily stack(scratch_, Scratch(memory.get(), bytes));
+    const Temporarily running(runs_once_, true);
     // Memory changes hands in the order of the main stream, which must therefore not overtake a transfer.
     try {
       program();
@@ -122,6 +126,7 @@ class GpuDevice final : public Gpu {
       throw;
     }
     await_prefetches();
+    enter_in_prompt(Part::kOther);
   }
 
   void run_prefill(const Program& program) override {
@@ -235,6 +240,7 @@ class GpuDevice final : public Gpu {
     const Scratch::Scope scope(scratch_);
     enter(stint_of(work, jobs));
     gpu::apply_jobs(queue_, scratch_, work, jobs);
+    enter_in_prompt(Part::kWaiting);
   }
   void find_peaks(Rows rows, Rows peaks) override {
     enter({Part::kDense});
@@ -252,6 +258,12 @@ class GpuDevice final : public Gpu {
 
   void enter(const Stint& stint) {
     if (timeline_ && recording_ != nullptr) timeline_->enter(stint);
+    enter_in_prompt(stint.part);
+  }
+
+  /// Arithmetic limits a prompt, so its bytes are not counted.
+  void enter_in_prompt(Part part) {
+    if (timeline_ && runs_once_) timeline_->enter({part});
   }
 
   void copy_and_wait(void* to, const void* from, size_t bytes) {
@@ -309,6 +321,7 @@ class GpuDevice final : public Gpu {
   Queue queue_;
   Branch branch_;
   bool forks_ = false;
+  bool runs_once_ = false;
   std::optional<Timeline> timeline_;
   std::map<uint64_t, Recording> steps_;
   Recording* recording_ = nullptr;

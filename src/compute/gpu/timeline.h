@@ -5,12 +5,12 @@
 
 namespace moraine::gpu {
 
-/// Profiles a queue's steps. Wherever one part follows another, a tiny kernel reads the GPU's clock.
+/// Profiles a queue's passes. Wherever one part follows another, a tiny kernel reads the GPU's clock.
 class Timeline {
  public:
   Timeline(int device, Queue queue);
 
-  /// While a step is recorded, before each operation. The step ends with `Part::kOther`.
+  /// Before each operation. A pass ends with `Part::kOther`.
   void enter(const compute::Stint& stint);
   /// Since the last call. Not during a pass.
   compute::Profile take();
