@@ -212,7 +212,7 @@ def disturb(server, seed):
         assert server.post(path, data[: dice.randrange(len(data))]).status == 400
     else:
         at = dice.randrange(len(data))
-        assert server.post(path, data[:at] + bytes([dice.randrange(128, 256)]) + data[at + 1 :]).status == 400
+        assert server.post(path, data[:at] + bytes([dice.randrange(1, 9)]) + data[at + 1 :]).status == 400
 
 
 def test_a_soak_of_mixed_requests(start, tiny, tmp_path, is_sanitized):
