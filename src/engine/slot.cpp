@@ -54,7 +54,7 @@ void Slot::start() {
   if (engine_.layout().is_recurrent()) checkpoints_ = {job_, {tree_.match({job_.prompt}).known, resumed.size()}};
   sequence_ = std::move(resumed);
   if (generated() == 0) {
-    continues_answer_ = !decoded.empty() && decoded.back();
+    continues_answer_ = !decoded.empty() && decoded.back() && job_.prompt[position()] != job_.call_opener;
     decoded_ = std::move(decoded);
     decoded_.resize(prompt_size());
   }

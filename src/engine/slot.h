@@ -86,7 +86,7 @@ class Slot {
   Engine& engine_;
   cache::PrefixTree& tree_;
   cache::Decoded decoded_;         ///< Of the prompt, from the first start on.
-  bool continues_answer_ = false;  ///< Whether it was resumed where an earlier job had decoded.
+  bool continues_answer_ = false;  ///< Whether it was resumed at the end of an earlier job's answer.
   cache::Checkpoints checkpoints_;
   Generation generation_;
   std::optional<Sequence> sequence_;

@@ -1,6 +1,7 @@
 // A conversation's next turn goes on from the decoded state, in one pass.
 
 #include <numeric>
+#include <ranges>
 
 #include "engine/client.h"
 #include "standin/head.h"
@@ -151,6 +152,29 @@ TEST(TurnsOnGpu, GoOnInEveryStage) {
   Engine engine(tiny_model("sliver"), split);
   EXPECT_EQ(continued.logits_hash, conversation.plain_hash(engine));
   EXPECT_EQ(resent.logits_hash, continued.logits_hash);
+}
+
+TEST(Snapshot, ThatFindsNoMemoryEndsItsChunkInstead) {
+  constexpr int kContext = 4096;
+  const gguf::Reader& file = tiny_model("sliver");
+  const models::Layout layout = models::Model::describe(file, compute::KvType::F16);
+  const auto is_too_little = [&](uint64_t ram) {
+    try {
+      return plan::make_plan({kGiB}, layout, {.ram = ram, .serving = plan::Serving{}}, kContext).context < kContext;
+    } catch (const Error&) {
+      return true;
+    }
+  };
+  Settings tight = settings_for({});
+  tight.context = kContext;
+  tight.site.ram = *std::ranges::partition_point(std::views::iota(uint64_t{0}, kGiB), is_too_little);
+  const Client client(file, tight);
+  const Job job = job_for(random_tokens(kContext - 6, 1), 1);
+  const uint64_t expected = client.run(job).logits_hash;
+  EXPECT_EQ(chunks_of(client), kContext / 128 + 1);
+  const Outcome resent = client.run(job);
+  EXPECT_EQ(resent.timings.reused_tokens, kContext - 64) << resent.error;
+  EXPECT_EQ(resent.logits_hash, expected);
 }
 
 /// On a recurrent model and on one that is not.

@@ -149,7 +149,7 @@ def test_the_server_meets_the_same_ids_as_plain_bench(study, bench, model, gpus,
     picks = [sum(cell["samples"][0]["experts"][tier] for tier in ("vram", "link", "cpu")) for cell in (served, plain)]
     assert picks[0] == picks[1] > 0
     assert served["provenance"]["programs"] == plain["provenance"]["programs"]
-    assert [request["cached_tokens"] for request in requests(agent)] == [0, 64]
+    assert [request["cached_tokens"] for request in requests(agent)] == [0, 73]
     assert [request["first_id"] for request in requests(agent)] == [841, 841]
 
 

@@ -85,6 +85,17 @@ def test_log_probabilities_depend_on_neither_company_nor_cache(request, start, n
         assert server.metric("moraine_requests_cancelled_total") == 15
 
 
+def test_a_turn_computes_only_what_is_new_unless_it_asks_for_a_cold_run(start, server, tiny):
+    first = ids(41, 90)
+    assert complete(server, first, logit_bias={ord("z"): 100})["choices"][0]["text"] == "zzzzzz"
+    second = first + [ord("z")] * 6 + ids(42, 60)
+    continued = complete(server, second)
+    assert (cached(continued), continued["timings"]["prompt_n"]) == (95, 61)
+    cold = complete(server, second, cache_prompt=False)
+    with start(tiny, "--threads", 1) as fresh:
+        assert (cached(cold), scores(cold)) == (0, scores(complete(fresh, second)))
+
+
 def test_the_server_answers_as_run_does(moraine, gpus, server, tiny):
     flags = ["--gpus", gpus, "-p", "Hello", "-n", 12, "--seed", 5, "--json"]
     expected = json.loads(moraine("run", tiny, *flags).stdout)["text"]
