@@ -40,6 +40,8 @@ struct Machine {
   double disk_rate = 2e9;          ///< In bytes a second.
 };
 
+inline constexpr uint64_t kLeastRequestRam = uint64_t{48} << 20;
+
 /// What a server holds in RAM besides the model.
 struct Serving {
   uint64_t request_ram = 0;

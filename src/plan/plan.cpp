@@ -105,26 +105,28 @@ bool grants_cache_ram(Problem problem, const Serving& serving, const SearchSpace
   return space.best(problem, context.value_or(std::min(kLeastUsefulContext, problem.model.context))).has_value();
 }
 
-/// Sets the context and a server's reserve of RAM, and returns the prefix cache's part of that. One conversation needs
-/// no reserve, so the reserve gives way to a context that is essential or was asked for: first the checkpoints, then
-/// the requests' share. Only an explicit size for the prefix cache stays.
+/// Sets the context and a server's reserve of RAM, and returns the prefix cache's part of that. Two parts give way to a
+/// context that is essential or was asked for: first the checkpoints of further conversations, then as much of the
+/// requests' share as the program's own allowance has room for.
 uint64_t plan_for_serving(Problem& problem, const Serving& serving, const SearchSpace& space,
                           std::optional<int> context) {
   const bool is_granted = grants_cache_ram(problem, serving, space, context);
   const uint64_t granted = is_granted ? serving.cache_ram.value_or(0) : 0;
   const uint64_t checkpoints =
       std::min(kServerCheckpoints * problem.model.total().recurrent_bytes, serving.cache_ram.value_or(kUnlimited));
-  uint64_t yielding = serving.request_ram + (is_granted ? 0 : checkpoints);
+  const uint64_t absorbed = std::min(serving.request_ram, kLeastRequestRam);
+  const uint64_t fixed = granted + serving.request_ram - absorbed;
+  uint64_t yielding = absorbed + (is_granted ? 0 : checkpoints);
 
-  problem.reserved_ram = granted;
+  problem.reserved_ram = fixed;
   const int least_context = std::min(space.context_for(problem, context), context.value_or(kEssentialContext));
-  problem.reserved_ram = granted + yielding;
+  problem.reserved_ram = fixed + yielding;
   problem.context = std::max(space.context_for(problem, context), least_context);
   while (yielding > 0 && !space.best(problem, problem.context)) {
     yielding -= std::min(yielding, std::max(yielding / 4, kMiB));
-    problem.reserved_ram = granted + yielding;
+    problem.reserved_ram = fixed + yielding;
   }
-  return problem.reserved_ram - std::min(yielding, serving.request_ram);
+  return granted + yielding - std::min(yielding, absorbed);
 }
 
 [[noreturn]] void fail_for_vram(const ModelSizes& model, CpuShare cpu, std::span<const Candidate> gpus) {

@@ -9,7 +9,7 @@ using compute::Part;
 
 constexpr int kProfiledSteps = 3;
 
-/// A prompt and a step, and then a few steps with the profiler.
+/// Some steps, and then a few with the profiler. A prompt would fetch so many experts that none would be missed.
 struct ProfiledSteps {
   ProfiledSteps(const gguf::Reader& file, Settings settings) {
     settings.site.is_profiled = true;
@@ -23,8 +23,7 @@ struct ProfiledSteps {
     Sequence sequence = engine.new_sequence();
     const auto begin = [&] {
       sequence.clear();
-      engine.evaluator().read(sequence, random_tokens(4, 1));
-      step_one_by_one(engine, sequence, random_tokens(1, 2));
+      step_one_by_one(engine, sequence, random_tokens(5, 1));
       engine.evaluator().take_counters();
     };
     const Tokens next = random_tokens(kProfiledSteps, 3);

@@ -177,3 +177,7 @@ def user(text):
 
 def chat(text="Hello", **fields):
     return {"messages": [user(text)], **fields}
+
+
+def peak_mib(server):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024

@@ -3,10 +3,9 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from server_fixture import chat, scripted, tiny_model, user, wait_until
+from server_fixture import chat, peak_mib, scripted, tiny_model, user, wait_until
 
 CHAT = "/v1/chat/completions"
 MIB = 1 << 20
@@ -65,10 +64,6 @@ def test_a_bias_that_forbids_every_token_is_refused_by_name(start):
     with start() as server:
         reply = server.post(CHAT, chat(logit_bias=[[token, False] for token in range(70_000)]))
         assert (reply.status, reply.json["error"]["param"]) == (400, "logit_bias")
-
-
-def peak_mib(server):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024
 
 
 @pytest.mark.parametrize("filler", ["7", " "])

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from server_fixture import chat, serve, tiny_model, user, wait_until
+from server_fixture import chat, peak_mib, serve, tiny_model, user, wait_until
 
 CHAT = "/v1/chat/completions"
 COMPLETE = "/v1/completions"
@@ -155,6 +155,17 @@ def test_interleaved_agents_read_only_their_tails(server):
     assert sum(counts[0][0] < 200 - tail for counts in agents) == 1
     for counts in agents:
         assert all(now[0] >= before[1] - tail for before, now in zip(counts, counts[1:], strict=False)), counts
+
+
+def test_requests_stay_within_a_ram_cap_that_the_context_fills(moraine, smollm2, is_sanitized):
+    with serve(moraine, smollm2, "--gpus", "none", "--ram", "500MiB") as server, ThreadPoolExecutor(64) as pool:
+        context = server.get("/props").json["default_generation_settings"]["n_ctx"]
+        assert context >= 4096
+        replies = [server.post(CHAT, chat(" 7" * 15_000_000))]
+        complete(server, ids(0, context - 8), max_tokens=1)
+        replies += pool.map(lambda _: server.post(CHAT, chat(" word" * 100_000)), range(64))
+        assert {reply.json["error"]["code"] for reply in replies} == {"context_length_exceeded"}
+        assert is_sanitized or peak_mib(server) <= 500
 
 
 def test_an_idle_model_gives_its_memory_back_and_returns(start, smollm2, is_sanitized):
