@@ -71,10 +71,12 @@ TEST_P(Paused, AStepIsRepeatedAndASecondPauseEndsTheSpinning) {
   Bits bits = step_one_by_one(engine, sequence, std::span(tokens).first(1));
   const Stopwatch stepping;
   bits.push_back(step_one_by_one(engine, sequence, std::span(tokens).subspan(1, 1))[0]);
-  const std::chrono::duration<double> delay(stepping.seconds() / 4);
+  const std::chrono::duration<double> step_time(stepping.seconds());
 
   while (gpu.failed_steps() < 2 && bits.size() + 1 < tokens.size()) {
     EXPECT_EQ(gpu.options().handoff, compute::Handoff::kSpin);
+    // On a busy machine that step may have taken far longer than these do.
+    const auto delay = step_time / (1 << bits.size() % 8);
     bits.push_back(step_with_a_pause(engine, sequence, tokens[bits.size()], delay)[0]);
   }
   EXPECT_EQ(gpu.options().handoff, compute::Handoff::kSync);
