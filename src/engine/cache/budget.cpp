@@ -53,7 +53,7 @@ Budget budget_for(const Engine& engine, const SchedulerSettings& settings) {
   const uint64_t reserved = plan.cache_ram + checkpoint;
   const uint64_t spare = share_of_spare_ram(engine);
   budget.ram = std::min(reserved + spare, cache.ram_bytes.value_or(std::max(kUsualCacheRam, reserved)));
-  if (budget.ram < cache.ram_bytes) {
+  if (cache.ram_bytes && budget.ram < *cache.ram_bytes) {
     log::warning("Only {} of RAM can be had for cached prompts, not {}. Raise --ram, or lower --ctx.",
                  format_size(budget.ram), format_size(*cache.ram_bytes));
   }

@@ -111,8 +111,8 @@ std::vector<JsonRules::FreeKeys> JsonRules::free_keys(const Schema& schema, cons
   if (spelling == Spelling::kRaw) alphabet = subtract(alphabet, {{' ', ' '}, {'"', '"'}, {'>', '>'}});
   const Count length = spelling == Spelling::kRaw ? Count{1, kMaxTagKeyBytes} : Count();
 
-  std::vector<std::string> names;
-  for (const Property& property : object.properties) names.push_back(property.name);
+  std::vector<std::string> names(object.properties.size());
+  std::ranges::transform(object.properties, names.begin(), &Property::name);
   std::vector<FreeKeys> found;
   enforce(schema.unenforced(), [&] {
     const Nfa listed(regex_of_words(names));
@@ -185,6 +185,7 @@ std::optional<Rule> JsonRules::pattern_rule(Schema& schema, const Shape& shape, 
       return;
     }
     std::vector<const Nfa*> automata;
+    automata.reserve(shape.patterns.size());
     for (const std::string& pattern : shape.patterns) automata.push_back(&schema.nfas().of(pattern));
     const std::map<Verdicts, Nfa> classes = classify(automata, {{0, kLastCharacter}});
     const auto all = classes.find(Verdicts(automata.size(), true));
