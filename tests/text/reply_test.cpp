@@ -124,12 +124,22 @@ TEST(Reply, FindsTheArgumentsWhereverTheyStand) {
            R"({'name': 'f', 'arguments': {'s': 'x', 'n': 1,},})",
            R"({name: "f", parameters: {s: "x", n: 1}}})",
            "<function=f><parameter=s>x</parameter><parameter=n>1</parameter></function>",
+           R"({"name": "functions.f", "s": "x", "n": 1})",
+           "<function=functions.f><parameter=s>x</parameter><parameter=n>1</parameter></function>",
+           "```json\n{\"name\": \"f\", \"s\": \"x\", \"n\": 1}\n```",
+           "```\n<function=f><parameter=s>x</parameter><parameter=n>1</parameter></function>\n```",
        }) {
     for (const CallFormat format : {kJson, kXml}) {
       EXPECT_EQ(parse(rules_of(format), json_call(object)), R"([f{"s": "x", "n": 1}])") << object;
     }
   }
   EXPECT_EQ(parse(rules_of(kJson), json_call("{\"name\": \"f\"}\n{\"name\": \"g\"}")), "[f{}][g{}]");
+}
+
+TEST(Reply, KeepsBackticksThatFenceNoCall) {
+  for (const char* text : {R"(Write `<tool_call>` {"name": "f"} so.)", "<tool_call>```json\n{\"a\": 1}\n``` `b`"})
+    EXPECT_EQ(parse(rules_of(kJson), text), text);
+  EXPECT_EQ(parse(rules_of(kJson), json_call("```\n{\"name\": \"f\"}") + "`b`"), "[f{}]`b`");
 }
 
 TEST(Reply, ReturnsAsTextACallThatWouldLoseAnArgument) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "text/reply/json_text.h"
 
 namespace moraine::text {
@@ -9,6 +10,8 @@ namespace {
 
 /// A call is held back for so long, because one that was passed on can no longer become content.
 constexpr size_t kShortCallBytes = 256;
+/// Some models put a call into a code block within its tags.
+constexpr std::string_view kFence = "```", kJsonFence = "```json";
 
 std::vector<std::string> marks_in_content(const ReplyRules& rules) {
   std::vector<std::string> marks;
@@ -38,6 +41,11 @@ void AnswerReader::finish(bool recovers) {
 }
 
 bool AnswerReader::read_content(char byte) {
+  if (open_ticks_ > 0 && byte == '`') {
+    --open_ticks_;
+    return true;
+  }
+  if (!is_space(byte) && !follows_json_) open_ticks_ = 0;
   if (follows_json_ && (byte == ',' || byte == '}')) return true;
   if (follows_json_ && byte == '{') {
     begin_call("");
@@ -70,6 +78,8 @@ void AnswerReader::begin_call(std::string_view mark) {
   for (const char byte : mark) reader_->push(byte);
 }
 
+std::string_view AnswerReader::preamble() const { return trim(std::string_view(held_).substr(opener_.size())); }
+
 std::unique_ptr<CallReader> AnswerReader::reader_for(char first) const {
   if (first == '{' || first == '[') return read_json_calls(types_);
   for (const CallSyntax& syntax : syntaxes_) {
@@ -80,11 +90,15 @@ std::unique_ptr<CallReader> AnswerReader::reader_for(char first) const {
 
 bool AnswerReader::read_call(char byte) {
   using Status = CallReader::Status;
-  if (!reader_ && is_space(byte)) {
+  if (!reader_ && (is_space(byte) || kJsonFence.starts_with(std::string(preamble()) + byte))) {
     held_ += byte;
     return true;
   }
-  if (!reader_) reader_ = reader_for(byte);
+  if (!reader_) {
+    const bool is_fenced = preamble() == kFence || preamble() == kJsonFence;
+    if (is_fenced) open_ticks_ = kFence.size();
+    if (is_fenced || preamble().empty()) reader_ = reader_for(byte);
+  }
   const Status status = reader_ ? reader_->push(byte) : Status::kRefused;
   if (status == Status::kRefused) {
     end_call(reader_ && reader_->finish());
@@ -108,6 +122,7 @@ void AnswerReader::end_call(bool is_sound) {
     output_.end_call();
   } else {
     output_.add_content(held_);
+    open_ticks_ = 0;
   }
   is_in_call_ = is_passed_on_ = false;
   reader_.reset();

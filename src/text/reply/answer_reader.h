@@ -24,6 +24,8 @@ class AnswerReader {
  private:
   bool read_content(char byte);
   void begin_call(std::string_view mark);
+  /// What has come between the opener and the call itself.
+  std::string_view preamble() const;
   std::unique_ptr<CallReader> reader_for(char first) const;
   bool read_call(char byte);
   void end_call(bool is_sound);
@@ -39,6 +41,7 @@ class AnswerReader {
   std::unique_ptr<CallReader> reader_;  ///< Null until the call's first byte has shown its syntax.
   std::string held_;                    ///< The call's text, while it may yet prove to be content.
   bool is_passed_on_ = false;
+  size_t open_ticks_ = 0;  ///< Those that are yet to close the code block around a call.
   bool follows_call_ = false;
   bool follows_json_ = false;  ///< And the block is still open, so that another object may come.
 };

@@ -120,8 +120,8 @@ class JsonCallReader final : public CallReader {
     if (role == Role::kName) take_name(unquote(text));
   }
 
-  void take_name(std::string name) {
-    name_ = std::move(name);
+  void take_name(std::string_view name) {
+    name_ = types_.tool_meant_by(name);
     if (name_.empty()) return;
     open_call(name_);
     for (const auto& [key, value] : std::exchange(early_, {})) read_member(key, value);

@@ -6,6 +6,12 @@
 
 namespace moraine::text {
 
+std::string ParameterTypes::tool_meant_by(std::string_view name) const {
+  const auto is_tool = [&](std::string_view text) { return std::ranges::count(tools_, text, &Tool::name) > 0; };
+  const std::string_view bare = name.substr(name.find('.') + 1);
+  return std::string(!is_tool(name) && is_tool(bare) ? bare : name);
+}
+
 Types ParameterTypes::find(const std::string& tool, std::string_view key) {
   Parameters& parameters = parameters_of(tool);
   const auto [entry, is_new] = parameters.types.try_emplace(std::string(key), 0);

@@ -17,6 +17,8 @@ class ParameterTypes {
  public:
   explicit ParameterTypes(std::vector<Tool> tools) : tools_(std::move(tools)) {}
 
+  /// The name itself, unless only what follows a prefix such as `functions.` is a tool's.
+  std::string tool_meant_by(std::string_view name) const;
   /// Any, unless the schema says otherwise.
   Types find(const std::string& tool, std::string_view key);
   bool is_listed(const std::string& tool, std::string_view key);

@@ -70,7 +70,7 @@ class TaggedCallReader final : public CallReader {
     if (state_ == State::kBroken || !cut_suffix(name, syntax_.name_close)) return;
     if (state_ == State::kDoubtfulKey && !types_.is_listed(tool_, name)) return reread_key_as_text();
     if (state_ == State::kName) {
-      tool_ = name;
+      tool_ = types_.tool_meant_by(name);
       state_ = tool_.empty() ? State::kBroken : State::kBody;
       if (!tool_.empty()) open_call(tool_);
     } else {
