@@ -26,15 +26,15 @@ struct Slice {
   CUdevResource multiprocessors{};
 
   Slice() {
-    const char* const wanted = std::getenv("GPU_SLICE");
-    require(wanted != nullptr && std::atoi(wanted) > 0, "Set GPU_SLICE to a number of multiprocessors.");
+    const char* const setting = std::getenv("GPU_SLICE");
+    const auto wanted = static_cast<unsigned>(setting != nullptr ? std::strtoul(setting, nullptr, 10) : 0);
+    require(wanted > 0, "Set GPU_SLICE to a number of multiprocessors.");
     require(cudaInitDevice(0, 0, 0) == cudaSuccess, "There is no card.");
     CUdevResource card{};
     CUdevResourceDesc description = nullptr;
     unsigned count = 1;
     require(cuDeviceGetDevResource(0, &card, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS &&
-                cuDevSmResourceSplitByCount(&multiprocessors, &count, &card, nullptr, 0, std::atoi(wanted)) ==
-                    CUDA_SUCCESS &&
+                cuDevSmResourceSplitByCount(&multiprocessors, &count, &card, nullptr, 0, wanted) == CUDA_SUCCESS &&
                 cuDevResourceGenerateDesc(&description, &multiprocessors, count) == CUDA_SUCCESS &&
                 cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM) == CUDA_SUCCESS,
             "The driver cannot make a green context of that size.");
