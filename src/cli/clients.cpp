@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "hub/json.h"
+#include "plan/stage.h"
 #include "platform/process.h"
 
 namespace moraine::cli {
@@ -226,8 +227,8 @@ Leaks opencode_leaks(const Json& settings) {
 }  // namespace
 
 std::vector<Client> clients() {
-  return {{"claude-code", kJsonFile, 65536, claude_code_file, claude_code_stronger_files, claude_code_variables(),
-           claude_code, claude_code_leaks},
+  return {{"claude-code", kJsonFile, plan::kAgentContext, claude_code_file, claude_code_stronger_files,
+           claude_code_variables(), claude_code, claude_code_leaks},
           {"codex", kTomlFile, 32768, codex_file, codex_stronger_files, {}, codex, codex_leaks},
           {"opencode",
            kJsonFile,

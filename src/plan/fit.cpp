@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/saturating.h"
 #include "base/units.h"
 #include "compute/tensors.h"
 
@@ -24,7 +25,6 @@ constexpr uint64_t kDriverRamBytes = 256 * kMiB;
 /// The rest of a GPU's cache follows the conversation token by token, which takes a copy in RAM.
 constexpr double kMostKeptShare = 0.7;
 
-uint64_t less(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
 uint64_t part(uint64_t whole, uint64_t share, uint64_t of) {
   return of == 0 ? 0 : static_cast<uint64_t>(static_cast<__uint128_t>(whole) * share / of);
 }

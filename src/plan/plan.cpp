@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/saturating.h"
 #include "base/units.h"
 #include "compute/tensors.h"
 #include "plan/search.h"
@@ -123,10 +124,10 @@ uint64_t plan_for_serving(Problem& problem, const Serving& serving, const Search
   problem.reserved_ram = fixed + yielding;
   problem.context = std::max(space.context_for(problem, context), least_context);
   while (yielding > 0 && !space.best(problem, problem.context)) {
-    yielding -= std::min(yielding, std::max(yielding / 4, kMiB));
+    yielding = less(yielding, std::max(yielding / 4, kMiB));
     problem.reserved_ram = fixed + yielding;
   }
-  return granted + yielding - std::min(yielding, absorbed);
+  return granted + less(yielding, absorbed);
 }
 
 [[noreturn]] void fail_for_vram(const ModelSizes& model, CpuShare cpu, std::span<const Candidate> gpus) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/saturating.h"
 
 namespace moraine::engine::cache {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 constexpr int kChunkDivisor = 4;
 /// So many checkpoints go before KV pages in RAM.
 constexpr int kLiveCheckpoints = 4;
-
-uint64_t less(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
 
 /// For sequences on all stages together, of which the fullest sets the limit.
 uint64_t room_for_state(const Engine& engine) {

@@ -42,8 +42,7 @@ SharedSpread Store::allocate(const Sizes& sizes) {
 }
 
 bool Store::has_room(uint64_t bytes, std::span<const Key> shared) const {
-  uint64_t room = budget_.device - allocated_;
-  for (const auto& [used, entry] : on_device_) room += entry->is_idle() ? entry->bytes : 0;
+  uint64_t room = budget_.device - allocated_ + idle_bytes();
   for (const Key& key : shared) {
     const auto found = entries_.find(key);
     if (found != entries_.end() && found->second.device.use_count() > 1) room += found->second.bytes;
@@ -105,9 +104,14 @@ void Store::touch(const Key& key) {
   if (const auto found = entries_.find(key); found != entries_.end()) touch(found->second);
 }
 
-void Store::trim(uint64_t longest) {
+uint64_t Store::idle_bytes() const {
   uint64_t idle = 0;
   for (const auto& [used, entry] : on_device_) idle += entry->is_idle() ? entry->bytes : 0;
+  return idle;
+}
+
+void Store::trim(uint64_t longest) {
+  const uint64_t idle = idle_bytes();
   if (const uint64_t limit = budget_.idle_beside(longest); idle > limit) spill(idle - limit);
   trim_ram();
 }

@@ -77,6 +77,7 @@ class Store {
   /// After any change to where the entry is, or to whether it is superseded.
   void review(Entry& entry);
   compute::Buffer fetch(const Entry& entry) const;
+  uint64_t idle_bytes() const;
 
   /// Frees at least `bytes` of the device if so much is idle. Returns how much it freed.
   uint64_t spill(uint64_t bytes);

@@ -29,11 +29,12 @@ std::optional<std::string> text_in(const Field& part) {
   return std::nullopt;
 }
 
+/// The type comes first, since `text_in` copies a part's text.
 bool is_media(const Field& part) {
-  if (text_in(part)) return false;
-  const std::string type = part["type"].as_text();
+  const std::string type = part.is_object() ? part["type"].as_text() : "";
   return std::ranges::any_of(std::initializer_list<std::string_view>{"image", "audio", "video", "file", "document"},
-                             [&](std::string_view word) { return type.find(word) != std::string::npos; });
+                             [&](std::string_view word) { return type.find(word) != std::string::npos; }) &&
+         !text_in(part);
 }
 
 }  // namespace

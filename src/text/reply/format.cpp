@@ -20,8 +20,8 @@ std::optional<CallFormat> format_by_marks(std::string_view source) {
   const auto has = [&](std::string_view text) { return has_text(source, text); };
   if (has("<atem:invoke")) return CallFormat::kGlimmer;
   // These templates join their tags from parts.
-  if (has("｜DSML｜") && has(" calls>")) return CallFormat::kDeepSeek;
-  if (has("｜DSML｜") && has("tool_calls>")) return CallFormat::kDeepSeekV4;
+  if (has(kDsml) && has(" calls>")) return CallFormat::kDeepSeek;
+  if (has(kDsml) && has("tool_calls>")) return CallFormat::kDeepSeekV4;
   if (has("<tool_call>") && has("<function=")) return CallFormat::kXml;
   if (has("<tool_call>")) return CallFormat::kJson;
   if (has("<|tool_call|>")) return CallFormat::kGranite;
@@ -85,7 +85,7 @@ std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tok
 
 std::optional<Token> call_opener(const ReplyFormat& format, const Tokenizer& tokenizer) {
   const std::string_view opening = syntaxes_of(format.calls)[0].block_open;
-  return tokenizer.find_special(opening.find(kDsml) != std::string_view::npos ? kDsml : opening);
+  return tokenizer.find_special(has_text(opening, kDsml) ? kDsml : opening);
 }
 
 Opening opening_after(std::string_view prompt) {
