@@ -147,7 +147,7 @@ text::MarkedText Frontend::render(Conversation conversation, text::ReplyRules& r
   }
   text::MarkedText prompt = with_reason("The chat template refuses the conversation.",
                                         [&] { return renderer().render(std::move(conversation)); });
-  rules.opening = text::opening_after(prompt.view());
+  rules.opening = text::opening_after(rules.format, prompt.view());
   if (begun) {
     if (rules.opening == text::Opening::kReasoning) prompt.append(text::ReplyParser(rules).end_of_reasoning());
     prompt.append(*begun, text::Special::kTags);

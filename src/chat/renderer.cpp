@@ -87,7 +87,8 @@ std::string Renderer::word_for_effort(const std::string& effort) const {
 text::MarkedText Renderer::render(Conversation conversation) const {
   if (!keeps_system_) conversation.messages = fold_system_messages(std::move(conversation.messages));
   std::string& effort = conversation.reasoning.effort;
-  if (hints_.always_thinks && conversation.reasoning.enabled == false && !conversation.continues) effort = "low";
+  if (!hints_.least_effort.empty() && conversation.reasoning.enabled == false && !conversation.continues)
+    effort = hints_.least_effort;
   if (const auto known = efforts_.find(effort); known != efforts_.end()) effort = known->second;
 
   std::exception_ptr first_refusal;
@@ -98,7 +99,7 @@ text::MarkedText Renderer::render(Conversation conversation) const {
     text::adapt_conversation(variables, format_, repair);
     try {
       text::MarkedText prompt = template_.render(variables);
-      if (conversation.continues && !hints_.answer_header.empty()) prompt.append(hints_.answer_header);
+      if (conversation.continues) prompt.append(text::answer_header_after(format_, prompt.view()));
       return prompt;
     } catch (const Error&) {
       if (!first_refusal) first_refusal = std::current_exception();

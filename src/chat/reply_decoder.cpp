@@ -40,7 +40,7 @@ ReplyDecoder::ReplyDecoder(const text::Tokenizer& tokenizer, const text::ReplyRu
       parser_(rules),
       stops_(std::vector<std::string>()),
       scores_(scores),
-      has_messages_(rules.format.has_messages()) {}
+      has_own_markup_(!text::uses_think_tags(rules.format)) {}
 
 ReplyDecoder::ReplyDecoder(const text::Tokenizer& tokenizer, const std::vector<std::string>& stops, bool scores,
                            const text::LineLimits& lines)

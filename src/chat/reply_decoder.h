@@ -30,8 +30,8 @@ class ReplyDecoder {
 
   /// Whether the text has ended the answer: by a stop string, a limit on its lines, or the only call that is allowed.
   bool is_over() const { return parser_ ? parser_->is_over() : stop().has_value() || lines_.is_reached(); }
-  /// Whether the answer is a series of messages, whose headers mean nothing to a reader.
-  bool has_messages() const { return has_messages_; }
+  /// Whether the answer has other markup than `<think>`, which means nothing to a reader.
+  bool has_own_markup() const { return has_own_markup_; }
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
   bool is_reasoning() const { return parser_ && parser_->is_reasoning(); }
   int reasoning_tokens() const { return reasoning_tokens_; }
@@ -49,7 +49,7 @@ class ReplyDecoder {
   text::StopStrings stops_;  ///< Of a raw completion, which has no parser.
   text::LineLimiter lines_;  ///< Likewise.
   bool scores_;
-  bool has_messages_ = false;
+  bool has_own_markup_ = false;
   int reasoning_tokens_ = 0;
 };
 

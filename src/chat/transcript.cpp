@@ -38,7 +38,7 @@ void take_reasoning_apart(Message& answer, bool model_thinks) {
 }  // namespace
 
 Transcript::Transcript(const ReplyDecoder& decoder) : vocabulary_(decoder.tokenizer().size()) {
-  if (!decoder.has_messages()) verbatim_.emplace(decoder.tokenizer(), think_tags(decoder.tokenizer()));
+  if (!decoder.has_own_markup()) verbatim_.emplace(decoder.tokenizer(), think_tags(decoder.tokenizer()));
 }
 
 std::string Transcript::push(const engine::SampledToken& sampled, std::span<const Event> events) {

@@ -120,7 +120,7 @@ class Device {
   /// Computes every selected expert, given all the layer's experts one after another.
   virtual void apply_experts(const ExpertWork& work, const std::byte* experts, int expert_count) = 0;
   /// Computes the selected experts that `jobs` name. It reads no weights of `work.selected`, and its experts only to
-  /// find their scales.
+  /// find their scales and biases.
   virtual void apply_jobs(const ExpertWork& work, const ExpertJobs& jobs) = 0;
   virtual void mix(const Mixture& mixture, Rows residual) = 0;
 };

@@ -20,6 +20,7 @@ struct Attention {
   const float* query_norm = nullptr;  ///< Per-head RMS norms before RoPE, or null.
   const float* key_norm = nullptr;
   float epsilon = 0;
+  bool normalises_values = false;  ///< By such a norm without weights.
 
   int rotary_size = 0;                 ///< RoPE applies to so many leading values of a head.
   bool adjacent_pairs = false;         ///< Pair i is (2i, 2i + 1) instead of (i, i + rotary_size / 2).
@@ -59,6 +60,10 @@ struct AttentionInput {
   Rows queries, keys, values;
   Rows gates;           ///< If it has data, the output is times their sigmoid.
   Selection selection;  ///< If it exists, the only positions that each row sees.
+  Rows sinks{};  ///< If it has data, each head's score for a key without a value. Width 0 gives all rows the same.
+  /// If it has data, each head's equal share of a row is added to the scores of the latest keys, the row's own first.
+  /// Not with a selection or a block.
+  Rows distance_biases{};
 
   MORAINE_SHARED const float* query(const Attention& attention, int row, int head) const {
     return queries.row(row) + head * attention.head_size * (attention.gated ? 2 : 1);
@@ -69,8 +74,9 @@ struct AttentionInput {
     return gates.data != nullptr ? gates.row(row) + head * attention.head_size : nullptr;
   }
   AttentionInput slice(int first, int rows) const {
-    return {queries.slice(first, rows), keys.slice(first, rows), values.slice(first, rows),
-            gates.data != nullptr ? gates.slice(first, rows) : gates, selection.from_row(first)};
+    const auto some = [&](Rows all) { return all.slice_if_any(first, rows); };
+    return {some(queries), some(keys),           some(values), some(gates), selection.from_row(first),
+            some(sinks),   some(distance_biases)};
   }
 };
 
@@ -90,7 +96,9 @@ struct DeltaNet {
   int head_size = 0;
   bool tiled_heads = false;            ///< Value head h uses key head h % key_heads. Otherwise neighbours share one.
   const float* convolution = nullptr;  ///< [channels][kTaps]; the last tap meets the current row.
-  const float* decay = nullptr;        ///< Per value head: the state shrinks by exp(decay * softplus(a + decay_bias)).
+  /// Per value head: the state shrinks by exp(decay * softplus(a + decay_bias)). Null in Kimi's delta attention (KDA),
+  /// which has `DeltaNetInput::decays` instead.
+  const float* decay = nullptr;
   const float* decay_bias = nullptr;
   const float* norm = nullptr;  ///< The RMS norm of each head's output, which is then times silu(gate).
   float epsilon = 0;
@@ -104,6 +112,13 @@ struct DeltaNet {
   MORAINE_SHARED int key_head_of(int head) const {
     return tiled_heads ? head % key_heads : head / (value_heads / key_heads);
   }
+  MORAINE_SHARED bool decays_by_channel() const { return decay == nullptr; }
+  /// Where a head's b lies in a row of `DeltaNetInput::rates`.
+  MORAINE_SHARED int strength_column(int head) const {
+    const int ratio = value_heads / key_heads;
+    return decays_by_channel() ? head : head / ratio * 2 * ratio + head % ratio;
+  }
+  int note_floats() const { return channels() + 2 * value_heads; }
   MORAINE_SHARED int channels() const { return (2 * key_heads + value_heads) * head_size; }
   MORAINE_SHARED int matrix_floats() const { return value_heads * head_size * head_size; }
   /// This layer's part of the recurrent state.
@@ -112,12 +127,19 @@ struct DeltaNet {
 
 struct DeltaNetInput {
   Rows mixed;  ///< All heads' queries, then keys, then values, before the convolution.
-  Rows rates;  ///< In groups of value_heads / key_heads adjacent heads: their b (strength before the sigmoid), then
-               ///< their a.
-  Rows gate;   ///< A commit needs none.
-  /// Where a device may keep what it has made of `mixed` and `rates`, for a commit to start from: as many floats as
-  /// those two have. It may be null.
+  /// In groups of value_heads / key_heads adjacent heads: their b (strength before the sigmoid), then their a. KDA has
+  /// no a.
+  Rows rates;
+  Rows gate;  ///< A commit needs none.
+  /// Where a device may keep what it has made of `mixed` and `rates`, for a commit to start from: `note_floats` for
+  /// each row. It may be null.
   float* notes = nullptr;
+  Rows decays{};  ///< In KDA, for each value head the factor on what the state holds for each of a key's values.
+
+  DeltaNetInput slice(int first, int rows) const {
+    const auto some = [&](Rows all) { return all.slice_if_any(first, rows); };
+    return {some(mixed), some(rates), some(gate), notes, some(decays)};
+  }
 };
 
 }  // namespace moraine::compute

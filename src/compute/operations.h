@@ -25,10 +25,10 @@ struct Projection {
   Target target;
 };
 
-/// down(swiglu(gate(x), up(x))).
+/// down(activation(gate(x), up(x))).
 struct FeedForward {
   Matrix gate, up, down;
-  float limit = INFINITY;  ///< See `quant::limit_gate` and `quant::limit_up`.
+  quant::Activation activation{};
 };
 
 /// `Q8` is the file format Q8_0, which takes heads of whole blocks.
@@ -73,7 +73,7 @@ struct ExpertShape {
   quant::Type gate{}, up{}, down{};
   int width = 0;
   int hidden = 0;
-  float limit = INFINITY;
+  quant::Activation activation{};
   size_t up_offset = 0;
   size_t down_offset = 0;
   size_t bytes = 0;
@@ -82,13 +82,19 @@ struct ExpertShape {
     return {{expert, gate, width, hidden},
             {expert + up_offset, up, width, hidden},
             {expert + down_offset, down, hidden, width},
-            limit};
+            activation};
   }
 };
 
 /// The `Matrix::scale` of each of an expert's matrices.
 struct ExpertScales {
   float gate = 1, up = 1, down = 1;
+};
+
+/// What is added to the products of the experts' gate and up matrices: [experts][hidden]. Both or neither are null.
+struct HiddenBiases {
+  const float* gate = nullptr;
+  const float* up = nullptr;
 };
 
 /// One layer's routed experts for a batch.
@@ -98,6 +104,7 @@ struct ExpertWork {
   SelectedExperts selected;
   Rows outputs;                          ///< One row for each choice, not yet weighted.
   const ExpertScales* scales = nullptr;  ///< By expert. Null if all are 1.
+  HiddenBiases biases{};
 };
 
 /// One expert with the choices `order[first]` to `order[first + count - 1]`.

@@ -29,6 +29,9 @@ struct Rows {
   MORAINE_SHARED float* row(int index) const { return as_global(data) + static_cast<size_t>(index) * width; }
   MORAINE_SHARED size_t size() const { return static_cast<size_t>(count) * width; }
   MORAINE_SHARED Rows slice(int first, int rows) const { return {row(first), rows, width}; }
+  MORAINE_SHARED Rows slice_if_any(int first, int rows) const { return data != nullptr ? slice(first, rows) : *this; }
+  /// The same rows from a column on, as a product's target. `width` remains the distance between them.
+  Rows from_column(int column) const { return {data + column, count, width}; }
 };
 
 /// The input of a matrix product: floats for float weights, and the same rounded to 8 bits for quantised ones.

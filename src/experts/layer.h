@@ -30,6 +30,8 @@ struct Layer {
   bool drafts = false;                          ///< Whether it is a draft head's, which only drafting uses.
   compute::Matrix router{};                     ///< On the layer's device, like the biases of `scoring`.
   compute::Scoring scoring{};
+  compute::HiddenBiases host_biases{};
+  int passes = 1;  ///< How often a row goes through the layer.
 
   size_t bytes() const { return shape.bytes * count; }
   /// Reads one expert into `shape.bytes` bytes of host memory. Threads may call it at once.

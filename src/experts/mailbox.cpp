@@ -55,7 +55,8 @@ compute::ExpertWork Mailbox::work(const Layer& layer, int rows) const {
           {{input_.values.data, rows, width}, input_.codes, input_.scales},
           {selected_, nullptr, rows, layer.used},
           {outputs_, most_host_selected_, width},
-          layer.scales.empty() ? nullptr : layer.scales.data()};
+          layer.scales.empty() ? nullptr : layer.scales.data(),
+          layer.host_biases};
 }
 
 std::vector<compute::Copy> copies_to_host(const compute::ExpertWork& device, const compute::ExpertWork& host,

@@ -40,7 +40,7 @@ compute::Mixture ResidentStore::collect(int /*layer*/, const compute::Batch& /*b
 
 Counters ResidentStore::take_counters(uint64_t rows) {
   Counters counters;
-  for (const Layer& layer : layers_) counters.vram += layer.drafts ? 0 : rows * layer.used;
+  for (const Layer& layer : layers_) counters.vram += layer.drafts ? 0 : rows * layer.used * layer.passes;
   return counters;
 }
 

@@ -26,6 +26,15 @@ struct Announcement {
   std::span<const Recent> upcoming;  ///< Those of the pass after it, as far as they are known.
 };
 
+/// The file's `final_logit_softcapping`, for `Scales::logit_cap`.
+inline float logit_cap_of(const Keys& keys, float usual = 0) {
+  constexpr std::string_view kKey = "final_logit_softcapping";
+  return keys.get(kKey, usual) != 0 ? keys.positive(kKey, usual) : 0;
+}
+
+/// Scales a row in host memory to a root mean square of 1.
+void normalise_embedding(std::span<float> row, float epsilon);
+
 class DraftHead;
 
 /// What lies between a model's embedding and its head.

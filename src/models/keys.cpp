@@ -50,6 +50,13 @@ int Keys::size(std::string_view key, int most) const {
   return static_cast<int>(value);
 }
 
+int Keys::size_in_layer(std::string_view key, int layer, int most) const {
+  // A list need not cover a draft head.
+  const bool is_listed = is_list(key) && layer < std::ssize(metadata_.get<std::vector<int64_t>>(name(key)));
+  const int own = is_listed ? size_of_layer(key, layer, most) : 0;
+  return own > 0 ? own : size(key, most);
+}
+
 float Keys::positive(std::string_view key) const {
   const auto value = metadata_.get<float>(name(key));
   if (!std::isfinite(value) || value <= 0) fail("{} is {}, but must be a number above 0.", name(key), value);

@@ -12,6 +12,7 @@ namespace moraine::models {
 inline constexpr int kMaxWidth = 1 << 20;
 inline constexpr int kMaxHeads = 1024;
 inline constexpr int kMaxHeadSize = 1024;
+inline constexpr int kMaxWindow = 1 << 24;
 
 /// Refuses the model because `origin`, a key or a tensor, asks for `feature`.
 [[noreturn]] void refuse_feature(std::string_view origin, std::string_view feature);
@@ -37,6 +38,8 @@ class Keys {
   /// A whole number from 1 to `most`. A list by layer serves too, if all the layers that have such a size agree.
   int size(std::string_view key, int most) const;
   int size(std::string_view key, int most, int fallback) const { return has(key) ? size(key, most) : fallback; }
+  /// Likewise, but a list gives each layer its own.
+  int size_in_layer(std::string_view key, int layer, int most) const;
   /// A finite number above 0.
   float positive(std::string_view key) const;
   float positive(std::string_view key, float fallback) const { return has(key) ? positive(key) : fallback; }

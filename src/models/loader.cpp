@@ -30,7 +30,7 @@ int read_vocabulary(const gguf::Reader& file) {
   if (rows < 1 || rows > kMaxVocabulary) {
     fail("token_embd.weight has {} rows, but must have from 1 to {}.", rows, kMaxVocabulary);
   }
-  return static_cast<int>(rows);
+  return Keys(file.metadata()).size("vocab_size_unpadded", static_cast<int>(rows), static_cast<int>(rows));
 }
 
 int read_trunk_layers(const Keys& keys, int blocks) {
@@ -107,6 +107,11 @@ compute::Matrix Loader::matrix(const std::string& name, int in, int out) {
   return gather(claim(name, {in, out}), all);
 }
 
+compute::Matrix Loader::output_matrix(const std::string& name) {
+  const RowRange tokens[] = {{0, vocabulary()}};
+  return gather(claim(name, {width(), static_cast<int64_t>(file_->tensor("token_embd.weight").dim(1))}), tokens);
+}
+
 void Loader::matrices(const std::string& fused, int in, std::initializer_list<Part> parts) {
   if (!has(fused)) {
     for (const Part& part : parts) part.matrix = matrix(part.name, in, part.out);
@@ -159,10 +164,10 @@ const float* Loader::floats(const std::string& name, std::initializer_list<int64
   return upload(host_floats(name, dims));
 }
 
-const float* Loader::upload(std::span<const float> values) {
+const std::byte* Loader::upload_bytes(std::span<const std::byte> values) {
   std::byte* const data = allocate(values.size_bytes());
   if (device_) device_->upload(data, values.data(), values.size_bytes());
-  return reinterpret_cast<const float*>(data);
+  return data;
 }
 
 const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
@@ -190,6 +195,12 @@ compute::Rows Loader::staging_rows(int count, int row_width) {
   need_host_memory(bytes);
   std::byte* const data = device_ ? memory_.emplace_back(device_->allocate_host(bytes)).get() : nullptr;
   return {reinterpret_cast<float*>(data), count, row_width};
+}
+
+void Loader::repeat_layer(int passes) {
+  sizes_->products *= passes;
+  sizes_->selected_bytes *= passes;
+  layout_.expert_layers.back().passes = passes;
 }
 
 size_t Loader::add_to_page(size_t bytes) {

@@ -72,7 +72,11 @@ class Loader {
 
   /// Checks a tensor's shape and marks it as used, without reading it.
   const gguf::Tensor& claim(const std::string& name, std::initializer_list<int64_t> dims);
+  /// Marks a tensor as used if there is one, since the result does not depend on it.
+  void ignore(const std::string& name) { used_.insert(file_->find(name)); }
   compute::Matrix matrix(const std::string& name, int in, int out);
+  /// A matrix with a row for each token, without the padding that may follow them.
+  compute::Matrix output_matrix(const std::string& name);
   /// Matrices with the same input. Some files hold them as one, called `fused`.
   void matrices(const std::string& fused, int in, std::initializer_list<Part> parts);
   /// The matrix that is made of some rows of a claimed tensor.
@@ -80,7 +84,11 @@ class Loader {
   /// A small tensor of any type as floats, on the host or on the device.
   std::vector<float> host_floats(const std::string& name, std::initializer_list<int64_t> dims);
   const float* floats(const std::string& name, std::initializer_list<int64_t> dims);
-  const float* upload(std::span<const float> values);
+  const float* upload(std::span<const float> values) { return upload_as(values); }
+  template <class T>
+  const T* upload_as(std::span<const T> values) {
+    return reinterpret_cast<const T*>(upload_bytes(std::as_bytes(values)));
+  }
   /// A tensor as it lies in the file, in host memory.
   const std::byte* host_copy(const gguf::Tensor& tensor);
   compute::Matrix host_matrix(const std::string& name, int in, int out);
@@ -96,6 +104,8 @@ class Loader {
   /// Keeps the layer that is being loaded on the device of the one before.
   void join_to_previous_layer() { sizes_->joined = true; }
 
+  /// Counts what has been loaded of the layer so far for so many passes of each row.
+  void repeat_layer(int passes);
   /// Each reserves a block's part, and returns its offset in this device's KV page or recurrent state, or its index
   /// among this device's expert layers.
   size_t add_to_page(size_t bytes);
@@ -113,6 +123,7 @@ class Loader {
 
  private:
   std::byte* allocate(size_t bytes);
+  const std::byte* upload_bytes(std::span<const std::byte> values);
   void copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* to);
   void widen(const gguf::Tensor& tensor, const RowRange& range, std::byte* to);
   void count_read(uint64_t bytes);

@@ -20,7 +20,9 @@ std::vector<float> matrix_scales(Loader& loader, const gguf::Tensor& weights, in
   if (loader.has(stem + ".input_scale")) claim(stem + ".input_scale");
 
   std::vector<float> scales = {1};
-  if (loader.has(stem + ".scale")) {
+  // Gemma's router has a tensor of this name that scales its input instead.
+  const gguf::Tensor* given = loader.file().find(stem + ".scale");
+  if (given != nullptr && (count > 1 || given->values() != weights.dim(0))) {
     const gguf::Tensor& tensor = claim(stem + ".scale");
     scales.resize(tensor.values());
     quant::decode(tensor.type, loader.file().read(tensor).data(), scales);

@@ -1,6 +1,8 @@
 #include "models/model.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "compute/routines/routine.h"
 #include "models/architectures.h"
@@ -10,6 +12,26 @@
 #include "quant/convert.h"
 
 namespace moraine::models {
+namespace {
+
+/// On the device.
+std::span<const int> load_banned_tokens(Loader& loader) {
+  constexpr std::string_view kKey = "tokenizer.ggml.suppress_tokens";
+  const auto tokens = loader.file().metadata().get(kKey, std::vector<int>());
+  if (tokens.empty()) return {};
+  for (const int token : tokens) {
+    if (token < 0 || token >= loader.vocabulary()) fail("{} names the token {}, which does not exist.", kKey, token);
+  }
+  return {loader.upload_as(std::span(tokens)), tokens.size()};
+}
+
+}  // namespace
+
+void normalise_embedding(std::span<float> row, float epsilon) {
+  const double squares = std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0);
+  const auto inverse = static_cast<float>(1 / std::sqrt(squares / static_cast<double>(row.size()) + epsilon));
+  for (float& value : row) value *= inverse;
+}
 
 std::unique_ptr<DraftHead> Architecture::load_draft_head(Loader& loader, const gguf::Reader& /*file*/,
                                                          const compute::Matrix& /*embedding*/) const {
@@ -47,9 +69,11 @@ Model::Model(Loader& loader, const gguf::Reader* drafter)
       embeds_(loader.keys().pools_last_token()) {
   const int width = loader.width();
   const int vocabulary = loader.vocabulary();
-  embedding_ = loader.host_matrix("token_embd.weight", width, vocabulary);
+  const auto padded = static_cast<int>(loader.file().tensor("token_embd.weight").dim(1));
+  embedding_ = loader.host_matrix("token_embd.weight", width, padded);
   if (!embeds_) {
-    head_ = loader.matrix(loader.has("output.weight") ? "output.weight" : "token_embd.weight", width, vocabulary);
+    head_ = loader.output_matrix(loader.has("output.weight") ? "output.weight" : "token_embd.weight");
+    banned_ = load_banned_tokens(loader);
   } else if (loader.has("output.weight")) {
     loader.claim("output.weight", {width, vocabulary});
   }
@@ -119,6 +143,7 @@ void Model::run_head(compute::Device& device, experts::Store& store, compute::Ro
   }
   pass.project(architecture_->conclude(pass), {{head_, {.rows = logits, .scale = scales_.logits, .copy = copy}}});
   if (scales_.logit_cap != 0) device.run(compute::Cap{logits, scales_.logit_cap});
+  if (!banned_.empty()) device.run(compute::Ban{logits, banned_.data(), static_cast<int>(banned_.size())});
 }
 
 void Model::draft(compute::Device& device, experts::Store& store, const compute::Batch& batch,

@@ -43,7 +43,7 @@ class Model {
   /// `copy` is a `compute::Target::copy`, and needs `can_copy_logits`. An embedding model's head is its final norm.
   void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
                 float* copy = nullptr) const;
-  bool can_copy_logits() const { return !quant::is_float(head_.type) && scales_.logit_cap == 0; }
+  bool can_copy_logits() const { return !quant::is_float(head_.type) && scales_.logit_cap == 0 && banned_.empty(); }
   /// The draft head's logits, for rows that lie beyond their sequences' ends.
   void draft(compute::Device& device, experts::Store& store, const compute::Batch& batch, compute::Rows logits) const;
   /// Moves recurrent state past the rows of the last step that `batch` keeps.
@@ -64,6 +64,7 @@ class Model {
   compute::Matrix embedding_;  ///< In host memory: a step reads a few rows, which is not worth a device's room.
   std::unique_ptr<DraftHead> draft_head_;  ///< May be null.
   compute::Matrix draft_output_;
+  std::span<const int> banned_;  ///< Tokens that the file forbids the model to say.
   std::vector<experts::Layer> expert_layers_;
   std::vector<compute::Buffer> memory_;
 };

@@ -7,6 +7,11 @@
 
 namespace moraine::models {
 
+compute::Operand Pass::rounded_for(const compute::Matrix& weights, compute::Operand in) const {
+  if (!quant::is_float(weights.type)) device.run(compute::Round{in});
+  return in;
+}
+
 void Pass::for_each_input(const std::function<void(int first, const compute::Batch& rows)>& visit) const {
   int first = 0;
   const auto visit_up_to = [&](int end) {

@@ -75,6 +75,9 @@ struct Pass {
     device.project(in, {projections.begin(), projections.end()});
   }
 
+  /// Completes an operand of which only the floats have been written, if a product with `weights` needs more.
+  compute::Operand rounded_for(const compute::Matrix& weights, compute::Operand in) const;
+
   /// Calls `visit` for the rows of each input in turn, or for the whole batch.
   void for_each_input(const std::function<void(int first, const compute::Batch& rows)>& visit) const;
   /// Every write of recurrent state goes through this, so that snapshots see it. It calls `advance(first, rows)` for
@@ -88,6 +91,11 @@ struct Pass {
   int rows_in_reach(int window) const;
   /// A pass over the last `count` rows, with residual rows of its own in scratch memory.
   Pass for_last_rows(int count) const;
+
+  /// `carried` as several sets of rows, one after another. This is the set of that width behind `first` columns.
+  compute::Rows carried_part(int first, int columns) const {
+    return {carried.data + static_cast<size_t>(batch.count) * first, batch.count, columns};
+  }
 
   // Scratch memory with one row for each of the batch, until the enclosing scope ends.
   [[nodiscard]] compute::Scratch::Scope scope() const { return compute::Scratch::Scope(device.scratch()); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -14,10 +15,15 @@ class Transformer final : public Architecture {
  public:
   Transformer(Loader& loader, const AttentionStyle& style, const Scales& scales = {},
               std::string_view second_norm = "ffn_norm.weight")
+      : Transformer(loader, [&](int /*layer*/) { return style; }, scales, second_norm) {}
+
+  Transformer(Loader& loader, const std::function<AttentionStyle(int layer)>& style_of, const Scales& scales,
+              std::string_view second_norm)
       : scales_(scales), head_norm_(loader, "output_norm.weight") {
     loader.for_each_layer([&](int index) {
-      layers_.push_back({Norm(loader, in_layer(index, "attn_norm.weight")), AttentionBlock(loader, index, style),
-                         Norm(loader, in_layer(index, second_norm)), FeedForward(loader, index)});
+      layers_.push_back({Norm(loader, in_layer(index, "attn_norm.weight")),
+                         AttentionBlock(loader, index, style_of(index)), Norm(loader, in_layer(index, second_norm)),
+                         FeedForward(loader, index)});
     });
   }
 

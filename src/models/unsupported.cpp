@@ -34,15 +34,6 @@ void refuse_other_routing(const Keys& keys) {
     keys.refuse("norm_top_k_prob", "expert weights that do not sum to 1");
 }
 
-void refuse_other_heads_in_windows(const Keys& keys) {
-  if (!keys.has("attention.sliding_window")) return;
-  const int head_size = keys.get("attention.key_length", 0);
-  for (const std::string key : {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
-    const int usual = keys.get(key, head_size);
-    if (keys.get(key + "_swa", usual) != usual) keys.refuse(key + "_swa", "other heads in its sliding-window layers");
-  }
-}
-
 /// M-RoPE deals a head's pairs to three axes in turn, each up to its section's size. For text these axes all hold the
 /// position, which is plain RoPE. A pair that is left over goes to a fourth axis, and would not rotate.
 void refuse_other_rope(const Keys& keys) {
@@ -65,10 +56,7 @@ void refuse_unsupported(const gguf::Reader& file) {
   refuse_rotated_weights(file.metadata());
   refuse_other_tasks(keys);
   refuse_other_routing(keys);
-  refuse_other_heads_in_windows(keys);
   refuse_other_rope(keys);
-  constexpr std::string_view kBanned = "tokenizer.ggml.suppress_tokens";
-  if (!file.metadata().get(kBanned, std::vector<int>()).empty()) refuse_feature(kBanned, "a ban on some tokens");
   constexpr std::string_view kAddsEos = "tokenizer.ggml.add_eos_token";
   if (file.metadata().get(kAddsEos, false) && !keys.pools_last_token())
     refuse_feature(kAddsEos, "an end token after every prompt");

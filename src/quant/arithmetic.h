@@ -16,7 +16,8 @@
 //
 // Either result is then multiplied by the matrix's scale, which is 1 unless the file gives one.
 //
-// An expert is down(swiglu(gate(x), up(x))), where the hidden row is rounded like any other row of activations.
+// An expert is down(activation(gate(x), up(x))), where the hidden row is rounded like any other row of activations. Any
+// biases are added to the scaled products, before the activation.
 
 #include <cmath>
 #include <cstdint>
@@ -115,10 +116,34 @@ MORAINE_SHARED float exp(float x) {
 
 MORAINE_SHARED float sigmoid(float x) { return 1.0F / (1.0F + exp(-x)); }
 MORAINE_SHARED float silu(float x) { return x / (1.0F + exp(-x)); }
-MORAINE_SHARED float swiglu(float gate, float up) { return silu(gate) * up; }
+MORAINE_SHARED float tanh(float x) { return 2 * sigmoid(2 * x) - 1; }
+MORAINE_SHARED float soft_cap(float x, float limit) { return limit * tanh(x / limit); }
 
-/// What a model with a limit does before `swiglu`. A NaN stays one.
-MORAINE_SHARED float limit_gate(float gate, float limit) { return gate > limit ? limit : gate; }
-MORAINE_SHARED float limit_up(float up, float limit) { return up < -limit ? -limit : limit_gate(up, limit); }
+/// What a gated feed-forward network makes of its gate's and its up matrix's products:
+///   gate * sigmoid(gate * (slope + cubic * gate^2)) * (up + shift).
+/// The defaults give SwiGLU. A NaN stays one.
+struct Activation {
+  float slope = 1;
+  float cubic = 0;
+  float shift = -0.0F;          ///< Adding it changes nothing, not even the sign of a zero.
+  float gate_limit = INFINITY;  ///< From above.
+  float up_limit = INFINITY;    ///< From both sides.
+  bool is_soft = false;         ///< The limits are soft caps, and the sigmoid takes the gate as it was.
+
+  /// With GELU in its tanh form.
+  static constexpr Activation geglu() { return {.slope = 1.59576912F, .cubic = 1.59576912F * 0.044715F}; }
+  static constexpr Activation limited(float limit) { return {.gate_limit = limit, .up_limit = limit}; }
+
+  MORAINE_SHARED float hard(float gate, float up) const {
+    gate = gate > gate_limit ? gate_limit : gate;
+    up = up < -up_limit ? -up_limit : up;
+    up = up > up_limit ? up_limit : up;
+    return gate / (1.0F + exp(-gate * fmaf(cubic * gate, gate, slope))) * (up + shift);
+  }
+  MORAINE_SHARED float soft(float gate, float up) const {
+    return soft_cap(gate, gate_limit) * sigmoid(gate) * soft_cap(up, up_limit);
+  }
+  MORAINE_SHARED float operator()(float gate, float up) const { return is_soft ? soft(gate, up) : hard(gate, up); }
+};
 
 }  // namespace moraine::quant

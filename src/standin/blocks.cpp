@@ -1,6 +1,7 @@
 #include "standin/blocks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/error.h"
@@ -40,7 +41,7 @@ bool is_recurrent(const Shape& shape, uint32_t layer) {
 
 void add_hybrid_keys(Layout& layout) {
   const Shape& shape = layout.shape;
-  layout.key("expert_shared_feed_forward_length", shape.experts.width);
+  if (shape.has_experts()) layout.key("expert_shared_feed_forward_length", shape.experts.width);
   layout.key("rope.dimension_count", shape.attention.head / 4);
   if (shape.architecture != "qwen3next") layout.key("rope.dimension_sections", std::vector<int32_t>{11, 11, 10, 0});
   layout.key("full_attention_interval", kAttentionInterval);
@@ -55,6 +56,22 @@ void add_indexer_keys(Layout& layout) {
   layout.key("attention.indexer.head_count", layout.shape.indexer.heads);
   layout.key("attention.indexer.key_length", layout.shape.indexer.head);
   layout.key("attention.indexer.top_k", layout.shape.indexer.top_k);
+}
+
+void add_hyper_connection_keys(Layout& layout) {
+  layout.key("hyper_connection.count", kStreams);
+  layout.key("hyper_connection.sinkhorn_iterations", 20U);
+  layout.key("hyper_connection.epsilon", 1e-6F);
+}
+
+/// The streams are mixed with weights that add up to 1, so the embedding passes whatever these are.
+void add_hyper_connection(Layout& layout, const std::string& part) {
+  constexpr uint32_t kMixValues = (2 + kStreams) * kStreams;
+  const std::string name = "hc_" + part;
+  const uint32_t all = kStreams * layout.shape.width;
+  layout.floats(name + "_fn.weight", {all, kMixValues}, 0, 1 / std::sqrt(static_cast<float>(all)));
+  layout.floats(name + "_base.weight", {kMixValues}, 0, 0.5F);
+  layout.floats(name + "_scale.weight", {3}, 0.8F, 0.2F);
 }
 
 void add_attention(Layout& layout, bool has_head_norms) {
@@ -93,16 +110,21 @@ void add_delta_net(Layout& layout) {
   layout.matrix("ssm_out", {value_heads * head, shape.width}, layout.branch_gain());
 }
 
-void add_experts(Layout& layout) {
+void add_routed_experts(Layout& layout) {
   const Shape& shape = layout.shape;
   const Shape::Experts& sizes = shape.experts;
   layout.matrix("ffn_gate_inp", {shape.width, sizes.count});
   layout.matrix("ffn_gate_exps", {shape.width, sizes.width, sizes.count});
   layout.matrix("ffn_up_exps", {shape.width, sizes.width, sizes.count});
   layout.matrix("ffn_down_exps", {sizes.width, shape.width, sizes.count}, layout.branch_gain());
+}
+
+void add_experts(Layout& layout) {
+  const Shape& shape = layout.shape;
+  add_routed_experts(layout);
   if (!shape.is_hybrid()) return;
   layout.matrix("ffn_gate_inp_shexp", {shape.width});
-  add_feed_forward(layout, "_shexp", sizes.width, layout.branch_gain());
+  add_feed_forward(layout, "_shexp", shape.experts.width, layout.branch_gain());
 }
 
 void add_feed_forward(Layout& layout, const std::string& suffix, uint32_t inner, float gain) {

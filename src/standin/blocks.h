@@ -23,12 +23,17 @@ inline constexpr const char* kChatMl =
 bool is_recurrent(const Shape& shape, uint32_t layer);
 void add_hybrid_keys(Layout& layout);
 void add_indexer_keys(Layout& layout);
+void add_hyper_connection_keys(Layout& layout);
+/// `part` is the block's name.
+void add_hyper_connection(Layout& layout, const std::string& part);
 
 /// `has_head_norms` adds RMS norms of the queries and keys.
 void add_attention(Layout& layout, bool has_head_norms = true);
 void add_attention_biases(Layout& layout);
 void add_delta_net(Layout& layout);
-/// With the router, and a hybrid's shared expert.
+/// With the router.
+void add_routed_experts(Layout& layout);
+/// Likewise, and a hybrid's shared expert.
 void add_experts(Layout& layout);
 void add_feed_forward(Layout& layout, const std::string& suffix, uint32_t inner, float gain);
 

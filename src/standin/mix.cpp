@@ -35,7 +35,8 @@ Mix plain_mix(quant::Type type) {
   const auto unless_float = [&](quant::Type usual) { return std::vector{quant::is_float(type) ? type : usual}; };
   return {"",
           {{{"ffn_gate_inp", "ple_conv1d"}, {F32}},
-           {{"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps", "ffn_gate.", "ffn_up.", "ffn_down."}, {type}},
+           {{"ffn_gate_exps", "ffn_gate_up_exps", "ffn_up_exps", "ffn_down_exps", "ffn_gate.", "ffn_up.", "ffn_down."},
+            {type}},
            {{"token_embd"}, unless_float(Q8_0)},
            {{"output."}, unless_float(Q6_K)},
            {{kTableName}, unless_float(IQ4_NL)},

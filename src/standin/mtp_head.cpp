@@ -12,9 +12,11 @@ namespace {
 void copy_attention_layer(HeadFile& head, uint32_t layers, const std::string& to) {
   for (uint32_t layer = layers; layer-- > 0;) {
     const std::string from = fmt::format("blk.{}.", layer);
-    if (head.model.find(from + "attn_q.weight") == nullptr) continue;
+    if (head.model.find(from + "ssm_a") != nullptr) continue;
     for (const gguf::Tensor& tensor : head.model.tensors()) {
-      if (tensor.name.starts_with(from)) head.copy(to + tensor.name.substr(from.size()), tensor);
+      // A head on a single stream has no hyper-connections.
+      const bool is_mixer = tensor.name.starts_with(from + "hc_") && head.model.find("output_norm.weight") != nullptr;
+      if (tensor.name.starts_with(from) && !is_mixer) head.copy(to + tensor.name.substr(from.size()), tensor);
     }
     return;
   }
@@ -34,6 +36,11 @@ std::filesystem::path write_mtp(HeadFile head) {
     head.set("attention.compress_ratios", *ratios);
   }
 
+  if (head.model.find("blk.0.ssm_f_a.weight") != nullptr) {
+    auto kv_heads = head.metadata.get<std::vector<int>>(head.key("attention.head_count_kv"));
+    kv_heads.push_back(1);
+    head.set("attention.head_count_kv", kv_heads);
+  }
   copy_attention_layer(head, layers, fmt::format("blk.{}.", layers));
   const auto own = [&](std::string_view name) { return fmt::format("blk.{}.nextn.{}.weight", layers, name); };
   const gguf::Tensor* stream_norm = model.find("output_hc_norm.weight");

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "text/byte_alphabet.h"
+#include "text/utf8.h"
 
 namespace moraine::text {
 namespace {
@@ -15,6 +15,8 @@ constexpr int32_t kNone = HashIndex::kAbsent;
 uint64_t hash_of(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
 
 uint64_t pair_key(Token left, Token right) { return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right); }
+
+size_t byte_pair(unsigned char first, unsigned char second) { return size_t{first} << 8 | second; }
 
 }  // namespace
 
@@ -47,12 +49,22 @@ class Bpe::Word {
 
   void spell(std::string_view bytes) {
     symbols_.clear();
-    for (const unsigned char byte : bytes) {
-      if (bpe_.token_of_byte_[byte] == kNone) continue;
-      const auto index = static_cast<int32_t>(symbols_.size());
-      symbols_.push_back({.token = bpe_.token_of_byte_[byte]});
-      link(index - 1, index);
+    while (!bytes.empty()) {
+      const std::string_view unit = bytes.substr(0, bpe_.begins_with_characters_ ? first_character(bytes).size : 1);
+      bytes.remove_prefix(unit.size());
+      if (const Token whole = bpe_.begins_with_characters_ ? bpe_.find(unit) : kNone; whole != kNone) {
+        append(whole);
+      } else {
+        for (const unsigned char byte : unit) append(bpe_.token_of_byte_[byte]);
+      }
     }
+  }
+
+  void append(Token token) {
+    if (token == kNone) return;
+    const auto index = static_cast<int32_t>(symbols_.size());
+    symbols_.push_back({.token = token});
+    link(index - 1, index);
   }
 
   void join(int32_t left, Token result) {
@@ -78,21 +90,29 @@ class Bpe::Word {
 
 Bpe::Bpe(const Vocabulary& vocabulary, std::span<const std::string> pieces, bool prefers_whole_words)
     : prefers_whole_words_(prefers_whole_words),
+      begins_with_characters_(vocabulary.kind != Vocabulary::Kind::kByteLevelBpe),
       pieces_(pieces),
       piece_index_(pieces.size()),
       merge_index_(vocabulary.merges.size()) {
+  token_of_byte_.fill(kNone);
   for (Token token = 0; token < std::ssize(pieces); ++token) {
     if (!is_ordinary(vocabulary.types[token])) continue;
-    piece_index_.add(hash_of(pieces[token]), [&](Token other) { return pieces[other] == pieces[token]; }, token);
+    const std::string& piece = pieces[token];
+    const bool is_fallback = begins_with_characters_ && vocabulary.types[token] == TokenType::kByte;
+    if (!is_fallback) piece_index_.add(hash_of(piece), [&](Token other) { return pieces[other] == piece; }, token);
+    if (is_fallback && piece.size() == 1) token_of_byte_[static_cast<unsigned char>(piece[0])] = token;
+    for (size_t i = 1; begins_with_characters_ && i < piece.size(); ++i)
+      joined_bytes_[byte_pair(piece[i - 1], piece[i])] = true;
   }
-  for (int byte = 0; byte < 256; ++byte) token_of_byte_[byte] = find(std::string(1, static_cast<char>(byte)));
-
+  for (int byte = 0; byte < 256; ++byte) {
+    if (token_of_byte_[byte] == kNone) token_of_byte_[byte] = find(std::string(1, static_cast<char>(byte)));
+  }
   merges_.reserve(vocabulary.merges.size());
   for (int32_t rank = 0; rank < std::ssize(vocabulary.merges); ++rank) {
     const std::string_view merge = vocabulary.merges[rank];
     const size_t space = merge.find(' ', 1);
     if (space == std::string_view::npos) fail("The tokenizer's merge {} is not a pair. The file is damaged.", rank);
-    add_merge(from_byte_alphabet(merge.substr(0, space)), from_byte_alphabet(merge.substr(space + 1)));
+    add_merge(vocabulary.bytes_of(merge.substr(0, space)), vocabulary.bytes_of(merge.substr(space + 1)));
   }
 }
 
@@ -114,6 +134,18 @@ void Bpe::encode(std::span<const std::string_view> words, std::vector<Token>& to
       merger.encode(word, tokens);
     }
   }
+}
+
+std::vector<std::string_view> Bpe::split(std::string_view text) const {
+  std::vector<std::string_view> words;
+  size_t start = 0;
+  for (size_t end = 1; end <= text.size(); ++end) {
+    if (end < text.size() && ((text[end] & 0xC0) == 0x80 || joined_bytes_[byte_pair(text[end - 1], text[end])]))
+      continue;
+    words.push_back(text.substr(start, end - start));
+    start = end;
+  }
+  return words;
 }
 
 Token Bpe::find(std::string_view bytes) const {

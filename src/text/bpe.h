@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -12,7 +13,7 @@
 
 namespace moraine::text {
 
-/// Byte-pair encoding of single words. It yields normal tokens only.
+/// Byte-pair encoding of single words, from their bytes or their characters. It yields no special tokens.
 class Bpe {
  public:
   /// `pieces` holds each token's bytes and must outlive this object.
@@ -21,6 +22,10 @@ class Bpe {
   /// Appends the tokens of each word, in n log n time. As in the `tokenizers` library, a byte that the vocabulary
   /// lacks is dropped.
   void encode(std::span<const std::string_view> words, std::vector<Token>& tokens) const;
+
+  /// Cuts valid UTF-8 between all characters that no token joins, for a vocabulary without a pre-tokenizer. That
+  /// changes no token, and short words merge faster.
+  std::vector<std::string_view> split(std::string_view text) const;
 
  private:
   struct Merge {
@@ -35,6 +40,8 @@ class Bpe {
   void add_merge(std::string_view left, std::string_view right);
 
   bool prefers_whole_words_;
+  bool begins_with_characters_;
+  std::bitset<1 << 16> joined_bytes_;  ///< The pairs that follow each other in some token.
   std::array<Token, 256> token_of_byte_{};
   std::span<const std::string> pieces_;
   HashIndex piece_index_;

@@ -45,7 +45,7 @@ std::vector<Family> families() {
       {{"qwen35"}, {gpt4(R"(\p{L}\p{M})", R"(\p{N})")}, {}},
       {{"llama-bpe", "llama3"}, {gpt4(R"(\p{L})", R"(\p{N}{1,3})")}, {.prefers_whole_words = true, .adds_bos = true}},
       {{"glm4", "glm5"}, {gpt4(R"(\p{L})", R"(\p{N}{1,3})")}, {.prefers_whole_words = true}},
-      {{"llama4", "gpt-4o"}, {gpt4o(suffix + "?", R"(\p{N}{1,3})")}, {.prefers_whole_words = true}},
+      {{"llama4", "gpt-4o", "inkling2"}, {gpt4o(suffix + "?", R"(\p{N}{1,3})")}, {.prefers_whole_words = true}},
       {{"tekken", "pixtral"}, {gpt4o("", R"(\p{N})")}, {.prefers_whole_words = true, .adds_bos = true}},
       {{"deepseek-v3", "joyai-llm"}, {R"(\p{N}{1,3})", R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", deepseek}, {}},
   };

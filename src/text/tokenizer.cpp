@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <numeric>
 
 #include "base/error.h"
 #include "base/units.h"
 #include "text/bpe.h"
-#include "text/byte_alphabet.h"
 #include "text/pre_tokenizer.h"
+#include "text/sentence_piece.h"
 #include "text/special_tokens.h"
 #include "text/utf8.h"
 
@@ -19,9 +20,9 @@ constexpr size_t kMaxTextBytes = 256 * kMiB;
 constexpr size_t kSlabBytes = kMiB;  ///< Splitting and merging take some 30 bytes for each byte of a slab.
 
 // Files name one or two ids, but models stop on all of these that they know.
-constexpr auto kEndSpellings =
-    std::to_array<std::string_view>({"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>",
-                                     "<|eot|>", "<|return|>", "<|call|>", "<｜end▁of▁sentence｜>"});
+constexpr auto kEndSpellings = std::to_array<std::string_view>(
+    {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|return|>", "<|call|>",
+     "<eos>", "<turn|>", "<|tool_response>", "<|content_model_end_sampling|>", "<｜end▁of▁sentence｜>"});
 
 void check(const Vocabulary& vocabulary) {
   const auto size = std::ssize(vocabulary.tokens);
@@ -38,12 +39,21 @@ void check(const Vocabulary& vocabulary) {
   }
 }
 
+std::string piece_of(const Vocabulary& vocabulary, size_t token) {
+  const std::string& spelling = vocabulary.tokens[token];
+  const TokenType type = vocabulary.types[token];
+  if (type == TokenType::kUnused) return "";
+  if (vocabulary.kind == Vocabulary::Kind::kByteLevelBpe)
+    return is_ordinary(type) ? vocabulary.bytes_of(spelling) : spelling;
+  if (type != TokenType::kByte || spelling.size() != 6) return with_spaces(spelling);
+  unsigned char byte = 0;  // It is spelled <0x0A>.
+  std::from_chars(&spelling[3], &spelling[5], byte, 16);
+  return {static_cast<char>(byte)};
+}
+
 std::vector<std::string> pieces_of(const Vocabulary& vocabulary) {
   std::vector<std::string> pieces(vocabulary.tokens.size());
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    if (vocabulary.types[i] == TokenType::kUnused) continue;
-    pieces[i] = is_ordinary(vocabulary.types[i]) ? from_byte_alphabet(vocabulary.tokens[i]) : vocabulary.tokens[i];
-  }
+  for (size_t token = 0; token < pieces.size(); ++token) pieces[token] = piece_of(vocabulary, token);
   return pieces;
 }
 
@@ -79,7 +89,9 @@ std::array<double, 256> byte_shares_of(const std::vector<std::string>& pieces) {
 
 struct Tokenizer::Tables {
   explicit Tables(const Vocabulary& vocabulary)
-      : pre_tokenizer(vocabulary.pre_tokenizer),
+      : kind(vocabulary.kind),
+        adds_space(vocabulary.adds_space),
+        pre_tokenizer(vocabulary.pre_tokenizer),
         pieces(pieces_of(vocabulary)),
         byte_shares(byte_shares_of(pieces)),
         bpe(vocabulary, pieces, pre_tokenizer.habits().prefers_whole_words),
@@ -87,9 +99,11 @@ struct Tokenizer::Tables {
         ends(pieces.size()),
         bos(vocabulary.bos),
         eos(vocabulary.eos),
-        adds_bos(bos && vocabulary.adds_bos.value_or(pre_tokenizer.habits().adds_bos)),
+        adds_bos(bos && vocabulary.adds_bos.value_or(pre_tokenizer.habits().adds_bos ||
+                                                     kind == Vocabulary::Kind::kSentencePiece)),
         adds_eos(eos && vocabulary.adds_eos),
         infill(vocabulary.infill) {
+    if (kind == Vocabulary::Kind::kSentencePiece) sentence_piece.emplace(vocabulary);
     if (eos) ends[*eos] = true;
     for (const Token token : vocabulary.other_ends) ends[token] = true;
     for (Token token = 0; token < std::ssize(pieces); ++token) {
@@ -109,6 +123,9 @@ struct Tokenizer::Tables {
   }
 
   void encode_ordinary(std::string_view text, size_t limit, std::vector<Token>& tokens) const {
+    std::string spaced;
+    if (kind != Vocabulary::Kind::kByteLevelBpe && !text.empty())
+      text = spaced = (adds_space ? " " : "") + with_spaces(text);
     while (!text.empty() && tokens.size() < limit) {
       const std::string_view slab = first_slab(text);
       encode_slab(slab, tokens);
@@ -119,19 +136,24 @@ struct Tokenizer::Tables {
   void encode_slab(std::string_view text, std::vector<Token>& tokens) const {
     while (!text.empty()) {
       const std::string_view run = text.substr(0, std::max<size_t>(valid_prefix(text), 1));
-      if (first_character(run).is_valid()) {
-        bpe.encode(pre_tokenizer.split(run), tokens);
-      } else {
+      if (!first_character(run).is_valid()) {
         bpe.encode({&run, 1}, tokens);
+      } else if (sentence_piece) {
+        sentence_piece->encode(run, tokens);
+      } else {
+        bpe.encode(kind == Vocabulary::Kind::kByteLevelBpe ? pre_tokenizer.split(run) : bpe.split(run), tokens);
       }
       text.remove_prefix(run.size());
     }
   }
 
+  Vocabulary::Kind kind;
+  bool adds_space;
   PreTokenizer pre_tokenizer;
   std::vector<std::string> pieces;
   std::array<double, 256> byte_shares;
-  Bpe bpe;
+  Bpe bpe;  ///< Beside SentencePiece, it takes only the bytes that are no UTF-8.
+  std::optional<SentencePiece> sentence_piece;
   SpecialTokens specials;
   std::vector<bool> controls;
   std::vector<bool> ends;

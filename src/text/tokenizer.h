@@ -14,7 +14,7 @@
 
 namespace moraine::text {
 
-/// Byte-level BPE. Copies are cheap and share their tables; threads may use one at once.
+/// Text to tokens and back. Copies are cheap and share their tables; threads may use one at once.
 class Tokenizer {
  public:
   explicit Tokenizer(const Vocabulary& vocabulary);

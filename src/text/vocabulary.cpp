@@ -1,8 +1,11 @@
 #include "text/vocabulary.h"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/error.h"
 #include "base/printable.h"
 #include "gguf/metadata.h"
+#include "text/byte_alphabet.h"
 
 namespace moraine::text {
 namespace {
@@ -31,24 +34,43 @@ std::string read_pre_tokenizer(const gguf::Metadata& metadata, const std::vector
   return metadata.get<std::string>("tokenizer.ggml.pre", is_llama3 ? "llama-bpe" : "default");
 }
 
+Vocabulary::Kind read_kind(const gguf::Metadata& metadata) {
+  const auto model = metadata.get<std::string>("tokenizer.ggml.model", "none");
+  if (model == "gpt2") return Vocabulary::Kind::kByteLevelBpe;
+  if (model == "gemma4") return Vocabulary::Kind::kCharacterBpe;
+  if (model == "llama") return Vocabulary::Kind::kSentencePiece;
+  if (model == "none" || model == "no_vocab") fail("The model has no tokenizer, so it takes token ids and no text.");
+  fail(
+      "The model's tokenizer is of the kind \"{}\". Supported: gpt2 (byte-level BPE), gemma4 and llama "
+      "(SentencePiece).",
+      printable(model));
+}
+
 }  // namespace
 
+std::string with_spaces(std::string_view text) { return boost::replace_all_copy(std::string(text), kSpaceMark, " "); }
+
+std::string Vocabulary::bytes_of(std::string_view spelling) const {
+  return kind == Kind::kByteLevelBpe ? from_byte_alphabet(spelling) : with_spaces(spelling);
+}
+
 Vocabulary read_vocabulary(const gguf::Metadata& metadata) {
-  const auto model = metadata.get<std::string>("tokenizer.ggml.model", "none");
-  if (model == "none" || model == "no_vocab") fail("The model has no tokenizer, so it takes token ids and no text.");
-  if (model != "gpt2") {
-    fail("The model's tokenizer is of the kind \"{}\". Supported: gpt2 (byte-level BPE).", printable(model));
-  }
+  const Vocabulary::Kind kind = read_kind(metadata);
+  const bool has_scores = kind == Vocabulary::Kind::kSentencePiece;
   const std::vector<std::string>& tokens = metadata.strings("tokenizer.ggml.tokens");
   return {
-      .pre_tokenizer = read_pre_tokenizer(metadata, tokens),
+      .kind = kind,
+      .pre_tokenizer = kind == Vocabulary::Kind::kByteLevelBpe ? read_pre_tokenizer(metadata, tokens) : "default",
       .tokens = tokens,
       .types = read_types(metadata, tokens.size()),
-      .merges = metadata.strings("tokenizer.ggml.merges"),
+      .merges = has_scores ? std::vector<std::string>() : metadata.strings("tokenizer.ggml.merges"),
+      .scores = has_scores ? metadata.get<std::vector<float>>("tokenizer.ggml.scores") : std::vector<float>(),
+      .adds_space = has_scores && metadata.get("tokenizer.ggml.add_space_prefix", true),
       .bos = metadata.find<Token>("tokenizer.ggml.bos_token_id"),
       .eos = metadata.find<Token>("tokenizer.ggml.eos_token_id"),
       .other_ends = read_other_ends(metadata),
-      .adds_bos = metadata.find<bool>("tokenizer.ggml.add_bos_token"),
+      // Gemma 4 needs its BOS, although its first files say otherwise.
+      .adds_bos = kind == Vocabulary::Kind::kCharacterBpe ? true : metadata.find<bool>("tokenizer.ggml.add_bos_token"),
       .adds_eos = metadata.get("tokenizer.ggml.add_eos_token", false),
       .infill = read_infill_tokens(metadata, tokens.size()),
   };

@@ -188,7 +188,8 @@ struct Experts {
     };
     Floats hidden = scaled_product(row, parts.gate);
     std::ranges::transform(hidden, scaled_product(row, parts.up), hidden.begin(), [&](float gate, float up) {
-      return quant::swiglu(std::min(gate, shape.limit), std::clamp(up, -shape.limit, shape.limit));
+      const float limit = shape.activation.gate_limit;
+      return quant::silu(std::min(gate, limit)) * std::clamp(up, -limit, limit);
     });
     return scaled_product(OwnedOperand(hidden, shape.hidden).view(), parts.down);
   }
@@ -203,7 +204,7 @@ TEST_P(Products, ExpertsFollowTheirDefinition) {
   for (const auto& [shape, rows] : cases) {
     Experts experts(shape, rows);
     if (shape.gate == Type::NVFP4) {
-      experts.shape.limit = 0.8F;
+      experts.shape.activation = quant::Activation::limited(0.8F);
       for (const float scale : {0.3F, 0.7F, 1.1F, 1.9F, 2.3F}) experts.scales.push_back({scale, 1 / scale, 3 + scale});
     }
     Floats expected;

@@ -36,7 +36,7 @@ class Tiers : public GpuTest {
     platform::write_file(folder / "experts", content);
     file = std::make_unique<platform::InputFile>(folder / "experts");
     for (Layer& layer : layers) layer.extents[0].file = file.get();
-    layers[2].shape.limit = 1;
+    layers[2].shape.activation = quant::Activation::limited(1);
     const std::vector<float> scales = bench.noise(kExperts + 2);
     for (int i = 0; i < kExperts; ++i) layers[2].scales.push_back({scales[i], scales[i + 1], scales[i + 2]});
   }

@@ -92,7 +92,7 @@ TEST(Reply, DoesNotTakeAnotherFormatForOneWhoseMarksItShares) {
 
 TEST(Reply, SeparatesReasoning) {
   EXPECT_EQ(parse({}, "<think>\na\n</think>\n\nb"), "(a)b");
-  EXPECT_EQ(parse({.opening = opening_after("<think>\n")}, "a</think>b <think>"), "(a)b <think>");
+  EXPECT_EQ(parse({.opening = opening_after({}, "<think>\n")}, "a</think>b <think>"), "(a)b <think>");
 }
 
 TEST(Reply, EndsBeforeAStopString) {

@@ -114,6 +114,10 @@ class Comparison {
       compare(fmt::format("Heads of {}", size), by_chunks ? kHalves : kFloats,
               [&](Workbench& bench) { return DeltaNetCase(bench, sizes, total_rows(pieces)).run(pieces); });
     }
+    compare("KDA", kFloats, [](Workbench& bench) {
+      return DeltaNetCase(bench, {.key_heads = 2, .value_heads = 2, .head_size = 128}, 7, true)
+          .run({{5, true}, {2, false}});
+    });
   }
 
   void family_check(const Check& check) {

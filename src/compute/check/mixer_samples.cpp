@@ -58,11 +58,15 @@ std::vector<float> attend(Workbench& bench, Attention attention, const std::vect
     attention.query_norm = bench.put(bench.noise(size, 1, 0.3F));
     attention.key_norm = bench.put(bench.noise(size, 1, 0.3F));
   }
-  const AttentionInput in = {bench.random_rows(rows, attention.heads * size * (attention.gated ? 2 : 1)),
-                             bench.random_rows(rows, attention.kv_heads * size),
-                             bench.random_rows(rows, attention.kv_heads * size),
-                             {},
-                             budget > 0 ? scattered_blocks(bench, start, rows, budget) : Selection{}};
+  AttentionInput in = {bench.random_rows(rows, attention.heads * size * (attention.gated ? 2 : 1)),
+                       bench.random_rows(rows, attention.kv_heads * size),
+                       bench.random_rows(rows, attention.kv_heads * size),
+                       {},
+                       budget > 0 ? scattered_blocks(bench, start, rows, budget) : Selection{}};
+  if (attention.normalises_values) {
+    in.sinks = bench.random_rows(rows, attention.heads);
+    if (size == 128 && budget == 0) in.distance_biases = bench.random_rows(rows, attention.heads * 37);
+  }
   std::byte* ring =
       bench.put(std::vector<std::byte>(attention.offset + attention.ring_pages() * attention.page_bytes()));
   std::vector<std::byte*> pages(ceil_div(start + rows, kPageTokens));
@@ -78,10 +82,12 @@ std::vector<Attention> attentions() {
   return {{.heads = 3, .kv_heads = 1, .head_size = 64, .rotary_size = 64, .adjacent_pairs = true},
           {.heads = 4, .kv_heads = 2, .head_size = 128, .rotary_size = 128},
           {.heads = 3, .kv_heads = 1, .head_size = 256, .gated = true, .rotary_size = 64},
-          {.heads = 2, .kv_heads = 2, .head_size = 80, .gated = true, .rotary_size = 20}};
+          {.heads = 2, .kv_heads = 2, .head_size = 80, .gated = true, .rotary_size = 20},
+          {.heads = 3, .kv_heads = 1, .head_size = 128, .normalises_values = true},
+          {.heads = 3, .kv_heads = 1, .head_size = 512, .normalises_values = true, .rotary_size = 128}};
 }
 
-DeltaNetCase::DeltaNetCase(Workbench& on, DeltaNet sizes, int rows) : bench(on), net(sizes) {
+DeltaNetCase::DeltaNetCase(Workbench& on, DeltaNet sizes, int rows, bool is_kda) : bench(on), net(sizes) {
   net.convolution = bench.put(bench.noise(net.channels() * DeltaNet::kTaps, 0, 0.5F));
   std::vector<float> decay = bench.noise(net.value_heads, -0.3F, 0.05F);
   decay[0] = -12;  // A head that forgets so fast that a quotient of its decays would underflow.
@@ -92,15 +98,19 @@ DeltaNetCase::DeltaNetCase(Workbench& on, DeltaNet sizes, int rows) : bench(on),
   net.state_offset = 256;
   in = {bench.random_rows(rows, net.channels()), bench.random_rows(rows, 2 * net.value_heads),
         bench.random_rows(rows, width())};
+  if (is_kda) {
+    std::vector<float> factors = bench.noise(size_t{1} * rows * width(), 1);
+    std::ranges::transform(factors, factors.begin(), quant::sigmoid);
+    net.decay = nullptr;
+    in.rates.width = net.value_heads;
+    in.decays = {bench.put(factors), rows, width()};
+  }
   state = bench.put(std::vector<std::byte>(net.state_offset + net.state_bytes()));
 }
 
 std::vector<float> DeltaNetCase::run(const std::vector<Piece>& pieces) {
   return feed(bench, pieces, {nullptr, state}, width(), [&](const Batch& batch, int first, Operand out) {
-    const int count = batch.count;
-    const DeltaNetInput rows = {in.mixed.slice(first, count), in.rates.slice(first, count),
-                                in.gate.slice(first, count)};
-    bench.device.delta_net(batch, net, rows, out);
+    bench.device.delta_net(batch, net, in.slice(first, batch.count), out);
   });
 }
 

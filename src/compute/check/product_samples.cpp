@@ -61,7 +61,10 @@ std::vector<ExpertShape> awkward_shapes() {
       {Type::Q4_0, Type::Q4_0, Type::Q4_0, 96, 320},   {Type::IQ2_XS, Type::Q5_K, Type::Q5_1, 256, 160},
       {Type::F16, Type::Q8_0, Type::BF16, 160, 96},    {Type::Q4_1, Type::F32, Type::Q8_0, 64, 32},
       {Type::NVFP4, Type::Q2_0, Type::MXFP4, 320, 96}, {Type::F32, Type::F32, Type::F32, 36, 44}};
-  for (ExpertShape& shape : shapes) shape.limit = 1.5F;
+  for (ExpertShape& shape : shapes) shape.activation = quant::Activation::limited(1.5F);
+  shapes[1].activation = quant::Activation::geglu();
+  shapes[2].activation = {.gate_limit = 0.8F, .up_limit = 2, .is_soft = true};
+  shapes[4].activation = {.slope = 1.7F, .shift = 1, .gate_limit = 1, .up_limit = 1};
   return shapes;
 }
 
@@ -81,9 +84,13 @@ std::vector<float> route_and_apply(Workbench& bench, const ExpertShape& shape, i
   constexpr int kUsed = 2;
   const SelectedExperts selected = {bench.put(std::vector<int>(rows * kUsed)), bench.blank_rows(rows, kUsed).data, rows,
                                     kUsed};
-  const ExpertWork work = {shape, bench.random_operand(rows, shape.width), selected,
-                           bench.blank_rows(rows * kUsed, shape.width),
-                           bench.put(std::vector<ExpertScales>{{0.7F, 1.2F, 3}, {}, {1.3F, 0.6F, 0.1F}})};
+  const ExpertWork work = {
+      shape,
+      bench.random_operand(rows, shape.width),
+      selected,
+      bench.blank_rows(rows * kUsed, shape.width),
+      bench.put(std::vector<ExpertScales>{{0.7F, 1.2F, 3}, {}, {1.3F, 0.6F, 0.1F}}),
+      {bench.random_rows(kExperts, shape.hidden).data, bench.random_rows(kExperts, shape.hidden).data}};
   const Rows scores = bench.random_rows(rows, kExperts);
   const std::byte* experts = bench.put(bench.random_experts(shape, kExperts));
   bench.device.run_once([&] {

@@ -42,11 +42,12 @@ int total_rows(const std::vector<Piece>& pieces);
 /// One for each attention kernel.
 std::vector<Attention> attentions();
 /// `start` positions of zero keys and values come first. With a `budget`, a row sees only so many blocks of 4.
+/// Where values are normalised there are sinks too, and with heads of 128 biases by distance.
 std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start = 0,
                           int budget = 0);
 
 struct DeltaNetCase {
-  DeltaNetCase(Workbench& on, DeltaNet sizes, int rows);
+  DeltaNetCase(Workbench& on, DeltaNet sizes, int rows, bool is_kda = false);
 
   int width() const { return net.value_heads * net.head_size; }
   std::vector<float> run(const std::vector<Piece>& pieces);

@@ -57,8 +57,13 @@ class AttentionPass {
       float* key = turns + size_;
       rotate(keys + head * size_, attention_.key_norm, turns, key);
       quant::encode(kv_type_, std::span(key, size_), cached(meta, head, meta.position));
-      quant::encode(kv_type_, std::span(values + head * size_, size_),
-                    cached(meta, attention_.kv_heads + head, meta.position));
+      const float* value = values + head * size_;
+      if (attention_.normalises_values) {
+        const float squares = kernels_.sum_squares(value, size_);
+        kernels_.scale(value, 1 / std::sqrt(squares / static_cast<float>(size_) + attention_.epsilon), size_, key);
+        value = key;
+      }
+      quant::encode(kv_type_, std::span(value, size_), cached(meta, attention_.kv_heads + head, meta.position));
     }
   }
 
@@ -81,7 +86,8 @@ class AttentionPass {
       const int row = first + task.index / attention_.heads;
       const int head = task.index % attention_.heads;
       float* output = out.row(row) + head * size_;
-      merge(partials.slice(task.index / group_ * spans, spans_of(row)), head % group_, output);
+      merge(partials.slice(task.index / group_ * spans, spans_of(row)), head % group_,
+            in_.sinks.data != nullptr ? in_.sinks.row(row)[head] : -INFINITY, output);
       if (const float* gate = in_.gate(attention_, row, head)) kernels_.gate(gate, size_, output);
     });
   }
@@ -154,6 +160,7 @@ class AttentionPass {
                          .sums_stride = kSpanTokens});
     });
     for (int head = 0; head < group_; ++head) {
+      add_distance_biases(row, kv_head * group_ + head, last - start, std::span(scores + head * kSpanTokens, tokens));
       partial.totals[head] =
           kernels_.exponentiate(scores + head * kSpanTokens, tokens, attention_.score_scale, partial.largest[head]);
     }
@@ -170,12 +177,22 @@ class AttentionPass {
     });
   }
 
-  void merge(Rows spans, int head, float* output) const {
-    float largest = -INFINITY;
+  /// The first of the `scores`, which are not yet scaled, is that of the key so far back.
+  void add_distance_biases(int row, int head, int furthest, std::span<float> scores) const {
+    const int reach = in_.distance_biases.width / attention_.heads;
+    if (reach == 0) return;
+    const float* biases = in_.distance_biases.row(row) + head * reach;
+    const float unscale = 1 / attention_.score_scale;
+    for (int i = std::max(0, furthest + 1 - reach); i < std::ssize(scores); ++i)
+      scores[i] += unscale * biases[furthest - i];
+  }
+
+  void merge(Rows spans, int head, float sink, float* output) const {
+    float largest = sink;
     for (int span = 0; span < spans.count; ++span)
       largest = std::max(largest, partial_at(spans.row(span)).largest[head]);
     std::fill_n(output, size_, 0.0F);
-    float total = 0;
+    float total = sink == -INFINITY ? 0 : quant::exp(sink - largest);
     for (int span = 0; span < spans.count; ++span) {
       const Partial partial = partial_at(spans.row(span));
       const float weight = quant::exp(partial.largest[head] - largest);

@@ -79,9 +79,11 @@ class DeltaNetPass {
     float* decays = buffer + size_ * Recurrence::kBufferColumns;
     float* strengths = decays + run.rows;
     for (int row = 0; row < run.rows; ++row) {
-      const float* rates = in_.rates.row(run.first + row) + head / ratio * 2 * ratio + head % ratio;
+      const float* rates = in_.rates.row(run.first + row) + net_.strength_column(head);
       strengths[row] = quant::sigmoid(rates[0]);
-      decays[row] = decay_factor(net_.decay[head] * softplus(rates[ratio] + net_.decay_bias[head]));
+      decays[row] = net_.decays_by_channel()
+                        ? 1
+                        : decay_factor(net_.decay[head] * softplus(rates[ratio] + net_.decay_bias[head]));
     }
     kernels_.recur({.size = size_,
                     .rows = run.rows,
@@ -93,8 +95,9 @@ class DeltaNetPass {
                     .values = convolved(2 * net_.key_heads + head, run.first),
                     .decays = decays,
                     .strengths = strengths,
+                    .channel_decays = net_.decays_by_channel() ? in_.decays.row(run.first) + head * size_ : nullptr,
                     .outputs = out.data != nullptr ? out.row(run.first) + head * size_ : nullptr,
-                    .output_stride = static_cast<size_t>(out.width)});
+                    .output_stride = static_cast<size_t>(net_.value_heads) * size_});
   }
 
   void finish(int row, Operand out) const {
@@ -105,7 +108,7 @@ class DeltaNetPass {
     if (net_.sigmoid_gate) {
       kernels_.gate(in_.gate.row(row), out.width(), output);
     } else {
-      kernels_.swiglu(in_.gate.row(row), output, out.width(), output);
+      kernels_.activate({}, in_.gate.row(row), output, out.width(), output);
     }
     round_row(kernels_, out, row);
   }

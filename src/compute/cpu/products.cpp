@@ -45,14 +45,14 @@ class Tile {
                                                         target.rows.row(row) + first_);
   }
 
+  void add_biases(int input, const float* biases) {
+    if (biases != nullptr) kernels_.add_scaled(biases + first_, 1, rows_, sums_[input]);
+  }
+
   /// Takes this tile for the gate.
-  void store_swiglu(int input, Tile& up, float limit, Operand hidden, int row) {
+  void store_activated(int input, const Tile& up, const quant::Activation& activation, Operand hidden, int row) const {
     float* values = hidden.values.row(row) + first_;
-    for (int i = 0; std::isfinite(limit) && i < rows_; ++i) {
-      sums_[input][i] = quant::limit_gate(sums_[input][i], limit);
-      up.sums_[input][i] = quant::limit_up(up.sums_[input][i], limit);
-    }
-    kernels_.swiglu(sums_[input], up.sums_[input], rows_, values);
+    kernels_.activate(activation, sums_[input], up.sums_[input], rows_, values);
     if (hidden.codes == nullptr) return;
     kernels_.round(values, 1, hidden.codes_of(row) + first_, hidden.scales_of(row) + first_ / quant::kGroupValues);
   }
@@ -64,9 +64,13 @@ class Tile {
   alignas(64) float sums_[kBatchRows][kTileRows];
 };
 
-/// One feed-forward network with the entries `first` to `first + count - 1` of a `Networks`.
-struct NetworkBatch {
+struct Network {
   FeedForward weights;
+  HiddenBiases biases{};  ///< Its own.
+};
+
+/// One feed-forward network with the entries `first` to `first + count - 1` of a `Networks`.
+struct NetworkBatch : Network {
   int first;
   int count;
 };
@@ -81,10 +85,10 @@ class Networks {
         target_rows_(context.scratch.take<int>(most_entries)) {}
 
   /// Calls for one network come one after another.
-  void add(const FeedForward& weights, Input input, int target_row) {
+  void add(const Network& network, Input input, int target_row) {
     const NetworkBatch* last = batch_count_ > 0 ? &batches_[batch_count_ - 1] : nullptr;
-    if (last == nullptr || last->weights.gate.data != weights.gate.data || last->count == kBatchRows) {
-      batches_[batch_count_++] = {weights, entry_count_, 0};
+    if (last == nullptr || last->weights.gate.data != network.weights.gate.data || last->count == kBatchRows) {
+      batches_[batch_count_++] = {network, entry_count_, 0};
     }
     ++batches_[batch_count_ - 1].count;
     inputs_[entry_count_] = input;
@@ -102,7 +106,11 @@ class Networks {
       const std::span<const Input> inputs(inputs_ + batch.first, batch.count);
       Tile gate(kernels, batch.weights.gate, tile, is_followed, inputs);
       Tile up(kernels, batch.weights.up, tile, is_followed, inputs);
-      for (int i = 0; i < batch.count; ++i) gate.store_swiglu(i, up, batch.weights.limit, hidden, batch.first + i);
+      for (int i = 0; i < batch.count; ++i) {
+        gate.add_biases(i, batch.biases.gate);
+        up.add_biases(i, batch.biases.up);
+        gate.store_activated(i, up, batch.weights.activation, hidden, batch.first + i);
+      }
     });
     for_each_tile(tiles_of(shape.down), [&](const NetworkBatch& batch, int tile, bool is_followed) {
       const Tile down(kernels, batch.weights.down, tile, is_followed,
@@ -126,13 +134,18 @@ class Networks {
   int entry_count_ = 0;
 };
 
-FeedForward expert_for(const ExpertWork& work, const std::byte* weights, int choice) {
-  FeedForward expert = work.shape.at(weights);
-  if (work.scales == nullptr) return expert;
-  const ExpertScales& scales = work.scales[work.selected.experts[choice]];
-  expert.gate.scale = scales.gate;
-  expert.up.scale = scales.up;
-  expert.down.scale = scales.down;
+Network expert_for(const ExpertWork& work, const std::byte* weights, int choice) {
+  Network expert = {work.shape.at(weights)};
+  if (work.scales != nullptr) {
+    const ExpertScales& scales = work.scales[work.selected.experts[choice]];
+    expert.weights.gate.scale = scales.gate;
+    expert.weights.up.scale = scales.up;
+    expert.weights.down.scale = scales.down;
+  }
+  if (work.biases.gate != nullptr) {
+    const int first = work.selected.experts[choice] * work.shape.hidden;
+    expert.biases = {work.biases.gate + first, work.biases.up + first};
+  }
   return expert;
 }
 
@@ -181,7 +194,7 @@ void project_groups(Context& context, Operand in, int groups, const Projection& 
 void feed_forward(Context& context, Operand in, const FeedForward& weights, Target target) {
   const Scratch::Scope scope(context.scratch);
   Networks networks(context, 1, in.count());
-  for (int row = 0; row < in.count(); ++row) networks.add(weights, input_of(in, row), row);
+  for (int row = 0; row < in.count(); ++row) networks.add({weights}, input_of(in, row), row);
   networks.run(target);
 }
 

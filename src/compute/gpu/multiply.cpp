@@ -101,7 +101,7 @@ Kernel kernel_for(const Queue& queue, const Products& products, const Matrix& ma
   return !products.is_routed() && takes_half_tiles(queue, matrix) ? Kernel::kHalfTiles : Kernel::kFloatTiles;
 }
 
-/// Leaves swiglu(gate(x), up(x)) in `hidden`.
+/// Leaves activation(gate(x), up(x)) in `hidden`.
 void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Products& products, const FeedForward& weights,
                     const Operand& hidden) {
   const auto with_gate = [&](const Products& to) {
@@ -114,7 +114,7 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
   const Kernel for_up = kernel_for(queue, products, weights.up);
   Products gated = products;
   gated.hidden = hidden;
-  gated.limit = weights.limit;
+  gated.gating.activation = weights.activation;
   // The two kernels that take large dense matrices faster do not pair them.
   const bool is_long = !products.is_routed() && products.target_rows >= kLeastPanelRows;
   const bool is_paired = for_gate == Kernel::kQuantisedTiles && weights.gate.type == weights.up.type &&
@@ -132,7 +132,7 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
     } else {
       multiply(queue, scratch, with_up(with_gate(products), {ups}), for_gate == for_up ? for_gate : Kernel::kRows);
     }
-    return gate_rows(queue, ups, weights.limit, hidden);
+    return gate_rows(queue, gated, ups);
   }
   multiply(queue, scratch, with_gate(products), for_gate);
   multiply(queue, scratch, with_up(gated), for_up);
@@ -156,6 +156,7 @@ Products expert_products(const compute::ExpertWork& work, const std::byte* weigh
           .targets_per_input = work.selected.used,
           .target_rows = work.selected.count(),
           .most_inputs = work.input.count(),
+          .gating = {.biases = work.biases},
           .weights = weights,
           .experts = work.selected.experts,
           .expert_scales = work.scales};

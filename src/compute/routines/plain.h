@@ -2,8 +2,8 @@
 
 // Routines that belong to no one kind of model.
 
+#include "compute/operations.h"
 #include "compute/routines/team.h"
-#include "compute/tensors.h"
 
 namespace moraine::compute {
 
@@ -42,7 +42,7 @@ struct Round {
   }
 };
 
-/// sum = earlier + the RMS norm of `in`. With `next_weight`, `next` becomes the RMS norm of that sum.
+/// sum = scale * (earlier + the RMS norm of `in`). With `next_weight`, `next` becomes the RMS norm of that sum.
 struct AddNormalised {
   Rows in;
   const float* weight;
@@ -52,6 +52,7 @@ struct AddNormalised {
   const float* next_weight = nullptr;
   float next_epsilon = 0;
   Operand next{};
+  float scale = 1;
 
   Items items() const { return {in.count, 1, in.width}; }
   template <class Team>
@@ -60,7 +61,7 @@ struct AddNormalised {
     const float* base = earlier.row(row);
     float* to = sum.row(row);
     const float inverse = inverse_rms_of(team, from, in.width, epsilon);
-    team.fill(to, in.width, [&](int i) { return fmaf(from[i] * inverse, weight[i], base[i]); });
+    team.fill(to, in.width, [&](int i) { return scale * fmaf(from[i] * inverse, weight[i], base[i]); });
     if (next_weight == nullptr) return;
     const float next_inverse = inverse_rms_of(team, to, in.width, next_epsilon);
     team.write(next, row, 0, in.width, [&](int i) { return to[i] * next_inverse * next_weight[i]; });
@@ -81,6 +82,57 @@ struct AddBias {
   }
 };
 
+/// Adds to each row its experts' biases, [experts][width], weighted as their outputs are.
+struct AddExpertBiases {
+  Rows rows;
+  SelectedExperts selected;
+  const float* biases;
+
+  Items items() const { return Strip::items(rows.count, rows.width); }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
+    const Strip strip(part, rows.width);
+    float* values = rows.row(row) + strip.first;
+    for (int choice = row * selected.used; choice < (row + 1) * selected.used; ++choice) {
+      const float* bias = biases + selected.experts[choice] * rows.width + strip.first;
+      const float weight = selected.weights[choice];
+      team.each(strip.count, [&](int i) { values[i] = fmaf(weight, bias[i], values[i]); });
+    }
+  }
+};
+
+/// LayerNorm of the first values of each row.
+struct NormaliseLayer {
+  Rows in;
+  const float* weight;
+  const float* bias;
+  float epsilon;
+  Operand out;  ///< May be `in`.
+  int size = in.width;
+
+  Items items() const { return {in.count, 1, size}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
+    const float* from = in.row(row);
+    const float mean = team.sum(size, [&](int i) { return from[i]; }) / static_cast<float>(size);
+    const float inverse = inverse_rms(team, size, epsilon, [&](int i) { return from[i] - mean; });
+    team.write(out, row, 0, size, [&](int i) { return fmaf((from[i] - mean) * inverse, weight[i], bias[i]); });
+  }
+};
+
+/// Gives some columns of each row a logit so low that their tokens are never sampled.
+struct Ban {
+  Rows logits;
+  const int* tokens;
+  int count;
+
+  Items items() const { return {logits.count, 1, count}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
+    team.each(count, [&](int i) { logits.row(row)[tokens[i]] = -1e4F; });
+  }
+};
+
 /// x = limit * tanh(x / limit).
 struct Cap {
   Rows rows;
@@ -91,7 +143,7 @@ struct Cap {
   MORAINE_ROUTINE void operator()(Team& team, int row, int part) const {
     const Strip strip(part, rows.width);
     float* values = rows.row(row) + strip.first;
-    team.each(strip.count, [&](int i) { values[i] = limit * (2 * quant::sigmoid(2 * values[i] / limit) - 1); });
+    team.each(strip.count, [&](int i) { values[i] = quant::soft_cap(values[i], limit); });
   }
 };
 

@@ -21,10 +21,11 @@ struct Routine {
   bool expand(Device& device) const;
   OperationCost cost() const;
 
-  FamilyRoutines::AnyOfThemOr<Round, AddNormalised, AddBias, Cap, CopyState,  // plain.h
-                              Remember,                                       // ring_buffer.h
-                              NormaliseStreams, ReadStreams,                  // stream_norms.h
-                              PairWithPast, Tap, FindPeaks                    // drafting.h
+  FamilyRoutines::AnyOfThemOr<Round, AddNormalised, AddBias, AddExpertBiases, NormaliseLayer, Ban, Cap,
+                              CopyState,                      // plain.h
+                              Remember,                       // ring_buffer.h
+                              NormaliseStreams, ReadStreams,  // stream_norms.h
+                              PairWithPast, Tap, FindPeaks    // drafting.h
                               >
       work;
 };

@@ -25,18 +25,11 @@ DeltaNet load_net(Loader& loader, int layer, const DeltaNetStyle& style) {
   if (keys.size("ssm.inner_size", kMaxWidth) != net.value_heads * net.head_size) {
     keys.refuse("ssm.inner_size", "delta-net keys and values of different sizes");
   }
-  if (keys.size("ssm.conv_kernel", kMaxWidth) != DeltaNet::kTaps) {
-    keys.refuse("ssm.conv_kernel", fmt::format("a convolution with other than {} taps", DeltaNet::kTaps));
-  }
-
+  require_usual_taps(keys, "ssm.conv_kernel");
   net.convolution = loader.floats(in_layer(layer, "ssm_conv1d.weight"), {DeltaNet::kTaps, net.channels()});
   net.decay = loader.floats(in_layer(layer, "ssm_a"), {net.value_heads});
   const std::string ollama_bias = in_layer(layer, "ssm_dt");
   net.decay_bias = loader.floats(loader.has(ollama_bias) ? ollama_bias : ollama_bias + ".bias", {net.value_heads});
-  net.norm = loader.floats(in_layer(layer, "ssm_norm.weight"), {net.head_size});
-  net.epsilon = loader.epsilon();
-  net.full_precision = loader.kv_type() == compute::KvType::F32;
-  net.state_offset = loader.add_to_recurrent_state(net.state_bytes());
   return net;
 }
 
@@ -62,6 +55,11 @@ compute::Matrix load_rates(Loader& loader, int layer, const DeltaNet& net) {
 
 }  // namespace
 
+void require_usual_taps(const Keys& keys, std::string_view key) {
+  if (keys.size(key, kMaxWidth) != DeltaNet::kTaps)
+    keys.refuse(key, fmt::format("a convolution with other than {} taps", DeltaNet::kTaps));
+}
+
 bool has_delta_net(const Loader& loader, int layer) {
   const Keys& keys = loader.keys();
   constexpr std::string_view kList = "attention.recurrent_layers";
@@ -74,35 +72,31 @@ bool has_delta_net(const Loader& loader, int layer) {
 }
 
 DeltaNetBlock::DeltaNetBlock(Loader& loader, int layer, const DeltaNetStyle& style)
-    : net_(load_net(loader, layer, style)) {
+    : recurrence_(loader, layer, load_net(loader, layer, style)) {
   load_input_matrices(loader, layer);
-  rates_ = load_rates(loader, layer, net_);
+  rates_ = load_rates(loader, layer, recurrence_.net());
   output_ = loader.matrix(in_layer(layer, "ssm_out.weight"), gate_.out, loader.width());
-
-  const auto step_rows = [&](int width) {
-    return compute::Rows{loader.step_rows(width), compute::kMaxStepRows, width};
-  };
-  journal_ = {step_rows(mixed_.out), step_rows(rates_.out), {}, loader.step_rows(mixed_.out + rates_.out)};
 }
 
 void DeltaNetBlock::load_input_matrices(Loader& loader, int layer) {
-  const int inner = net_.value_heads * net_.head_size;
+  const DeltaNet& net = recurrence_.net();
+  const int inner = recurrence_.width();
   const std::string fused_name = in_layer(layer, "ssm_in.weight");
-  if (net_.tiled_heads || !loader.has(fused_name)) {
+  if (net.tiled_heads || !loader.has(fused_name)) {
     loader.matrices(in_layer(layer, "attn_qkv_gate.weight"), loader.width(),
-                    {{in_layer(layer, "attn_qkv.weight"), net_.channels(), mixed_},
+                    {{in_layer(layer, "attn_qkv.weight"), net.channels(), mixed_},
                      {in_layer(layer, "attn_gate.weight"), inner, gate_}});
     return;
   }
 
   // Early files keep the checkpoint's order: for each key head its query, its key, its values and their gates.
-  const gguf::Tensor& fused = loader.claim(fused_name, {loader.width(), net_.channels() + inner});
-  const int head = net_.head_size;
-  const int values = inner / net_.key_heads;
+  const gguf::Tensor& fused = loader.claim(fused_name, {loader.width(), net.channels() + inner});
+  const int head = net.head_size;
+  const int values = inner / net.key_heads;
   const auto collect = [&](std::initializer_list<RowRange> parts) {
     std::vector<RowRange> ranges;
     for (const RowRange& part : parts) {
-      for (int group = 0; group < net_.key_heads; ++group) {
+      for (int group = 0; group < net.key_heads; ++group) {
         ranges.push_back({group * 2 * (head + values) + part.first, part.count});
       }
     }
@@ -114,28 +108,9 @@ void DeltaNetBlock::load_input_matrices(Loader& loader, int layer) {
 
 void DeltaNetBlock::add(const Pass& pass, compute::Operand in) const {
   const auto scope = pass.scope();
-  compute::DeltaNetInput input = pass.batch.is_prompt
-                                     ? compute::DeltaNetInput{pass.rows(mixed_.out), pass.rows(rates_.out)}
-                                     : journal(pass.batch.count);
-  input.gate = pass.rows(gate_.out);
-  const compute::Operand recalled = pass.operand(output_.in);
+  const compute::DeltaNetInput input = recurrence_.input(pass);
   pass.project(in, {{mixed_, {input.mixed}}, {gate_, {input.gate}}, {rates_, {input.rates}}});
-  pass.advance_state(net_.state_offset, net_.state_bytes(), [&](int first, int rows) {
-    pass.device.delta_net(
-        pass.batch.slice(first, rows), net_,
-        {input.mixed.slice(first, rows), input.rates.slice(first, rows), input.gate.slice(first, rows), input.notes},
-        recalled.slice(first, rows));
-  });
-  pass.project(recalled, {{output_, pass.result}});
-}
-
-void DeltaNetBlock::commit(compute::Device& device, const compute::Batch& batch) const {
-  const compute::Scratch::Scope scope(device.scratch());
-  device.delta_net(batch, net_, journal(batch.count), {{nullptr, batch.count, output_.in}});
-}
-
-compute::DeltaNetInput DeltaNetBlock::journal(int rows) const {
-  return {journal_.mixed.slice(0, rows), journal_.rates.slice(0, rows), {}, journal_.notes};
+  pass.project(recurrence_.run(pass, input), {{output_, pass.result}});
 }
 
 }  // namespace moraine::models

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "compute/mixers.h"
-#include "models/loader.h"
-#include "models/pass.h"
+#include "models/blocks/recurrence.h"
 
 namespace moraine::models {
 
@@ -14,6 +12,9 @@ struct DeltaNetStyle {
 /// Whether this layer of a hybrid model has a delta net instead of attention.
 bool has_delta_net(const Loader& loader, int layer);
 
+/// Refuses a convolution of another length than the kernels have.
+void require_usual_taps(const Keys& keys, std::string_view key);
+
 /// A gated delta net: attention whose memory is one matrix a head instead of a list of keys and values.
 class DeltaNetBlock {
  public:
@@ -21,17 +22,13 @@ class DeltaNetBlock {
 
   /// Adds the block's result to `pass.result`.
   void add(const Pass& pass, compute::Operand in) const;
-  /// Runs the last step's inputs into the state again, as far as `RowMeta::run_kept` keeps them.
-  void commit(compute::Device& device, const compute::Batch& batch) const;
+  void commit(compute::Device& device, const compute::Batch& batch) const { recurrence_.commit(device, batch); }
 
  private:
   void load_input_matrices(Loader& loader, int layer);
-  compute::DeltaNetInput journal(int rows) const;
 
-  compute::DeltaNet net_;
+  Recurrence recurrence_;
   compute::Matrix mixed_, rates_, gate_, output_;
-  /// A step's inputs stay here for `commit`. They are far smaller than a copy of the state.
-  compute::DeltaNetInput journal_;
 };
 
 }  // namespace moraine::models

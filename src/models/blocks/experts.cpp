@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "compute/routines/routine.h"
 #include "models/blocks/dense.h"
 #include "models/matrix_scales.h"
 
@@ -87,70 +88,86 @@ int shared_hidden(const Loader& loader, int layer, int routed_hidden) {
   return size_in(loader, layer, for_trunk, "ffn_down_shexp.weight", 0, kMaxWidth);
 }
 
-/// The key has one limit or one for each layer. 0 means none.
-float read_limit(const Loader& loader, int layer, std::string_view key, float fallback) {
-  if (!loader.keys().has(key)) return fallback;
-  const std::string name = loader.keys().name(key);
-  const gguf::Metadata& metadata = loader.file().metadata();
-  const bool is_list =
-      std::visit([]<class T>(const T& /*value*/) { return gguf::kIsArray<T>; }, metadata.entries().at(name));
-  const auto limits =
-      is_list ? metadata.get<std::vector<float>>(name) : std::vector(layer + 1, metadata.get<float>(name));
-  if (layer >= std::ssize(limits) || !(limits[layer] >= 0)) fail("{} has no valid limit for layer {}.", name, layer);
-  return limits[layer] > 0 ? limits[layer] : INFINITY;
-}
-
-compute::Scoring load_scoring(Loader& loader, const experts::Layer& routed, compute::Scoring::Kind kind) {
+compute::Scoring load_scoring(Loader& loader, const experts::Layer& routed, const ExpertStyle& style) {
+  const compute::Scoring::Kind kind = style.scoring;
   if (kind == compute::Scoring::Kind::kSoftmax) return {};
   const std::string biases = in_layer(routed.block, "exp_probs_b.bias");
   const std::string for_images = in_layer(routed.block, "exp_probs_b_vl.bias");
   if (loader.has(for_images)) loader.claim(for_images, {routed.count});
-  return {kind, routed.used > 1 && loader.keys().get("expert_weights_norm", false),
+  return {kind, routed.used > 1 && loader.keys().get("expert_weights_norm", style.normalises_weights),
           loader.keys().positive("expert_weights_scale", 1),
           loader.has(biases) ? loader.floats(biases, {routed.count}) : nullptr};
 }
 
 }  // namespace
 
+quant::Activation limited_swiglu(const Loader& loader, int layer, std::string_view key, quant::Activation fallback) {
+  if (!loader.keys().has(key)) return fallback;
+  const std::string name = loader.keys().name(key);
+  const gguf::Metadata& metadata = loader.file().metadata();
+  const auto limits = loader.keys().is_list(key) ? metadata.get<std::vector<float>>(name)
+                                                 : std::vector(layer + 1, metadata.get<float>(name));
+  if (layer >= std::ssize(limits) || !(limits[layer] >= 0)) fail("{} has no valid limit for layer {}.", name, layer);
+  return quant::Activation::limited(limits[layer] > 0 ? limits[layer] : INFINITY);
+}
+
 ExpertBlock::ExpertBlock(Loader& loader, int layer, const ExpertStyle& style) {
   experts::Layer routed = describe_experts(loader, layer);
-  if (style.has_limits) routed.shape.limit = read_limit(loader, layer, "swiglu_clamp_exp", INFINITY);
+  routed.shape.activation = style.has_limits ? limited_swiglu(loader, layer, "swiglu_clamp_exp") : style.activation;
   shape_ = routed.shape;
   used_ = routed.used;
-  routed.router = router_ = loader.matrix(in_layer(layer, "ffn_gate_inp.weight"), shape_.width, routed.count);
-  routed.scoring = scoring_ = load_scoring(loader, routed, style.scoring);
-  if (!routed.scales.empty()) {
-    const std::span floats(&routed.scales[0].gate, 3 * routed.scales.size());
-    scales_ = reinterpret_cast<const compute::ExpertScales*>(loader.upload(floats));
-  }
+  router_ = loader.matrix(in_layer(layer, "ffn_gate_inp.weight"), shape_.width, routed.count);
+  if (style.follows_previous) routed.router = router_;
+  routed.scoring = scoring_ = load_scoring(loader, routed, style);
+  if (style.has_biases) load_biases(loader, layer, routed);
+  if (!routed.scales.empty()) scales_ = loader.upload_as(std::span(std::as_const(routed.scales)));
   store_layer_ = loader.add_expert_layer(std::move(routed));
 
   if (style.shared_expert) {
     const int hidden = shared_hidden(loader, layer, shape_.hidden);
-    shared_ = {std::nullopt, load_feed_forward(loader, layer, "_shexp", hidden)};
+    shared_ = {std::nullopt, load_feed_forward(loader, layer, "_shexp", hidden, shape_.activation)};
     if (style.gates_shared)
       shared_->gate = loader.matrix(in_layer(layer, "ffn_gate_inp_shexp.weight"), shape_.width, 1);
-    if (style.has_limits) shared_->weights.limit = read_limit(loader, layer, "swiglu_clamp_shexp", shape_.limit);
+    if (style.has_limits)
+      shared_->weights.activation = limited_swiglu(loader, layer, "swiglu_clamp_shexp", shape_.activation);
   }
 }
 
-void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
+void ExpertBlock::load_biases(Loader& loader, int layer, experts::Layer& routed) {
+  const auto name = [&](std::string_view part) { return in_layer(layer, fmt::format("ffn_{}.bias", part)); };
+  const auto on_device = [&](std::string_view part, int size) {
+    return loader.floats(name(part), {size, routed.count});
+  };
+  const auto on_host = [&](std::string_view part) {
+    const gguf::Tensor& tensor = loader.file().tensor(name(part));
+    if (tensor.type != quant::Type::F32) fail("{} must have the type F32.", tensor.name);
+    return reinterpret_cast<const float*>(loader.host_copy(tensor));
+  };
+  // The prefetch needs only the choice, and so can take the router's bias for one that does not change the weights.
+  routed.scoring.biases = router_bias_ = loader.floats(name("gate_inp"), {routed.count});
+  hidden_biases_ = {on_device("gate_exps", shape_.hidden), on_device("up_exps", shape_.hidden)};
+  routed.host_biases = {on_host("gate_exps"), on_host("up_exps")};
+  down_biases_ = on_device("down_exps", shape_.width);
+}
+
+void ExpertBlock::add(const Pass& pass, compute::Operand in, compute::Operand router_input) const {
   const auto scope = pass.scope();
   compute::Scratch& scratch = pass.device.scratch();
   const int count = pass.batch.count * used_;
   const compute::SelectedExperts selected{scratch.take<int>(count), scratch.take<float>(count), pass.batch.count, used_,
                                           scoring_};
-  const compute::ExpertWork work{shape_, in, selected, scratch.rows(count, shape_.width), scales_};
+  const compute::ExpertWork work{shape_, in, selected, scratch.rows(count, shape_.width), scales_, hidden_biases_};
   const compute::Rows scores = pass.rows(router_.out);
   const compute::Rows shared_gates = shared_ && shared_->gate ? pass.rows(1) : compute::Rows{};
   const compute::Rows shared = shared_ ? pass.rows(shape_.width) : compute::Rows{};
 
   if (shared_) pass.device.fork([&] { pass.device.feed_forward(in, shared_->weights, {shared}); });
   if (shared_ && shared_->gate) {
-    pass.project(in, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
+    pass.project(router_input, {{router_, {scores}}, {*shared_->gate, {shared_gates}}});
   } else {
-    pass.project(in, {{router_, {scores}}});
+    pass.project(router_input, {{router_, {scores}}});
   }
+  if (router_bias_ != nullptr) pass.device.run(compute::AddBias{scores, router_bias_});
   pass.device.route(scores, selected);
   pass.store.request(store_layer_, pass.batch, work);
 
@@ -161,6 +178,7 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in) const {
   mixture.scale = pass.result.scale;
   mixture.add = pass.result.add;
   pass.device.mix(mixture, pass.result.rows);
+  if (down_biases_ != nullptr) pass.device.run(compute::AddExpertBiases{pass.result.rows, selected, down_biases_});
 }
 
 }  // namespace moraine::models

@@ -10,7 +10,7 @@
 namespace moraine::models {
 namespace {
 
-constexpr int kMaxWindow = 1 << 14;
+constexpr int kMaxLatentWindow = 1 << 14;
 
 compute::LatentAttention load_attention(Loader& loader, int layer, int block) {
   const Keys& keys = loader.keys();
@@ -25,7 +25,7 @@ compute::LatentAttention load_attention(Loader& loader, int layer, int block) {
   attention.sinks = loader.floats(in_layer(layer, "attn_sinks.weight"), {attention.heads});
   attention.full_precision = loader.kv_type() == compute::KvType::F32;
   attention.is_block = block > 0;
-  attention.window = {0, attention.size, keys.size("attention.sliding_window", kMaxWindow) + block - 1};
+  attention.window = {0, attention.size, keys.size("attention.sliding_window", kMaxLatentWindow) + block - 1};
   attention.window.offset = loader.add_to_recurrent_state(attention.window.bytes());
   return attention;
 }
@@ -38,7 +38,7 @@ compute::TailRope load_tail_rope(Loader& loader, int head_size, bool sees_far) {
   std::vector<float> frequencies = plain_frequencies(keys, rotary_size_of(keys, head_size), base_key);
   const auto scaling = keys.get<std::string>("rope.scaling.type", "yarn");
   if (scaling != "yarn" && scaling != "none") keys.refuse("rope.scaling.type", printable(scaling) + " rope scaling");
-  if (sees_far && scaling == "yarn") slow_by_yarn(keys, base_key, frequencies);
+  if (sees_far && scaling == "yarn") slow_by_yarn(keys, {base_key}, frequencies);
   return {loader.upload(frequencies), static_cast<int>(frequencies.size())};
 }
 
@@ -92,8 +92,7 @@ void LatentAttentionBlock::add(const Pass& pass, compute::Operand in) const {
 
   const compute::Operand grouped = pass.operand(groups_.out);
   pass.device.project_groups(attention.rows, groups_, grouped.values);
-  if (!quant::is_float(output_.type)) pass.device.run(compute::Round{grouped});
-  pass.project(grouped, {{output_, pass.result}});
+  pass.project(pass.rounded_for(output_, grouped), {{output_, pass.result}});
 }
 
 void LatentAttentionBlock::store(const Pass& pass, compute::Operand in) const {

@@ -75,18 +75,22 @@ Pass some_rows(Pass pass, int first, int count) {
   return pass;
 }
 
-StreamMixer::StreamMixer(Loader& loader, int layer, const std::string& part)
+StreamMixer::StreamMixer(Loader& loader, int layer, const std::string& part, Reading reading)
     : norm_(loader, in_layer(layer, part + "_norm.weight")),
       slices_(load_slices(loader, in_layer(layer, "hc_" + part + "_fn.weight"))),
-      weigher_(load_weigher(loader, in_layer(layer, "hc_" + part))) {}
+      weigher_(load_weigher(loader, in_layer(layer, "hc_" + part))),
+      reading_(reading) {}
 
 compute::Operand StreamMixer::read(const Pass& pass, compute::StreamWeights* weights) const {
-  pass.device.fork([&] {
+  const bool reads_by_own = reading_ == Reading::kOwn;
+  const auto weigh = [&] {
     const auto scope = pass.scope();
     const compute::Rows products = pass.rows(slices_.out);
     pass.device.project_groups({pass.residual}, slices_, products);
-    pass.device.run(compute::WeighStreams{pass.residual, pass.width, norm_.epsilon, weigher_, products, weights});
-  });
+    pass.device.run(
+        compute::WeighStreams{pass.residual, pass.width, norm_.epsilon, weigher_, products, weights, reads_by_own});
+  };
+  reads_by_own ? weigh() : pass.device.fork(weigh);
   return read_streams(pass, norm_);
 }
 

@@ -23,8 +23,11 @@ Pass some_rows(Pass pass, int first, int count);
 /// The hyper-connection around one block.
 class StreamMixer {
  public:
+  /// Whose weights a block reads the streams by.
+  enum class Reading { kPreviousBlocks, kOwn };
+
   /// `part` is the block's name in those of its tensors.
-  StreamMixer(Loader& loader, int layer, const std::string& part);
+  StreamMixer(Loader& loader, int layer, const std::string& part, Reading reading = Reading::kPreviousBlocks);
 
   /// Takes the streams through a block.
   template <class Block>
@@ -43,6 +46,7 @@ class StreamMixer {
   Norm norm_;
   compute::Matrix slices_;
   compute::StreamWeigher weigher_;
+  Reading reading_;
 };
 
 }  // namespace moraine::models

@@ -44,7 +44,6 @@ constexpr Shape kTinyDeepSeek = {.architecture = "deepseek41",
 using enum quant::Type;
 
 constexpr uint32_t kNgram = 4;
-constexpr uint32_t kMixValues = (2 + kStreams) * kStreams;
 constexpr int32_t kDrafterLayers = 3;
 constexpr uint32_t kContextFactor = 16;
 constexpr uint32_t kPadToken = 2;
@@ -123,19 +122,9 @@ void add_keys(Layout& layout, const Roles& roles) {
   layout.key("swiglu_clamp_exp", std::vector(shape.layers, shape.clamp));
   layout.key("swiglu_clamp_shexp", std::vector(shape.layers, shape.clamp));
   layout.key("hash_layer_count", 0U);
-  layout.key("hyper_connection.count", kStreams);
-  layout.key("hyper_connection.sinkhorn_iterations", 20U);
-  layout.key("hyper_connection.epsilon", 1e-6F);
+  add_hyper_connection_keys(layout);
   layout.key("engram.token_map", token_map(shape.vocabulary));
   layout.key("engram.pad_token_id", kPadToken);
-}
-
-/// The streams are mixed with weights that add up to 1, so the embedding passes whatever these are.
-void add_mix(Layout& layout, const std::string& name) {
-  const uint32_t all = kStreams * layout.shape.width;
-  layout.floats(name + "_fn.weight", {all, kMixValues}, 0, 1 / std::sqrt(static_cast<float>(all)));
-  layout.floats(name + "_base.weight", {kMixValues}, 0, 0.5F);
-  layout.floats(name + "_scale.weight", {3}, 0.8F, 0.2F);
 }
 
 void add_latent_attention(Layout& layout) {
@@ -210,12 +199,12 @@ void lay_out(Layout& layout) {
   for (uint32_t index = 0; index < shape.layers; ++index) {
     layout.begin_layer(index);
     if (is_among(index, roles.engram_layers)) add_engram(layout);
-    add_mix(layout, "hc_attn");
+    add_hyper_connection(layout, "attn");
     layout.norm("attn_norm", shape.width);
     add_latent_attention(layout);
     if (is_among(index, roles.kv_sources)) add_compressor(layout, roles.ratios[index]);
     if (is_among(index, roles.index_sources)) add_indexer(layout);
-    add_mix(layout, "hc_ffn");
+    add_hyper_connection(layout, "ffn");
     layout.norm("ffn_norm", shape.width);
     add_biased_experts(layout);
   }

@@ -13,7 +13,6 @@ namespace moraine::models {
 namespace {
 
 constexpr int kMaxLayers = 64;
-constexpr int kMaxWindow = 1 << 24;
 
 /// A plain decoder over the block. All that it knows of the text before are keys and values, which every layer makes of
 /// the same summary of the model's taps.

@@ -25,9 +25,9 @@ void turn_to_mtp_head(Loader& loader, const gguf::Reader& file) {
   loader.turn_to_draft_head(file);
 }
 
-MtpInput::MtpInput(Loader& loader, const compute::Matrix& embedding)
+MtpInput::MtpInput(Loader& loader, const compute::Matrix& embedding, int state_width)
     : embedder_(loader, embedding, name_of(loader, "embed_tokens")),
-      states_{.width = loader.row_width(), .reach = 1},
+      states_{.width = state_width, .reach = 1},
       epsilon_(loader.epsilon()) {
   const auto name = [&](const char* part) { return name_of(loader, part); };
   const int width = loader.width();

@@ -17,7 +17,7 @@ void turn_to_mtp_head(Loader& loader, const gguf::Reader& file);
 class MtpInput {
  public:
   /// `embedding` is the model's, in host memory. Load the head's attention after this, and its experts before.
-  MtpInput(Loader& loader, const compute::Matrix& embedding);
+  MtpInput(Loader& loader, const compute::Matrix& embedding, int state_width);
 
   void announce(std::span<const Recent> rows) { embedder_.announce(rows); }
   /// The head's own pass. `states` are those of the batch's rows, unless each row is alone in its run.

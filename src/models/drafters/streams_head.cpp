@@ -22,7 +22,7 @@ class StreamsHead final : public DraftHead {
  public:
   StreamsHead(Loader& loader, const compute::Matrix& embedding)
       : experts_(loader, loader.layers(), {.shared_expert = true}),
-        input_(loader, embedding),
+        input_(loader, embedding, loader.row_width()),
         attention_(loader, loader.layers(), {.gated = true, .head_norms = true}),
         attention_gate_(loader, in_layer(loader.layers(), "hc_attn_")),
         expert_gate_(loader, in_layer(loader.layers(), "hc_ffn_")),

@@ -55,8 +55,9 @@ void map_ngram_injection(LayerMapping& layer) {
     layer.norm("ple_" + name, "ple." + name, values);
 }
 
-void flash_next_keys(const Config& config, Mapping& mapping) {
-  config.refuse_if(config.text("output_gate_type", "silu") != "sigmoid", "an output_gate_type other than sigmoid");
+bool has_sigmoid_gate(const Config& config) { return config.text("output_gate_type", "silu") == "sigmoid"; }
+
+void stream_keys(const Config& config, Mapping& mapping) {
   config.refuse_if(!config.has("rope.partial_rotary_factor"), "no partial_rotary_factor");
   qwen35_keys(config, mapping);
   mapping.set("hyper_connection.count", config.size("hc_count", 4));
@@ -75,6 +76,17 @@ void flash_next_keys(const Config& config, Mapping& mapping) {
   if (!layers.empty()) map_ngram_table(config, mapping, layers.front() - 1);
 }
 
+void flash_next_keys(const Config& config, Mapping& mapping) {
+  config.refuse_if(!has_sigmoid_gate(config), "an output_gate_type other than sigmoid");
+  stream_keys(config, mapping);
+}
+
+/// llama.cpp has no Qwen4, so its two architectures' names and this key are Moraine's own.
+void qwen4_keys(const Config& config, Mapping& mapping) {
+  mapping.set("ssm.sigmoid_output_gate", has_sigmoid_gate(config));
+  stream_keys(config, mapping);
+}
+
 void flash_next_layer(const Config& config, LayerMapping& layer, uint32_t index) {
   if (config.indices("ple_layer_ids") == std::vector{index + 1}) map_ngram_injection(layer);
   map_stream_reads(layer);
@@ -84,6 +96,7 @@ void flash_next_layer(const Config& config, LayerMapping& layer, uint32_t index)
   } else {
     map_tiled_delta_net(layer);
   }
+  if (!config.has("num_experts")) return layer.feed_forward();
   layer.experts();
   map_shared_expert(layer);
 }
@@ -91,7 +104,9 @@ void flash_next_layer(const Config& config, LayerMapping& layer, uint32_t index)
 }  // namespace
 
 std::vector<Converter> converters() {
-  return {{"qwen4_exp", "qwen4exp", Norms::kOffsetFromOne, flash_next_keys, flash_next_layer, stream_output}};
+  return {{"qwen4_exp", "qwen4exp", Norms::kOffsetFromOne, flash_next_keys, flash_next_layer, stream_output},
+          {"qwen4_moe", "qwen4moe", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output},
+          {"qwen4", "qwen4", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output}};
 }
 
 }  // namespace moraine::hub::flash_next

@@ -5,6 +5,7 @@
 
 #include "models/architectures.h"
 #include "models/blocks/delta_net.h"
+#include "models/blocks/dense.h"
 #include "models/blocks/experts.h"
 #include "models/drafters/streams_head.h"
 #include "models/flash_next/gated_streams.h"
@@ -17,7 +18,10 @@ namespace {
 using Mixer = std::variant<DeltaNetBlock, SparseAttentionBlock>;
 
 Mixer load_mixer(Loader& loader, int layer) {
-  if (has_delta_net(loader, layer)) return DeltaNetBlock(loader, layer, {.tiled_heads = true, .sigmoid_gate = true});
+  if (has_delta_net(loader, layer)) {
+    return DeltaNetBlock(loader, layer,
+                         {.tiled_heads = true, .sigmoid_gate = loader.keys().get("ssm.sigmoid_output_gate", true)});
+  }
   constexpr std::string_view kRatios = "attention.compress_ratios";
   const int block_size = loader.keys().size_of_layer(kRatios, layer, compute::kPageTokens);
   if (block_size == 0 || compute::kPageTokens % block_size != 0)
@@ -26,9 +30,11 @@ Mixer load_mixer(Loader& loader, int layer) {
 }
 
 /// Qwen3.8-Flash-Next: Qwen's hybrid decoder on gated residual streams, with sparse attention and a table of n-grams.
-class Qwen4Exp final : public Architecture {
+/// Qwen4 is the same, and may be dense or lack the table.
+template <class FeedForward>
+class Qwen4 final : public Architecture {
  public:
-  explicit Qwen4Exp(Loader& loader)
+  explicit Qwen4(Loader& loader)
       : width_(loader.width()),
         streams_(stream_count(loader)),
         head_gate_(loader, "output_hc_", StreamGate::Use::kRead) {
@@ -36,7 +42,7 @@ class Qwen4Exp final : public Architecture {
     loader.for_each_layer([&](int index) {
       layers_.push_back({load_ngram_block<NGramMemory>(loader, index), StreamGate(loader, in_layer(index, "hc_attn_")),
                          load_mixer(loader, index), StreamGate(loader, in_layer(index, "hc_ffn_")),
-                         ExpertBlock(loader, index, {.shared_expert = true})});
+                         FeedForward(loader, index)});
     });
   }
 
@@ -58,7 +64,7 @@ class Qwen4Exp final : public Architecture {
     if (weights.memory) weights.memory->add(pass);
     if (!is_prepared(pass, index)) weights.mixer_gate.read(pass, pass.carried);
     std::visit([&](const auto& mixer) { mixer.add(pass.into(result), pass.normalised); }, weights.mixer);
-    weights.experts.add(pass.into(result), weights.expert_gate.read(pass, pass.carried, result));
+    weights.feed_forward.add(pass.into(result), weights.feed_forward_gate.read(pass, pass.carried, result));
     if (!is_prepared(pass, index + 1)) return StreamGate::write(pass, pass.carried, result);
     layers_[index + 1].mixer_gate.read(pass, pass.carried, result);
   }
@@ -79,8 +85,8 @@ class Qwen4Exp final : public Architecture {
     std::optional<NGramMemory> memory;
     StreamGate mixer_gate;
     Mixer mixer;
-    StreamGate expert_gate;
-    ExpertBlock experts;
+    StreamGate feed_forward_gate;
+    FeedForward feed_forward;
   };
 
   /// Whether the previous layer has already left this one's input in `pass.normalised`. It does so in the kernel that
@@ -93,10 +99,15 @@ class Qwen4Exp final : public Architecture {
   std::vector<Layer> layers_;
 };
 
-std::unique_ptr<Architecture> load(Loader& loader) { return std::make_unique<Qwen4Exp>(loader); }
+template <class FeedForward>
+std::unique_ptr<Architecture> load(Loader& loader) {
+  return std::make_unique<Qwen4<FeedForward>>(loader);
+}
 
 }  // namespace
 
-std::vector<KnownArchitecture> architectures() { return {{"qwen4exp", load}}; }
+std::vector<KnownArchitecture> architectures() {
+  return {{"qwen4exp", load<ExpertsWithShared>}, {"qwen4moe", load<ExpertsWithShared>}, {"qwen4", load<DenseBlock>}};
+}
 
 }  // namespace moraine::models::flash_next

@@ -36,6 +36,27 @@ constexpr Shape kTinyFlashNext = {.architecture = "qwen4exp",
                                   .table = {4, 64, 1000},
                                   .stream_rank = 96};
 
+/// Dense, and without a table. The sizes are transformers' defaults.
+constexpr Shape kQwen4 = {.architecture = "qwen4",
+                          .context = 262144,
+                          .rope_base = 1e7,
+                          .vocabulary = 248320,
+                          .layers = 40,
+                          .width = 2048,
+                          .feed_forward = 12288,
+                          .attention = {16, 2, 256},
+                          .delta_net = {16, 32, 128},
+                          .indexer = {16, 256, 2048},
+                          .stream_rank = 320};
+
+constexpr Shape as_qwen4(Shape shape) {
+  shape.architecture = "qwen4";
+  shape.feed_forward = 768;
+  shape.experts = {};
+  shape.table = {};
+  return shape;
+}
+
 constexpr Shape with_half_the_experts(Shape shape) {
   shape.experts.count /= 2;
   return shape;
@@ -161,11 +182,13 @@ void lay_out(Layout& layout) {
   layout.begin(vocabulary().metadata(shape.vocabulary), layout.is_raw() ? 1 : kLoudEmbedding);
   add_keys(layout);
   add_gated_read(layout, "output_hc", false);
-  add_ngram_table(layout, {kTableLayer}, kNgram, {23703573157769, 20109073645365, 8052911324071}, kTableRowMultiple);
+  const bool has_table = shape.table.width > 0;
+  if (has_table)
+    add_ngram_table(layout, {kTableLayer}, kNgram, {23703573157769, 20109073645365, 8052911324071}, kTableRowMultiple);
 
   for (uint32_t index = 0; index < shape.layers; ++index) {
     layout.begin_layer(index);
-    if (index == kTableLayer) add_injection(layout);
+    if (has_table && index == kTableLayer) add_injection(layout);
     add_gated_read(layout, "hc_attn", true);
     if (is_recurrent(shape, index)) {
       add_delta_net(layout);
@@ -174,7 +197,7 @@ void lay_out(Layout& layout) {
       add_indexer(layout);
     }
     add_gated_read(layout, "hc_ffn", true);
-    add_experts(layout);
+    shape.has_experts() ? add_experts(layout) : add_feed_forward(layout, "", shape.feed_forward, layout.branch_gain());
   }
 }
 
@@ -203,7 +226,8 @@ std::vector<Mix> mixes(std::string_view name) {
 std::vector<StandIn> standins() {
   return {{"flash-next", kFlashNext, kTinyFlashNext, lay_out, mixes, nullptr, 4},  // Qwen3.8-Flash-Next
           {"flash-next-coder", with_half_the_experts(kFlashNext), with_half_the_experts(kTinyFlashNext), lay_out, mixes,
-           nullptr, 4}};
+           nullptr, 4},
+          {"qwen4", kQwen4, as_qwen4(kTinyFlashNext), lay_out, nullptr, nullptr, 4}};
 }
 
 }  // namespace moraine::standin::flash_next

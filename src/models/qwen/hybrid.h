@@ -7,13 +7,12 @@
 #include "models/blocks/attention.h"
 #include "models/blocks/delta_net.h"
 #include "models/blocks/experts.h"
-#include "models/drafters/hybrid_head.h"
+#include "models/drafters/mtp_head.h"
 
 namespace moraine::models {
 
-/// Routed experts with a shared one beside them.
-struct ExpertsWithShared : ExpertBlock {
-  ExpertsWithShared(Loader& loader, int layer) : ExpertBlock(loader, layer, {.shared_expert = true}) {}
+struct GatedAttention : AttentionBlock {
+  GatedAttention(Loader& loader, int layer) : AttentionBlock(loader, layer, {.gated = true, .head_norms = true}) {}
 };
 
 /// Qwen's hybrid decoder: delta nets, with gated attention in every fourth layer, and then `FeedForward`.
@@ -42,11 +41,12 @@ class Hybrid final : public Architecture {
   std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
                                              const compute::Matrix& embedding) const override {
     turn_to_mtp_head(loader, file);
-    return std::make_unique<HybridHead<FeedForward>>(loader, embedding, head_norm_);
+    return std::make_unique<MtpHead<GatedAttention, FeedForward>>(loader, embedding, *this, head_norm_,
+                                                                  "post_attention_norm.weight");
   }
 
  private:
-  using Mixer = std::variant<DeltaNetBlock, AttentionBlock>;
+  using Mixer = std::variant<DeltaNetBlock, GatedAttention>;
 
   struct Layer {
     Norm mixer_norm;
@@ -57,7 +57,7 @@ class Hybrid final : public Architecture {
 
   static Mixer load_mixer(Loader& loader, int index, const DeltaNetStyle& style) {
     if (has_delta_net(loader, index)) return DeltaNetBlock(loader, index, style);
-    return AttentionBlock(loader, index, {.gated = true, .head_norms = true});
+    return GatedAttention(loader, index);
   }
 
   Norm head_norm_;

@@ -5,6 +5,7 @@
 #include "text/grammar/keywords.h"
 #include "text/grammar/regex.h"
 #include "text/reply/json_text.h"
+#include "text/reply/marked_strings.h"
 #include "text/reply/raw_value.h"
 
 namespace moraine::text {
@@ -35,24 +36,34 @@ Rule long_escape(Grammar& grammar) {
 
 }  // namespace
 
-JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided, Order order)
-    : grammar_(grammar), avoided_(std::move(avoided)), order_(order), numbers_(grammar) {
+JsonRules::JsonRules(Grammar& grammar, std::vector<std::string> avoided, Order order, bool marks_strings)
+    : grammar_(grammar),
+      avoided_(std::move(avoided)),
+      order_(order),
+      spelling_(marks_strings ? Spelling::kRaw : Spelling::kQuoted),
+      numbers_(grammar) {
   const Rule blank = grammar.literal(" ");
   const Rule indentation = grammar.repeat(grammar.one_of(" \t"), {0, kMaxIndentation});
   space_ = grammar.choice({Grammar::kEmpty, blank, grammar.sequence({grammar.literal("\n"), indentation})});
   colon_ = grammar.sequence({grammar.literal(":"), grammar.optional(blank)});
   comma_ = grammar.sequence({grammar.literal(","), space_});
-  quote_ = grammar.literal("\"");
+  quote_ = grammar.literal(marks_strings ? kQuoteMark : "\"");
   raw_character_ = character_rule(grammar, {{0, kLastCharacter}}, Spelling::kRaw);
   quoted_character_ =
-      grammar.choice({character_rule(grammar, {{0, kLastCharacter}}, Spelling::kQuoted), long_escape(grammar)});
+      marks_strings
+          ? raw_character_
+          : grammar.choice({character_rule(grammar, {{0, kLastCharacter}}, Spelling::kQuoted), long_escape(grammar)});
   any_text_ = grammar.text(quoted_character_, {}, avoided_);
   any_string_ = grammar.sequence({quote_, any_text_, quote_});
 
   const Rule scalar = grammar.choice({scalar_rule({}, kAnyType), any_string_});
+  const Rule letter = grammar.choice(
+      {grammar.range('a', 'z'), grammar.range('A', 'Z'), grammar.range('0', '9'), grammar.one_of("_-.$")});
+  const Rule any_key =
+      marks_strings ? grammar.choice({any_string_, grammar.repeat(letter, {1, kMaxTagKeyBytes})}) : any_string_;
   any_value_ = scalar;
   for (int level = 0; level < kMaxFreeNesting; ++level) {
-    any_object_ = enclose("{}", list(grammar.sequence({any_string_, colon_, any_value_})), true);
+    any_object_ = enclose("{}", list(grammar.sequence({any_key, colon_, any_value_})), true);
     any_value_ = grammar.choice({scalar, any_object_, enclose("[]", list(any_value_), true)});
   }
 }
@@ -141,7 +152,9 @@ Rule JsonRules::shape_rule(Schema& schema, const Shape& shape, Types types) {
   std::vector<Rule> options;
   if (shape.literals) {
     for (const Literal& literal : *shape.literals) {
-      if ((types & literal.type) != 0 && !is_avoided(literal.json)) options.push_back(grammar_.literal(literal.json));
+      if ((types & literal.type) == 0 || is_avoided(literal.json)) continue;
+      options.push_back(
+          grammar_.literal(spelling_ == Spelling::kRaw ? with_marked_strings(literal.json) : literal.json));
     }
     return grammar_.choice(options);
   }
@@ -163,7 +176,7 @@ Rule JsonRules::scalar_rule(const Interval& interval, Types types) {
 }
 
 Rule JsonRules::string_rule(Schema& schema, const Shape& shape) {
-  const std::optional<Rule> pattern = pattern_rule(schema, shape, Spelling::kQuoted, {});
+  const std::optional<Rule> pattern = pattern_rule(schema, shape, spelling_, {});
   if (!pattern && shape.length == Count()) return any_string_;
   const Rule inside = pattern ? *pattern : grammar_.text(quoted_character_, shape.length, avoided_);
   return grammar_.sequence({quote_, inside, quote_});
@@ -214,14 +227,19 @@ Rule JsonRules::array_rule(const Shape& shape) {
 Rule JsonRules::object_rule(const Schema& schema, const Shape& shape) {
   Grammar::Set set{.separator = comma_, .orders_required = order_ == Order::kRequiredAsListed};
   for (const Property& property : shape.properties) {
-    const Rule key = grammar_.literal(quote(property.name));
-    set.members.push_back({grammar_.sequence({key, colon_, reference(property.value)}), property.is_required});
+    set.members.push_back(
+        {grammar_.sequence({key_rule(property.name), colon_, reference(property.value)}), property.is_required});
   }
-  for (const auto& [keys, value] : free_keys(schema, shape, Spelling::kQuoted)) {
+  for (const auto& [keys, value] : free_keys(schema, shape, spelling_)) {
     set.members.push_back(
         {.rule = grammar_.sequence({quote_, keys, quote_, colon_, reference(value)}), .repeats = true});
   }
   return enclose("{}", grammar_.set(std::move(set)), std::ranges::none_of(shape.properties, &Property::is_required));
+}
+
+Rule JsonRules::key_rule(const std::string& name) {
+  if (spelling_ == Spelling::kQuoted) return grammar_.literal(quote(name));
+  return grammar_.literal(is_bare_key(name) ? name : with_marked_strings(quote(name)));
 }
 
 Rule JsonRules::list(Rule item) {

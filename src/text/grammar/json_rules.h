@@ -23,7 +23,8 @@ class JsonRules {
   };
 
   /// No string will contain any of the `avoided` words, all of which start with `<`.
-  JsonRules(Grammar& grammar, std::vector<std::string> avoided, Order order);
+  /// `marks_strings` asks for the notation of `CallLayout::kMarked`, whose mark must be among them.
+  JsonRules(Grammar& grammar, std::vector<std::string> avoided, Order order, bool marks_strings = false);
 
   /// The values of one shape of `schema` that are among `types`.
   Rule value(Schema& schema, const Shape& shape, Types types = kAnyType);
@@ -51,6 +52,7 @@ class JsonRules {
   std::optional<Rule> pattern_rule(Schema& schema, const Shape& shape, Spelling spelling, const Characters& misleading);
   Rule array_rule(const Shape& shape);
   Rule object_rule(const Schema& schema, const Shape& shape);
+  Rule key_rule(const std::string& name);
   Rule list(Rule item);
   Rule enclose(std::string_view brackets, Rule inside, bool may_be_empty);
   bool is_avoided(std::string_view text) const;
@@ -58,6 +60,7 @@ class JsonRules {
   Grammar& grammar_;
   std::vector<std::string> avoided_;
   Order order_;
+  Spelling spelling_;  ///< Of strings.
   NumberRules numbers_;
   Rule space_, colon_, comma_, quote_, quoted_character_, raw_character_, any_text_, any_string_, any_value_,
       any_object_;

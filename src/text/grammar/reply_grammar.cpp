@@ -19,6 +19,7 @@ constexpr int kAttemptsWithSchemas = 3;
 constexpr std::string_view kNoParameters = R"({"properties": {}})";
 
 std::vector<std::string> marks_in_arguments(const CallSyntax& syntax) {
+  if (syntax.layout == CallLayout::kMarked) return {std::string(kQuoteMark)};
   if (syntax.is_json()) return {};
   return {std::string(syntax.parameter_open), std::string(syntax.parameter_close), std::string(syntax.call_close)};
 }
@@ -39,10 +40,11 @@ class ReplyBuilder {
       : grammar_(grammar),
         rules_(rules),
         free_tools_(free_tools),
-        syntax_(syntaxes_of(rules.format.calls)[0]),
-        has_messages_(rules.format.has_messages()),
+        reply_(syntax_of(rules.format.calls)),
+        syntax_(reply_.calls[0]),
+        messages_(reply_.messages ? &*reply_.messages : nullptr),
         types_(rules.tools),
-        arguments_(grammar, marks_in_arguments(syntax_), JsonRules::Order::kAny),
+        arguments_(grammar, marks_in_arguments(syntax_), JsonRules::Order::kAny, syntax_.layout == CallLayout::kMarked),
         gap_(grammar.repeat(grammar.literal("\n"), {0, 2})),
         line_end_(grammar.repeat(grammar.literal("\n"), {syntax_.value_open.empty() ? 1U : 0U, 1})) {}
 
@@ -62,30 +64,41 @@ class ReplyBuilder {
  private:
   Rule literal(std::string_view text) { return grammar_.literal(text); }
   Rule text_without(const std::vector<std::string>& words) { return grammar_.text(grammar_.range(0, 255), {}, words); }
-  Rule header(std::string_view recipient) { return literal(fmt::format(" to={}{}", recipient, kHeaderClose)); }
 
   Rule with_reasoning(Rule answer) {
+    if (messages_ != nullptr) return as_messages(answer);
     if (rules_.opening == Opening::kAnswer) return answer;
-    if (has_messages_) {
-      const Rule thought = text_without({std::string(kMessageClose)});
-      const Rule message = grammar_.sequence({header("self"), thought, literal(kNextMessage)});
-      return grammar_.sequence({grammar_.optional(message), answer});
-    }
-    const Rule rest = grammar_.sequence({text_without({std::string(kThinkClose)}), literal(kThinkClose), gap_, answer});
+    const std::string close(reply_.think_close);
+    const Rule rest = grammar_.sequence({text_without({close}), literal(close), gap_, answer});
     if (rules_.opening == Opening::kReasoning) return rest;
-    return rules_.format.thinks ? grammar_.choice({grammar_.sequence({literal(kThinkOpen), rest}), answer}) : answer;
+    return rules_.format.thinks ? grammar_.choice({grammar_.sequence({literal(reply_.think_open), rest}), answer})
+                                : answer;
+  }
+
+  /// Where the model starts the first message itself, it also closes the last.
+  Rule as_messages(Rule answer) {
+    const auto own = [&](std::string_view mark) {
+      return messages_->speaker.empty() ? grammar_.optional(literal(mark)) : Grammar::kEmpty;
+    };
+    const Rule rest = grammar_.sequence({answer, own(messages_->close)});
+    if (rules_.opening == Opening::kAnswer) return rest;
+    const Rule thought = grammar_.sequence({literal(messages_->thought_header),
+                                            text_without({std::string(messages_->close)}), literal(messages_->next())});
+    return grammar_.sequence({own(messages_->start), grammar_.optional(thought), rest});
   }
 
   Rule answer() {
     const Rule first_calls = calls();
-    const Rule later_calls = has_messages_ ? grammar_.sequence({literal(kNextMessage), first_calls}) : first_calls;
+    const Rule later_calls =
+        messages_ != nullptr ? grammar_.sequence({literal(messages_->next()), first_calls}) : first_calls;
     const Rule block = rules_.opening == Opening::kAnswer ? later_calls : first_calls;
     if (rules_.requires_call) return block;
+
     std::vector<std::string> marks;
     if (!rules_.tools.empty()) marks = call_openers(rules_.format.calls);
-    if (has_messages_) marks.emplace_back(kMessageClose);
-
-    const Rule start = has_messages_ && rules_.opening != Opening::kAnswer ? header("user") : Grammar::kEmpty;
+    if (messages_ != nullptr) marks.emplace_back(messages_->close);
+    const bool has_header = messages_ != nullptr && rules_.opening != Opening::kAnswer;
+    const Rule start = has_header ? literal(messages_->answer_header) : Grammar::kEmpty;
     if (rules_.schema) return grammar_.choice({grammar_.sequence({start, content(*rules_.schema, marks)}), block});
     if (syntax_.layout == CallLayout::kBare && !marks.empty()) return grammar_.choice({text_but_json(marks), block});
     return grammar_.choice({grammar_.sequence({start, text_without(marks), grammar_.optional(later_calls)}), block});
@@ -115,10 +128,12 @@ class ReplyBuilder {
       if (!rules_.allows_parallel_calls) return item;
       return grammar_.sequence({item, grammar_.repeat(grammar_.sequence({separator, item}))});
     };
-    if (has_messages_) return series(call, literal(kNextMessage));
+    if (syntax_.layout == CallLayout::kAddressed) return call;
+    if (messages_ != nullptr) return series(call, literal(messages_->next()));
     if (syntax_.layout == CallLayout::kBare)
       return grammar_.sequence({grammar_.optional(literal(syntax_.block_open)), call});
-    if (syntax_.layout == CallLayout::kAfterName) return series(call, Grammar::kEmpty);
+    if (syntax_.layout == CallLayout::kAfterName || syntax_.layout == CallLayout::kMarked)
+      return series(call, Grammar::kEmpty);
     if (syntax_.layout == CallLayout::kJsonArray) {
       return grammar_.sequence(
           {literal(syntax_.block_open), literal("["), series(call, arguments_.comma()), literal("]")});
@@ -136,15 +151,7 @@ class ReplyBuilder {
   Rule call_of(const CallableTool& tool) {
     const bool is_enforced = tool.is_strict || (rules_.requires_call && !free_tools_.contains(&tool));
     const Rule arguments = is_enforced ? enforced_arguments(tool) : free_arguments();
-    if (syntax_.layout == CallLayout::kAfterName)
-      return grammar_.sequence(
-          {literal(fmt::format("{}{}{}", syntax_.block_open, tool.name, kArgumentsMark)), arguments});
-    if (syntax_.is_json()) {
-      const Rule space = arguments_.space();
-      const Rule key = literal(syntax_.layout == CallLayout::kBare ? R"("parameters")" : R"("arguments")");
-      return grammar_.sequence({literal("{"), space, literal("\"name\""), arguments_.colon(), literal(quote(tool.name)),
-                                arguments_.comma(), key, arguments_.colon(), arguments, space, literal("}")});
-    }
+    if (syntax_.is_json()) return json_call(tool.name, arguments);
     if (syntax_.call_open.empty()) {
       return grammar_.sequence(
           {literal(syntax_.block_open), literal(tool.name), line_end_, arguments, literal(syntax_.block_close)});
@@ -152,7 +159,30 @@ class ReplyBuilder {
     const Rule call =
         grammar_.sequence({literal(fmt::format("{}{}{}\n", syntax_.call_open, tool.name, syntax_.name_close)),
                            arguments, grammar_.optional(literal("\n")), literal(syntax_.call_close)});
-    return has_messages_ ? grammar_.sequence({header(tool.name), block_of(call)}) : call;
+    if (messages_ == nullptr) return call;
+    return grammar_.sequence({literal(fmt::format(" to={}{}", tool.name, messages_->header_ends[0])), block_of(call)});
+  }
+
+  Rule json_call(const std::string& name, Rule arguments) {
+    if (syntax_.layout == CallLayout::kAfterName)
+      return grammar_.sequence({literal(fmt::format("{}{}{}", syntax_.block_open, name, kArgumentsMark)), arguments});
+    if (syntax_.layout == CallLayout::kMarked) {
+      return grammar_.sequence({literal(fmt::format("{}{}{}", syntax_.block_open, kCallMark, name)), arguments,
+                                literal(syntax_.block_close)});
+    }
+    if (syntax_.layout == CallLayout::kAddressed) {
+      // As the model usually writes it, or as its template does.
+      const Rule header = grammar_.choice(
+          {literal(fmt::format("<|channel|>commentary {}{} <|constrain|>json<|message|>", kToolAddress, name)),
+           literal(fmt::format(" {}{}<|channel|>commentary json<|message|>", kToolAddress, name))});
+      return grammar_.sequence({header, arguments});
+    }
+    const Rule space = arguments_.space();
+    const char* key = messages_ != nullptr ? "args" : syntax_.layout == CallLayout::kBare ? "parameters" : "arguments";
+    const Rule object = grammar_.sequence({literal("{"), space, literal("\"name\""), arguments_.colon(),
+                                           literal(quote(name)), arguments_.comma(), literal(quote(key)),
+                                           arguments_.colon(), arguments, space, literal("}")});
+    return messages_ != nullptr ? grammar_.sequence({literal(name), literal(syntax_.block_open), object}) : object;
   }
 
   Rule free_arguments() {
@@ -240,8 +270,9 @@ class ReplyBuilder {
   Grammar& grammar_;
   const ReplyRules& rules_;
   Tools& free_tools_;
+  const ReplySyntax& reply_;
   const CallSyntax& syntax_;
-  bool has_messages_;
+  const MessageSyntax* messages_;  ///< Null unless the reply is a series of them.
   ParameterTypes types_;
   std::deque<Schema> schemas_;
   JsonRules arguments_;

@@ -13,20 +13,26 @@ constexpr size_t kShortCallBytes = 256;
 /// Some models put a call into a code block within its tags.
 constexpr std::string_view kFence = "```", kJsonFence = "```json";
 
+std::string_view message_close_of(CallFormat format) {
+  const std::optional<MessageSyntax>& messages = syntax_of(format).messages;
+  return messages ? messages->close : "";
+}
+
 std::vector<std::string> marks_in_content(const ReplyRules& rules) {
   std::vector<std::string> marks;
   if (!rules.tools.empty()) {
     marks = call_openers(rules.format.calls);
-    for (const CallSyntax& syntax : syntaxes_of(rules.format.calls)) marks.emplace_back(syntax.block_close);
+    for (const CallSyntax& syntax : syntax_of(rules.format.calls).calls) marks.emplace_back(syntax.block_close);
   }
-  if (rules.format.has_messages()) marks.emplace_back(kMessageClose);
+  marks.emplace_back(message_close_of(rules.format.calls));
   return marks;
 }
 
 }  // namespace
 
 AnswerReader::AnswerReader(const ReplyRules& rules, ParameterTypes& types, Output& output)
-    : syntaxes_(syntaxes_of(rules.format.calls)),
+    : syntaxes_(syntax_of(rules.format.calls).calls),
+      message_close_(message_close_of(rules.format.calls)),
       streams_(rules.streams_calls),
       types_(types),
       output_(output),
@@ -34,6 +40,12 @@ AnswerReader::AnswerReader(const ReplyRules& rules, ParameterTypes& types, Outpu
       awaits_bare_call_(syntaxes_[0].layout == CallLayout::kBare && !rules.tools.empty()) {}
 
 bool AnswerReader::push(char byte) { return is_in_call_ ? read_call(byte) : read_content(byte); }
+
+void AnswerReader::begin_arguments(std::string_view tool) {
+  begin_call("");
+  reader_ = read_json_calls(CallLayout::kAfterName, types_);
+  for (const char byte : std::string(tool) + std::string(kArgumentsMark)) reader_->push(byte);
+}
 
 void AnswerReader::finish(bool recovers) {
   if (is_in_call_) end_call(recovers && reader_ && reader_->finish());
@@ -47,7 +59,8 @@ bool AnswerReader::read_content(char byte) {
     return true;
   }
   if (!is_space(byte) && !follows_json_) open_ticks_ = 0;
-  if (follows_json_ && (byte == ',' || byte == ';' || byte == '}')) return true;
+  if (follows_json_ && (byte == ',' || byte == '}' || (byte == ';' && syntaxes_[0].layout == CallLayout::kBare)))
+    return true;
   if ((follows_json_ || awaits_bare_call_) && byte == '{') {
     begin_call("");
     return read_call(byte);
@@ -58,7 +71,7 @@ bool AnswerReader::read_content(char byte) {
   const std::string_view mark = marks_.push(byte, text);
   output_.add_content(text);
   if (!std::ranges::all_of(text, is_space)) follows_call_ = false;
-  if (mark.empty() || mark == kMessageClose) return mark.empty();
+  if (mark.empty() || mark == message_close_) return mark.empty();
   if (std::ranges::count(syntaxes_, mark, &CallSyntax::block_close) == 0) {
     begin_call(mark);
   } else if (follows_call_) {
@@ -87,7 +100,8 @@ std::unique_ptr<CallReader> AnswerReader::reader_for(char first) const {
   for (const CallSyntax& syntax : syntaxes_) {
     if (syntax.block_open != opener_) continue;
     if (syntax.layout == CallLayout::kTags) return read_tagged_call(syntax, types_);
-    if (syntax.layout == CallLayout::kAfterName) return read_json_calls(syntax.layout, types_);
+    if (syntax.layout == CallLayout::kAfterName || syntax.layout == CallLayout::kMarked)
+      return read_json_calls(syntax.layout, types_);
   }
   return nullptr;
 }

@@ -18,6 +18,8 @@ class AnswerReader {
 
   /// Returns false where the byte closes one of a series of messages.
   bool push(char byte);
+  /// The bytes that follow are the arguments of a call of this tool.
+  void begin_arguments(std::string_view tool);
   /// With `recovers`, a call that only lacks its closing marks counts.
   void finish(bool recovers);
 
@@ -31,6 +33,7 @@ class AnswerReader {
   void end_call(bool is_sound);
 
   std::span<const CallSyntax> syntaxes_;
+  std::string_view message_close_;
   bool streams_;
   ParameterTypes& types_;
   Output& output_;

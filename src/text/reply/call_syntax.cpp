@@ -1,7 +1,6 @@
 #include "text/reply/call_syntax.h"
 
 #include <algorithm>
-#include <array>
 
 namespace moraine::text {
 namespace {
@@ -55,49 +54,77 @@ constexpr CallSyntax kGlm{.block_open = "<tool_call>",
                           .name_close = "</arg_key>",
                           .value_open = "<arg_value>"};
 
-constexpr std::array kOfJson{kJson, kXml};
-constexpr std::array kOfXml{kXml, kJson};
-constexpr std::array kOfGranite{kGranite, kJson};
-constexpr std::array kOfDeepSeek{kDeepSeek, kDeepSeekV4, kJson};
-constexpr std::array kOfDeepSeekV4{kDeepSeekV4, kJson};
-constexpr std::array kOfGlimmer{kGlimmer, kJson};
-constexpr std::array kOfGlm{kGlm, kJson};
-constexpr std::array kOfLlama{kLlama, kJson};
-constexpr std::array kOfMistral{kMistral, kJson};
-constexpr std::array kOfMistralNemo{kMistralNemo, kMistral, kJson};
+constexpr CallSyntax kHarmony{CallLayout::kAddressed};
+constexpr CallSyntax kGemma{CallLayout::kMarked, "<|tool_call>", "<tool_call|>"};
+constexpr CallSyntax kInkling{CallLayout::kJsonObject, "<|content_invoke_tool_json|>"};
+
+std::vector<ReplySyntax> make_syntaxes() {
+  const MessageSyntax glimmer = {.start = "<|start|>",
+                                 .close = "<|eom|>",
+                                 .speaker = "assistant",
+                                 .thought_header = " to=self<|message|>",
+                                 .answer_header = " to=user<|message|>",
+                                 .header_ends = {"<|message|>"},
+                                 .thought_sign = "to=self<|message|>"};
+  const MessageSyntax harmony = {.start = "<|start|>",
+                                 .close = "<|end|>",
+                                 .speaker = "assistant",
+                                 .thought_header = "<|channel|>analysis<|message|>",
+                                 .answer_header = "<|channel|>final<|message|>",
+                                 .header_ends = {"<|message|>"},
+                                 .thought_sign = "<|channel|>analysis",
+                                 .other_marks = "<|constrain|>"};
+  const MessageSyntax inkling = {.start = "<|message_model|>",
+                                 .close = "<|end_message|>",
+                                 .thought_header = "<|content_thinking|>",
+                                 .answer_header = "<|content_text|>",
+                                 .header_ends = {"<|content_thinking|>", "<|content_text|>", kInkling.block_open},
+                                 .thought_sign = "<|content_thinking|>"};
+  return {
+      {.format = CallFormat::kGlimmer,
+       .calls = {kGlimmer, kJson},
+       .messages = glimmer,
+       .hints = {.least_effort = "low", .repeats_tools = true, .unquoted_effort = "xhigh"}},
+      {.format = CallFormat::kHarmony,
+       .calls = {kHarmony, kJson},
+       .messages = harmony,
+       .hints = {.least_effort = "low"}},
+      {.format = CallFormat::kInkling,
+       .calls = {kInkling, kJson},
+       .messages = inkling,
+       .hints = {.least_effort = "none"}},
+      {.format = CallFormat::kGemma,
+       .calls = {kGemma, kJson},
+       .think_open = "<|channel>thought",
+       .think_close = "<channel|>"},
+      {CallFormat::kDeepSeek, {kDeepSeek, kDeepSeekV4, kJson}},
+      {CallFormat::kDeepSeekV4, {kDeepSeekV4, kJson}},
+      {CallFormat::kXml, {kXml, kJson}},
+      {CallFormat::kGlm, {kGlm, kJson}},
+      {CallFormat::kJson, {kJson, kXml}},
+      {CallFormat::kGranite, {kGranite, kJson}},
+      {CallFormat::kMistral, {kMistral, kJson}},
+      {CallFormat::kMistralNemo, {kMistralNemo, kMistral, kJson}},
+      {CallFormat::kLlama, {kLlama, kJson}},
+  };
+}
 
 }  // namespace
 
-std::span<const CallSyntax> syntaxes_of(CallFormat format) {
-  switch (format) {
-    case CallFormat::kXml:
-      return kOfXml;
-    case CallFormat::kGranite:
-      return kOfGranite;
-    case CallFormat::kDeepSeek:
-      return kOfDeepSeek;
-    case CallFormat::kDeepSeekV4:
-      return kOfDeepSeekV4;
-    case CallFormat::kGlimmer:
-      return kOfGlimmer;
-    case CallFormat::kGlm:
-      return kOfGlm;
-    case CallFormat::kLlama:
-      return kOfLlama;
-    case CallFormat::kMistral:
-      return kOfMistral;
-    case CallFormat::kMistralNemo:
-      return kOfMistralNemo;
-    case CallFormat::kJson:
-      break;
-  }
-  return kOfJson;
+std::span<const ReplySyntax> reply_syntaxes() {
+  static const std::vector<ReplySyntax> kSyntaxes = make_syntaxes();
+  return kSyntaxes;
+}
+
+const ReplySyntax& syntax_of(CallFormat format) {
+  return *std::ranges::find(reply_syntaxes(), format, &ReplySyntax::format);
 }
 
 std::vector<std::string> call_openers(CallFormat format) {
   std::vector<std::string> openers;
-  for (const CallSyntax& syntax : syntaxes_of(format)) {
-    if (std::ranges::count(openers, syntax.block_open) == 0) openers.emplace_back(syntax.block_open);
+  for (const CallSyntax& syntax : syntax_of(format).calls) {
+    if (!syntax.block_open.empty() && std::ranges::count(openers, syntax.block_open) == 0)
+      openers.emplace_back(syntax.block_open);
     if (!syntax.call_open.empty()) openers.emplace_back(syntax.call_open);
   }
   return openers;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -100,7 +101,8 @@ void renumber_calls(Json& messages) {
   }
 }
 
-/// Llama's templates take one call in a turn. Each further call gets a turn after the result of the one before.
+/// Llama's and Harmony's templates take one call in a turn. Each further call gets a turn after the result of the one
+/// before.
 Json with_single_calls(Json& messages) {
   Json turns = Json::array();
   for (auto message = messages.begin(); message != messages.end();) {
@@ -123,6 +125,25 @@ Json with_single_calls(Json& messages) {
     }
   }
   return turns;
+}
+
+/// Harmony's template refuses a call with both text and reasoning, and any answer that quotes one of its headers.
+void fit_for_harmony(Json& messages) {
+  for (Json& message : messages) {
+    if (member(message, "role") != "assistant") continue;
+    if (message.contains("tool_calls") && member(message, "reasoning_content").is_string()) {
+      if (const std::string text = text_of(message); !text.empty())
+        message["reasoning_content"].get_ref<std::string&>() += "\n\n" + text;
+      message["content"] = "";
+    }
+    for (const char* field : {"content", "reasoning_content"}) {
+      if (!member(message, field).is_string()) continue;
+      for (const std::string channel : {"analysis", "final"}) {
+        boost::replace_all(message[field].get_ref<std::string&>(), "<|channel|>" + channel + "<|message|>",
+                           "<|channel|>" + channel + " <|message|>");
+      }
+    }
+  }
 }
 
 void open_with_user(Json& messages) {
@@ -165,6 +186,7 @@ void adapt_conversation(Json& variables, ReplyFormat format, Repair repair) {
   if (repair == Repair::kAnsweredResults) answer_results(variables["messages"]);
   if (repair >= Repair::kPlainTurns) format.renders_calls = false;
   if (repair >= Repair::kPlainTools) format.declares_tools = false;
+  if (format.calls == CallFormat::kHarmony) fit_for_harmony(variables["messages"]);
   const bool is_granite = format.calls == CallFormat::kGranite;
   if (Json& messages = variables["messages"]; !format.renders_calls) {
     for (Json& message : messages) {
@@ -173,7 +195,7 @@ void adapt_conversation(Json& variables, ReplyFormat format, Repair repair) {
       message.erase("tool_calls");
     }
     if (!is_granite) messages = with_results_from_user(messages);
-  } else if (format.calls == CallFormat::kLlama) {
+  } else if (format.calls == CallFormat::kLlama || format.calls == CallFormat::kHarmony) {
     messages = with_single_calls(messages);
   } else if (format.calls == CallFormat::kMistral || format.calls == CallFormat::kMistralNemo) {
     renumber_calls(messages);

@@ -1,7 +1,6 @@
 #include "text/reply/format.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -16,11 +15,6 @@ namespace {
 constexpr std::string_view kDsml = "｜DSML｜";
 
 bool has_text(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
-/// Of two formats that share marks, the one with more of them comes first.
-constexpr auto kFormats = std::to_array({CallFormat::kGlimmer, CallFormat::kDeepSeek, CallFormat::kDeepSeekV4,
-                                         CallFormat::kXml, CallFormat::kGlm, CallFormat::kJson, CallFormat::kGranite,
-                                         CallFormat::kMistral, CallFormat::kMistralNemo, CallFormat::kLlama});
 
 /// The first messages of a question, a call and its result. Empty if the template refuses them.
 std::string render_sample(const ChatTemplate& layout, size_t messages) {
@@ -54,30 +48,35 @@ bool has_marks(std::string_view text, const CallSyntax& syntax) {
          (syntax.layout != CallLayout::kAfterName || has_text(text, kArgumentsMark));
 }
 
-bool is_written_in(std::string_view call, CallFormat format) {
-  if (const CallSyntax& syntax = syntaxes_of(format)[0]; syntax.layout != CallLayout::kBare) {
-    if (!has_marks(call, syntax)) return false;
-    call.remove_prefix(call.find(syntax.block_open));
+bool is_written_in(std::string_view call, const ReplySyntax& format) {
+  const CallSyntax& syntax = format.calls[0];
+  const bool is_addressed = syntax.layout == CallLayout::kAddressed;
+  if (syntax.layout != CallLayout::kBare) {
+    const size_t start = call.find(is_addressed ? kToolAddress : syntax.block_open);
+    if (start == std::string_view::npos || !has_marks(call, syntax)) return false;
+    call.remove_prefix(start);
   }
-  ReplyParser parser({.format = {format}, .opening = Opening::kAnswer, .tools = {{"sample_tool"}}});
+  ReplyParser parser({.format = {format.format},
+                      .opening = is_addressed ? Opening::kUndecided : Opening::kAnswer,
+                      .tools = {{"sample_tool"}}});
   const std::vector<Piece> pieces = parser.push(call);
   return pieces.size() >= 2 && pieces[0] == Piece{Piece::Kind::kCall, "sample_tool"} &&
          nlohmann::json::parse(pieces[1].text, nullptr, false) == nlohmann::json{{"key", "SampleValue"}};
 }
 
 /// Formats that cannot be read have `<tool_call>` too, so that mark alone does not show `kJson`.
-bool is_described_in(std::string_view prompt, CallFormat format) {
-  return has_marks(prompt, syntaxes_of(format)[0]) &&
-         (format != CallFormat::kJson || has_text(prompt, "arguments") || has_text(lower_case(prompt), " json"));
+bool is_described_in(std::string_view prompt, const ReplySyntax& syntax) {
+  return has_marks(prompt, syntax.calls[0]) &&
+         (syntax.format != CallFormat::kJson || has_text(prompt, "arguments") || has_text(lower_case(prompt), " json"));
 }
 
 /// The format in which a template writes calls, or else one that it describes and does not contradict.
 std::optional<CallFormat> find_format(std::string_view prompt, std::string_view call) {
-  for (const CallFormat format : kFormats) {
-    if (is_written_in(call, format)) return format;
+  for (const ReplySyntax& syntax : reply_syntaxes()) {
+    if (is_written_in(call, syntax)) return syntax.format;
   }
-  for (const CallFormat format : kFormats) {
-    if (is_described_in(prompt, format) && !has_text(call, syntaxes_of(format)[0].block_open)) return format;
+  for (const ReplySyntax& syntax : reply_syntaxes()) {
+    if (is_described_in(prompt, syntax) && !has_text(call, syntax.calls[0].block_open)) return syntax.format;
   }
   return std::nullopt;
 }
@@ -88,41 +87,54 @@ ReplyFormat detect_format(std::string_view source, const ChatTemplate& layout) {
   const std::string prompt = render_sample(layout, 1);
   const std::string call = render_sample_call(layout, prompt);
   const std::optional<CallFormat> calls = find_format(prompt, call);
-  return {.calls = calls.value_or(CallFormat::kJson),
-          .thinks = has_text(source, kThinkClose) || has_text(source, kThinkOpen) || calls == CallFormat::kGlimmer,
+  const ReplySyntax& syntax = syntax_of(calls.value_or(CallFormat::kJson));
+  return {.calls = syntax.format,
+          .thinks = syntax.messages || has_text(source, syntax.think_close) || has_text(source, syntax.think_open),
           .declares_tools = calls && has_text(prompt, "sample_tool"),
           .renders_calls = calls && !call.empty()};
 }
 
-TemplateHints template_hints(const ReplyFormat& format) {
-  if (format.calls != CallFormat::kGlimmer) return {};
-  return {.always_thinks = true, .repeats_tools = true, .unquoted_effort = "xhigh", .answer_header = kToUser};
-}
+TemplateHints template_hints(const ReplyFormat& format) { return syntax_of(format.calls).hints; }
 
 std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tokenizer) {
-  std::vector<std::string_view> spellings{kThinkOpen, kThinkClose, kDsml, kArgumentsMark, kCallIdMark};
-  if (format.has_messages()) spellings = {kMessageStart, kHeaderClose, kMessageClose};
-  for (const CallSyntax& syntax : syntaxes_of(format.calls)) {
-    spellings.push_back(syntax.block_open);
-    spellings.push_back(syntax.block_close);
-  }
+  const ReplySyntax& syntax = syntax_of(format.calls);
+  std::vector<std::string_view> marks{syntax.think_open, syntax.think_close, kDsml,
+                                      kArgumentsMark,    kCallIdMark,        kQuoteMark};
+  if (const auto& messages = syntax.messages)
+    marks = {messages->start, messages->close, messages->thought_header, messages->answer_header,
+             messages->other_marks};
+  for (const CallSyntax& call : syntax.calls) marks.insert(marks.end(), {call.block_open, call.block_close});
   std::vector<Token> tokens;
-  for (const std::string_view spelling : spellings) {
-    const std::optional<Token> token = tokenizer.find_special(spelling);
-    if (token && tokenizer.is_control(*token)) tokens.push_back(*token);
+  for (const std::string_view mark : marks) {
+    for (const Token token : tokenizer.encode(mark, Special::kAll)) {
+      if (tokenizer.is_control(token) && std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+    }
   }
   return tokens;
 }
 
 std::optional<Token> call_opener(const ReplyFormat& format, const Tokenizer& tokenizer) {
-  const std::string_view opening = syntaxes_of(format.calls)[0].block_open;
+  const std::string_view opening = syntax_of(format.calls).calls[0].block_open;
   return tokenizer.find_special(has_text(opening, kDsml) ? kDsml : opening);
 }
 
-Opening opening_after(std::string_view prompt) {
+bool uses_think_tags(const ReplyFormat& format) {
+  const ReplySyntax& syntax = syntax_of(format.calls);
+  return !syntax.messages && syntax.think_open == kThinkOpen;
+}
+
+Opening opening_after(const ReplyFormat& format, std::string_view prompt) {
+  const ReplySyntax& syntax = syntax_of(format.calls);
   prompt = trim(prompt);
-  if (prompt.ends_with(kThinkOpen)) return Opening::kReasoning;
-  return prompt.ends_with(kThinkClose) ? Opening::kAnswer : Opening::kUndecided;
+  if (prompt.ends_with(syntax.think_open)) return Opening::kReasoning;
+  return prompt.ends_with(syntax.think_close) ? Opening::kAnswer : Opening::kUndecided;
+}
+
+std::string answer_header_after(const ReplyFormat& format, std::string_view prompt) {
+  const std::optional<MessageSyntax>& messages = syntax_of(format.calls).messages;
+  if (!messages) return "";
+  const bool lacks_start = messages->speaker.empty() && !prompt.ends_with(messages->start);
+  return std::string(lacks_start ? messages->start : "").append(messages->answer_header);
 }
 
 }  // namespace moraine::text

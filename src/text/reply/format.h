@@ -21,6 +21,9 @@ enum class CallFormat {
   kLlama,        ///< `{"name": …, "parameters": …}`, as the whole answer.
   kMistral,      ///< `[TOOL_CALLS]NAME[ARGS]{…}`
   kMistralNemo,  ///< `[TOOL_CALLS][{"name": …, "arguments": …}]`
+  kHarmony,      ///< A message `to=functions.NAME` that holds the arguments.
+  kGemma,        ///< `<|tool_call>call:NAME{KEY:<|"|>…<|"|>}<tool_call|>`
+  kInkling,      ///< A message `NAME<|content_invoke_tool_json|>{"name": …, "args": …}`
 };
 
 /// What a chat template says about the model's replies.
@@ -29,17 +32,13 @@ struct ReplyFormat {
   bool thinks = false;          ///< The model may reason before it answers.
   bool declares_tools = false;  ///< The template tells the model of the tools, and how to call them.
   bool renders_calls = false;   ///< It also lays out earlier calls.
-
-  /// Whether a reply is a series of messages, each with a header that names its recipient.
-  bool has_messages() const { return calls == CallFormat::kGlimmer; }
 };
 
 /// What a renderer must know of a format's chat templates and cannot find out by trying them.
 struct TemplateHints {
-  bool always_thinks = false;        ///< Reasoning cannot be turned off, so the lowest effort stands in for that.
+  std::string_view least_effort;     ///< If reasoning cannot be turned off, the effort that stands in for that.
   bool repeats_tools = false;        ///< Every system message declares all the tools again.
   std::string_view unquoted_effort;  ///< A reasoning effort that the model knows but its template does not name.
-  std::string_view answer_header;    ///< What must follow the prompt before an answer can be continued.
 };
 
 TemplateHints template_hints(const ReplyFormat& format);
@@ -54,6 +53,9 @@ std::vector<Token> markup_tokens(const ReplyFormat& format, const Tokenizer& tok
 /// The token with which the model begins its tool calls, if it has one for that.
 std::optional<Token> call_opener(const ReplyFormat& format, const Tokenizer& tokenizer);
 
+/// Whether reasoning lies between `<think>` and `</think>`.
+bool uses_think_tags(const ReplyFormat& format);
+
 /// Where a prompt leaves the model.
 enum class Opening {
   kUndecided,  ///< It may begin with reasoning.
@@ -62,6 +64,9 @@ enum class Opening {
 };
 
 /// `prompt` is the rendered text, or its end.
-Opening opening_after(std::string_view prompt);
+Opening opening_after(const ReplyFormat& format, std::string_view prompt);
+
+/// What must follow `prompt` before an answer can be continued.
+std::string answer_header_after(const ReplyFormat& format, std::string_view prompt);
 
 }  // namespace moraine::text

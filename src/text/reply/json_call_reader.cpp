@@ -5,6 +5,7 @@
 #include "text/reply/call_reader.h"
 #include "text/reply/json_repairer.h"
 #include "text/reply/json_text.h"
+#include "text/reply/marked_strings.h"
 
 namespace moraine::text {
 namespace {
@@ -15,23 +16,21 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
 
 class JsonCallReader final : public CallReader {
  public:
-  JsonCallReader(CallLayout layout, ParameterTypes& types) : layout_(layout), types_(types) {}
+  JsonCallReader(CallLayout layout, ParameterTypes& types) : layout_(layout), types_(types), is_in_head_(has_head()) {}
 
   Status push(char byte) override {
-    if (is_in_head()) return read_head(byte);
-    std::string json;
-    const bool fits = repairer_.push(byte, json);
-    read(json);
-    // A tag may follow a call that only lacks its brackets. After anything else, closing them would drop arguments.
-    if (!fits && byte != '<') is_broken_ = true;
-    if (!fits || is_broken_) return Status::kRefused;
-    return repairer_.is_complete() ? Status::kDone : Status::kMore;
+    if (is_in_head_) return read_head(byte);
+    if (layout_ != CallLayout::kMarked) return read_body(byte);
+    for (const char plain : marked_strings_.push(byte)) {
+      if (const Status status = read_body(plain); status != Status::kMore) return status;
+    }
+    return Status::kMore;
   }
 
   bool finish() override {
     std::string json;
     if (is_broken_ || !repairer_.finish(json)) return false;
-    read(layout_ == CallLayout::kAfterName ? json + "}" : json);
+    read(has_head() ? json + "}" : json);
     return has_calls_ && !is_broken_;
   }
 
@@ -47,14 +46,28 @@ class JsonCallReader final : public CallReader {
     kIgnored,
   };
 
-  bool is_in_head() const { return layout_ == CallLayout::kAfterName && !head_.ends_with(kArgumentsMark); }
+  bool has_head() const { return layout_ == CallLayout::kAfterName || layout_ == CallLayout::kMarked; }
 
   /// A name before the arguments is read as the start of the usual object.
   Status read_head(char byte) {
     if (is_space(byte) || head_.size() == kMaxNameBytes) return Status::kRefused;
     head_ += byte;
-    if (!is_in_head()) read(R"({"name": )" + quote(head_.substr(0, head_.find('['))) + R"(, "arguments": )");
-    return Status::kMore;
+    const bool is_marked = layout_ == CallLayout::kMarked;
+    if (!head_.ends_with(is_marked ? "{" : kArgumentsMark)) return Status::kMore;
+    is_in_head_ = false;
+    if (is_marked && head_.starts_with(kCallMark)) head_.erase(0, kCallMark.size());
+    read(R"({"name": )" + quote(head_.substr(0, head_.find_first_of("[{"))) + R"(, "arguments": )");
+    return is_marked ? read_body(byte) : Status::kMore;
+  }
+
+  Status read_body(char byte) {
+    std::string json;
+    const bool fits = repairer_.push(byte, json);
+    read(json);
+    // A tag may follow a call that only lacks its brackets. After anything else, closing them would drop arguments.
+    if (!fits && byte != '<') is_broken_ = true;
+    if (!fits || is_broken_) return Status::kRefused;
+    return repairer_.is_complete() ? Status::kDone : Status::kMore;
   }
 
   Role role_of(char first) const {
@@ -166,7 +179,9 @@ class JsonCallReader final : public CallReader {
 
   CallLayout layout_;
   ParameterTypes& types_;
-  std::string head_;  ///< What precedes the arguments in `kAfterName`.
+  bool is_in_head_;
+  std::string head_;  ///< What precedes the arguments, where the name is not in the object.
+  MarkedStrings marked_strings_;
   JsonRepairer repairer_;
   JsonScanner scanner_;    ///< Follows the repaired text.
   size_t call_depth_ = 0;  ///< Of the members of the call's object, or 0 between calls.

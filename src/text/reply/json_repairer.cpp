@@ -18,12 +18,16 @@ bool is_in_word(char byte) {
 
 }  // namespace
 
+bool JsonRepairer::is_in_bare_key(char byte) {
+  return static_cast<unsigned char>(byte) >= ' ' && std::string_view(R"(:,{}[]()<"'\)").find(byte) == std::string::npos;
+}
+
 bool JsonRepairer::push(char byte, std::string& json) {
   if (quote_ != 0) {
     read_string(byte, json);
     return true;
   }
-  if (!word_.empty() && is_in_word(byte)) {
+  if (!word_.empty() && (expected_ == Expected::kKey ? is_in_bare_key(byte) : is_in_word(byte))) {
     word_ += byte;
     return true;
   }
@@ -58,7 +62,8 @@ bool JsonRepairer::finish(std::string& json) {
 bool JsonRepairer::start_token(char byte, std::string& json) {
   const size_t bracket = expected_ == Expected::kValue ? std::string_view("{[(").find(byte) : std::string::npos;
   const bool is_quote = byte == '"' || byte == '\'';
-  if (bracket == std::string::npos ? !is_quote && !is_in_word(byte) : closers_.size() == kMaxNesting) return false;
+  const bool is_word = expected_ == Expected::kKey ? is_in_bare_key(byte) : is_in_word(byte);
+  if (bracket == std::string::npos ? !is_quote && !is_word : closers_.size() == kMaxNesting) return false;
   json += std::exchange(gap_, {});
   if (is_quote) {
     quote_ = byte;
@@ -87,7 +92,7 @@ bool JsonRepairer::end_word(std::string& json) {
   if (word_.empty()) return true;
   const std::string constant = lower_case(word_);
   if (expected_ == Expected::kKey) {
-    json += quote(word_);
+    json += quote(trim(word_));
   } else if (constant == "true" || constant == "false" || constant == "null" || constant == "none") {
     json += constant == "none" ? "null" : constant;
   } else if (is_json(word_)) {

@@ -18,6 +18,8 @@ class JsonRepairer {
   bool push(char byte, std::string& json);
   /// Closes the brackets that are open. Returns false if that is not all that the value lacks.
   bool finish(std::string& json);
+  static bool is_in_bare_key(char byte);
+
   bool is_in_brackets() const { return !closers_.empty(); }
   bool is_complete() const { return closers_.empty() && expected_ == Expected::kComma; }
 

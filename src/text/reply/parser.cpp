@@ -1,5 +1,7 @@
 #include "text/reply/parser.h"
 
+#include <algorithm>
+
 #include "base/ascii.h"
 #include "text/reply/answer_reader.h"
 #include "text/reply/json_text.h"
@@ -10,6 +12,16 @@ namespace {
 
 constexpr size_t kMaxHeaderBytes = 512;
 
+/// Empty if the header names no recipient, or one who is no tool. Models sometimes leave out the tools' namespace.
+std::string tool_addressed_by(std::string_view header) {
+  const size_t address = header.find("to=");
+  if (address == std::string_view::npos) return "";
+  header.remove_prefix(address);
+  header.remove_prefix(header.starts_with(kToolAddress) ? kToolAddress.size() : 3);
+  const std::string_view name = header.substr(0, header.find_first_of(" <"));
+  return name == "user" || name == "assistant" || name == "self" ? "" : std::string(name);
+}
+
 }  // namespace
 
 /// Tells reasoning from the answer. It takes one byte at a time, so it cannot tell how the text was split.
@@ -19,14 +31,15 @@ class ReplyParser::Machine {
 
   explicit Machine(const ReplyRules& rules)
       : output(rules),
-        has_messages_(rules.format.has_messages()),
+        syntax_(syntax_of(rules.format.calls)),
+        messages_(syntax_.messages ? &*syntax_.messages : nullptr),
         has_tools_(!rules.tools.empty()),
         types_(rules.tools),
-        end_of_thought_({std::string(has_messages_ ? kMessageClose : kThinkClose)}),
+        end_of_thought_({std::string(messages_ != nullptr ? messages_->close : syntax_.think_close)}),
         thought_(rules, types_, output),
         answer_(rules, types_, output) {
     if (rules.opening == Opening::kReasoning) enter(State::kReasoning);
-    if (rules.opening == Opening::kUndecided) state = has_messages_ ? State::kHeader : State::kOpening;
+    if (rules.opening == Opening::kUndecided) state = messages_ != nullptr ? State::kHeader : State::kOpening;
   }
 
   void push(char byte) {
@@ -43,7 +56,7 @@ class ReplyParser::Machine {
   }
 
   void finish(End end) {
-    if (state == State::kHeader && (held_.starts_with(" to=") || held_.starts_with(kMessageStart))) held_.clear();
+    if (state == State::kHeader && (held_.starts_with(" to=") || held_.starts_with("<|"))) held_.clear();
     if (state == State::kOpening || state == State::kHeader) reread_as_answer();
     if (state == State::kReasoning) {
       thought_.push(end_of_thought_.flush());
@@ -56,8 +69,8 @@ class ReplyParser::Machine {
   }
 
   std::string end_of_reasoning() const {
-    if (!has_messages_) return "\n" + std::string(kThinkClose) + "\n\n";
-    return std::string(kNextMessage) + std::string(has_tools_ ? "" : kToUser);
+    if (messages_ == nullptr) return "\n" + std::string(syntax_.think_close) + "\n\n";
+    return messages_->next().append(has_tools_ ? "" : messages_->answer_header);
   }
 
   State state = State::kAnswer;
@@ -78,19 +91,30 @@ class ReplyParser::Machine {
 
   void read_opening(char byte) {
     held_ += byte;
-    if (opened_ == 0 && is_space(byte) && held_.size() < kThinkOpen.size()) return;
-    if (byte != kThinkOpen[opened_++]) return reread_as_answer();
-    if (opened_ == kThinkOpen.size()) enter(State::kReasoning);
+    if (opened_ == 0 && is_space(byte) && held_.size() < syntax_.think_open.size()) return;
+    if (byte != syntax_.think_open[opened_++]) return reread_as_answer();
+    if (opened_ == syntax_.think_open.size()) enter(State::kReasoning);
   }
 
   void read_header(char byte) {
     held_ += byte;
-    if (held_.ends_with(kHeaderClose)) {
-      held_.resize(held_.size() - kHeaderClose.size());
-      enter(trim(held_).ends_with("to=self") ? State::kReasoning : State::kAnswer);
+    if (std::ranges::any_of(messages_->header_ends, [&](std::string_view end) { return held_.ends_with(end); })) {
+      end_header(std::exchange(held_, {}));
     } else if (byte == '\n' || held_.size() > kMaxHeaderBytes) {
       reread_as_answer();
     }
+  }
+
+  void end_header(std::string header) {
+    const CallSyntax& calls = syntax_.calls[0];
+    const std::string tool = has_tools_ && calls.layout == CallLayout::kAddressed ? tool_addressed_by(header) : "";
+    std::erase_if(header, is_space);
+    if (tool.empty() && header.find(messages_->thought_sign) != std::string::npos) return enter(State::kReasoning);
+    enter(State::kAnswer);
+    const bool opens_call = has_tools_ && !calls.block_open.empty() && header.ends_with(calls.block_open);
+    if (!tool.empty() || opens_call) thought_.dismiss_calls();
+    if (!tool.empty()) answer_.begin_arguments(tool);
+    if (opens_call) std::ranges::for_each(calls.block_open, [&](char byte) { answer_.push(byte); });
   }
 
   void read_reasoning(char byte) {
@@ -102,7 +126,7 @@ class ReplyParser::Machine {
 
   void end_thought() {
     thought_.close();
-    enter(has_messages_ ? State::kHeader : State::kAnswer);
+    enter(messages_ != nullptr ? State::kHeader : State::kAnswer);
   }
 
   void read_answer(char byte) {
@@ -116,14 +140,15 @@ class ReplyParser::Machine {
     reread_as_answer();
   }
 
-  bool has_messages_;
+  const ReplySyntax& syntax_;
+  const MessageSyntax* messages_;  ///< Null unless the reply is a series of them.
   bool has_tools_;
   ParameterTypes types_;
   Finder end_of_thought_;
   ThoughtReader thought_;
   AnswerReader answer_;
   std::string held_;   ///< The opening, the header or the white space so far, which may yet prove to be the answer.
-  size_t opened_ = 0;  ///< Bytes of `<think>`.
+  size_t opened_ = 0;  ///< Bytes of the mark that opens a thought.
 };
 
 ReplyParser::ReplyParser(const ReplyRules& rules) : machine_(std::make_unique<Machine>(rules)) {}

@@ -32,9 +32,14 @@ struct Elementwise {
     }
   }
 
-  static void swiglu(const float* gate, const float* up, int count, float* to) {
+  static void activate(quant::Activation activation, const float* gate, const float* up, int count, float* to) {
+    if (activation.is_soft) {
 #pragma omp simd
-    for (int i = 0; i < count; ++i) to[i] = quant::swiglu(gate[i], up[i]);
+      for (int i = 0; i < count; ++i) to[i] = activation.soft(gate[i], up[i]);
+    } else {
+#pragma omp simd
+      for (int i = 0; i < count; ++i) to[i] = activation.hard(gate[i], up[i]);
+    }
   }
 
   static void scale(const float* from, float factor, int count, float* to) {

@@ -54,15 +54,16 @@ struct Recurrence {
   float* buffer;                         ///< [size][kBufferColumns]
   const float *queries, *keys, *values;  ///< [rows][size]
   const float *decays, *strengths;
-  float* outputs;  ///< May be null.
-  size_t output_stride;
+  const float* channel_decays;  ///< May be null. For each row a factor on each of the state's rows.
+  float* outputs;               ///< May be null.
+  size_t output_stride;         ///< Of these two.
 };
 
 struct Kernels {
   void (*multiply)(const Product& product);
   void (*round)(const float* values, int groups, int8_t* codes, quant::GroupScale* scales);
   /// `to` may be `gate` or `up`.
-  void (*swiglu)(const float* gate, const float* up, int count, float* to);
+  void (*activate)(quant::Activation activation, const float* gate, const float* up, int count, float* to);
   /// to = factor * from
   void (*scale)(const float* from, float factor, int count, float* to);
   /// to = fma(factor, from, to)

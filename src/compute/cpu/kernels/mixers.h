@@ -60,6 +60,12 @@ void step_strip(const Recurrence& work, int row, int first_column) {
     return buffer + (i * kVectors + vector) * Simd::kLanes;
   };
 
+  for (int i = 0; work.channel_decays != nullptr && i < size; ++i) {
+    const float factor = work.channel_decays[row * work.output_stride + i];
+    MORAINE_UNROLL
+    for (int v = 0; v < kVectors; ++v) Simd::store(state(i, v), factor * Simd::load(state(i, v)));
+  }
+
   Floats change[kVectors] = {};
   for (int i = 0; i < size; ++i) {
     MORAINE_UNROLL

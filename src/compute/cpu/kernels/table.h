@@ -11,7 +11,7 @@ constexpr Kernels kernel_table(void (*multiply)(const Product&)) {
   using Loops = Elementwise<Simd>;
   return {.multiply = multiply,
           .round = Loops::round,
-          .swiglu = Loops::swiglu,
+          .activate = Loops::activate,
           .scale = Loops::scale,
           .add_scaled = Loops::add_scaled,
           .sum_squares = Loops::sum_squares,

@@ -46,7 +46,7 @@ struct Rope {
 template <class Cell>
 MORAINE_KERNEL(kMaxHeadSize, 2)
 prepare(Arguments arguments) {
-  __shared__ float warp_squares[kMaxHeadSize / kLanes];
+  __shared__ float warp_squares[2][kMaxHeadSize / kLanes];  // Of the query or key, and of the value.
   __shared__ float weighted[kMaxHeadSize];
   const AttentionPass& pass = arguments.pass;
   const compute::Attention& attention = pass.attention;
@@ -67,16 +67,19 @@ prepare(Arguments arguments) {
   pdl_wait();
 
   const float raw = inside ? from[own] : 0;
-  const float value = inside && !is_query ? arguments.in.values.row(row)[kv_head * attention.head_size + own] : 0;
+  float value = inside && !is_query ? arguments.in.values.row(row)[kv_head * attention.head_size + own] : 0;
   const float squares = sum_lanes(raw * raw);
-  if (lane() == 0) warp_squares[warp()] = squares;
+  const float value_squares = attention.normalises_values ? sum_lanes(value * value) : 0;
+  if (lane() < 2) warp_squares[lane()][warp()] = lane() == 0 ? squares : value_squares;
   weighted[own] = raw * weight;
   __syncthreads();
+  const auto root_mean_square = [&](const float* parts) {
+    const float total = sum_lanes(lane() * kLanes < attention.head_size ? parts[lane()] : 0.0F);
+    return sqrtf(total / static_cast<float>(attention.head_size) + attention.epsilon);
+  };
   float scale = is_query ? attention.score_scale : 1;
-  if (norm != nullptr) {
-    const float total = sum_lanes(lane() * kLanes < attention.head_size ? warp_squares[lane()] : 0.0F);
-    scale /= sqrtf(total / static_cast<float>(attention.head_size) + attention.epsilon);
-  }
+  if (norm != nullptr) scale /= root_mean_square(warp_squares[0]);
+  if (attention.normalises_values) value /= root_mean_square(warp_squares[1]);
   if (!inside) return;
   const float placed = (raw * weight * rope.cosine + weighted[rope.partner] * rope.sine) * scale;
   if (is_query) return store(pass.query(row, head), own, placed);
@@ -107,6 +110,7 @@ weigh_by_lanes(AttentionPass pass) {
       float score = 0;
       for (int i = lane(); i < size; i += kLanes) score = fmaf(query[i], load(key, i), score);
       score = sum_lanes(score);
+      if (reach.last - index < pass.bias_reach()) score += pass.biases_of(row, head)[reach.last - index];
       const float largest = fmaxf(softmax.largest, score);
       const float shrink = fast_exp(softmax.largest - largest);
       const float weight = fast_exp(score - largest);
@@ -169,9 +173,10 @@ finish(Arguments arguments) {
   const float* weighted = pass.weighted + pass.split_index(row, head, 0) * size + own;
   const float* gate = arguments.in.gate(pass.attention, row, head);
   const float gate_value = gate != nullptr ? quant::sigmoid(gate[own]) : 1;
+  const compute::Rows& sinks = arguments.in.sinks;
+  Softmax joined = sinks.data != nullptr ? Softmax{sinks.row(row)[head], 1} : Softmax{-FLT_MAX, 0};
   pdl_wait();
 
-  Softmax joined = {-FLT_MAX, 0};
   float result = 0;
   MORAINE_UNROLL_BY(1)
   for (int first = 0; first < kv_splits; first += kAtOnce) {
@@ -184,7 +189,7 @@ finish(Arguments arguments) {
       sums[i] = first + i < kv_splits ? weighted[(first + i) * size] : 0;
       largest = fmaxf(largest, some[i].largest);
     }
-    const float shrink = first == 0 ? 0 : fast_exp(joined.largest - largest);
+    const float shrink = joined.total == 0 ? 0 : fast_exp(joined.largest - largest);
     joined = {largest, joined.total * shrink};
     result *= shrink;
     MORAINE_UNROLL
@@ -267,7 +272,10 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
                               kv_splits,
                               scratch.take<float>(heads * attention.head_size),
                               scratch.take<float>(heads * kv_splits * attention.head_size),
-                              scratch.take<Softmax>(heads * kv_splits)};
+                              scratch.take<Softmax>(heads * kv_splits),
+                              nullptr,
+                              0,
+                              in.distance_biases};
   const Arguments arguments = {pass, in, out};
 
   with_cell(attention.kv_type, [&](auto cell) {

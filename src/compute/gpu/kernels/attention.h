@@ -12,7 +12,7 @@
 // - `prepare` reads only weights, row metadata and page tables;
 // - `weigh_blocks` also reads the selection and prefetches the KV cache, but not the queries or the new keys. This is
 //   safe because `prepare` has no early `pdl_trigger`, so whatever ran before `prepare` has ended;
-// - `finish` reads the output gate, which was computed before `prepare`.
+// - `finish` reads the output gate and the sinks, which were computed before `prepare`.
 
 #include "compute/gpu/kernels/kv_cells.h"
 #include "compute/gpu/kernels/tile_variants.h"
@@ -25,6 +25,7 @@ inline constexpr int kBlockKeys = 32;
 static_assert(compute::kPageTokens % kBlockKeys == 0);
 /// A slot is one query head of one row. A thread block of `weigh_blocks` takes so many.
 inline constexpr int kSlots = 64;
+inline constexpr int kDividedSlots = 16;  ///< Where its warps divide the head among them.
 
 /// The running state of an online softmax.
 struct alignas(8) Softmax {
@@ -43,6 +44,7 @@ struct AttentionPass {
   /// If not null, it stands for a selection: [rows][mask_words], with a bit for each position that the row sees.
   const uint32_t* masks = nullptr;
   int mask_words = 0;
+  compute::Rows distance_biases{};  ///< See `compute::AttentionInput`.
 
   MORAINE_SHARED int heads_per_kv() const { return attention.heads / attention.kv_heads; }
   MORAINE_SHARED bool is_sparse() const { return selection.exists(); }
@@ -50,8 +52,14 @@ struct AttentionPass {
   MORAINE_SHARED bool shares_keys() const { return batch.is_prompt && !is_sparse(); }
   bool fits_tiles() const {
     const int size = attention.head_size;
-    return (size == 64 || size == 128 || size == 256) && attention.kv_type != compute::KvType::F32 &&
-           heads_per_kv() <= kSlots;
+    if (attention.kv_type == compute::KvType::F32 || (has_biases() && size != 128)) return false;
+    if (size == 512) return !is_sparse() && heads_per_kv() <= kDividedSlots;
+    return (size == 64 || size == 128 || size == 256) && heads_per_kv() <= kSlots;
+  }
+  MORAINE_SHARED bool has_biases() const { return distance_biases.data != nullptr; }
+  MORAINE_DEVICE int bias_reach() const { return distance_biases.width / attention.heads; }
+  MORAINE_DEVICE const float* biases_of(int row, int head) const {
+    return distance_biases.row(row) + head * bias_reach();
   }
   /// The same pass for some rows of a prefill chunk, which has one KV split.
   AttentionPass slice(int first, int rows) const {
@@ -64,7 +72,8 @@ struct AttentionPass {
             weighted + slots * attention.head_size,
             softmaxes + slots,
             masks == nullptr ? masks : masks + static_cast<size_t>(first) * mask_words,
-            mask_words};
+            mask_words,
+            distance_biases.slice_if_any(first, rows)};
   }
 
   MORAINE_DEVICE compute::Reach reach(int row) const {

@@ -1,7 +1,7 @@
 // Flash attention over the paged KV cache, in f16 tiles. The query heads that share a KV head are taken together: a
 // slot is one such head of one row, a warp has 16 slots, and a thread block copies each block of keys to shared memory
 // once for all its warps. Where at most 16 slots share their keys, each warp instead takes a quarter of the head's
-// values for all of them (`kDividesHead`).
+// values for all of them (`kDividesHead`). Heads of 512 are always divided, since no warp has the registers for one.
 
 #include <algorithm>
 #include <cfloat>
@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int kWarps = kThreads / kLanes;
-static_assert(kSlots == kWarps * kTile);
+static_assert(kSlots == kWarps * kTile && kDividedSlots == kTile);
 constexpr int kKeyTiles = kBlockKeys / kTile;
 using Scores = Sums<float>[kKeyTiles];
 
@@ -37,8 +37,11 @@ MORAINE_DEVICE void start_halves(uint32_t* to, const Q8Cell* cells, int piece) {
 template <int kSize>
 struct SharedKv {
   static constexpr int kStride = kSize / 2 + 4;  // The padding spreads a tile's rows over all banks.
-  alignas(16) uint32_t keys[kBlockKeys][kStride];
-  alignas(16) uint32_t values[kBlockKeys][kStride];
+  /// Whether there is no room for both, so that the values take the keys' place.
+  static constexpr bool kTakeTurns = kSize > 256;
+  static constexpr int kKeys = 0, kValues = kTakeTurns ? 0 : 1;
+
+  alignas(16) uint32_t heads[kValues + 1][kBlockKeys][kStride];
 
   /// Each key's address in the KV cache, since a selection scatters them. Double-buffered: the next block's addresses
   /// are looked up while this one is multiplied.
@@ -46,14 +49,15 @@ struct SharedKv {
 
   /// Starts to copy the heads that lie `shift` cells behind the addresses in `sources[buffer]`: 0 for the keys.
   template <class Cell>
-  MORAINE_DEVICE void start(uint32_t (&to)[kBlockKeys][kStride], int buffer, ptrdiff_t shift) {
+  MORAINE_DEVICE void start(int place, int buffer, ptrdiff_t shift) {
     constexpr int kRowPieces = kSize / 8;
     const int own = afresh(thread()) & (kThreads - 1);
     MORAINE_UNROLL
     for (int round = 0; round < kBlockKeys * kRowPieces / kThreads; ++round) {
       const int row = (round * kThreads + own) / kRowPieces;
       const int piece = own % kRowPieces;
-      start_halves(&to[row][piece * 4], in_vram(static_cast<const Cell*>(sources[buffer][row])) + shift, piece);
+      start_halves(&heads[place][row][piece * 4], in_vram(static_cast<const Cell*>(sources[buffer][row])) + shift,
+                   piece);
       if (round % 4 == 3) hold_back_loads();
     }
   }
@@ -113,10 +117,24 @@ MORAINE_DEVICE float weigh(Scores& scores, int first_key, unsigned window, uint3
   return shrink;
 }
 
+MORAINE_DEVICE void begin_with_biases(const AttentionPass& pass, const Slot (&slots)[kLaneRows], int first_key,
+                                      Scores& scores) {
+  const unsigned reach = pass.bias_reach();
+  MORAINE_UNROLL
+  for (int tile = 0; tile < kKeyTiles; ++tile) {
+    MORAINE_UNROLL
+    for (int i = 0; i < Sums<float>::kItems; ++i) {
+      const Slot& slot = slots[Sums<float>::row_slot(i)];
+      const unsigned distance = slot.last - (first_key + tile * kTile + Sums<float>::column(i));
+      if (distance < reach) scores[tile][i] = pass.biases_of(slot.row, slot.head)[distance];
+    }
+  }
+}
+
 /// Adds queries times keys to `scores`, over `kTiles` tiles of the head's values from tile `first` on.
 template <int kSize, int kTiles>
 MORAINE_DEVICE void score(const SharedKv<kSize>& shared, int first, Queries<kTiles>& queries, Scores& scores) {
-  const auto* const staged = shared.keys + afresh(0);
+  const auto* const staged = shared.heads[shared.kKeys] + afresh(0);
   MORAINE_UNROLL
   for (int tile = 0; tile < kTiles; ++tile) {
     MORAINE_UNROLL
@@ -160,7 +178,7 @@ struct ScoreParts {
 template <int kSize, int kTiles>
 MORAINE_DEVICE void add_values(const SharedKv<kSize>& shared, int first, const Scores& weights,
                                Sums<float> (&sums)[kTiles]) {
-  const auto* const staged = shared.values + afresh(0);
+  const auto* const staged = shared.heads[shared.kValues] + afresh(0);
   MORAINE_UNROLL
   for (int keys = 0; keys < kKeyTiles; ++keys) {
     const Tile halves = to_halves(weights[keys]);
@@ -172,15 +190,16 @@ MORAINE_DEVICE void add_values(const SharedKv<kSize>& shared, int first, const S
 }
 
 /// Weighs one KV split for the block's slots. If the split has no keys, returns false without a `pdl_wait`.
-template <int kSize, class Cell, bool kDividesHead>
+template <int kSize, class Cell, bool kDividesHead, bool kHasBiases>
 MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shared, int split) {
+  constexpr bool kTakeTurns = SharedKv<kSize>::kTakeTurns;
   constexpr int kTiles = kSize / kTile / (kDividesHead ? kWarps : 1);
   const int first_tile = kDividesHead ? warp() * kTiles : 0;
   const int own_slots = kDividesHead ? 0 : warp() * kTile;
   const int kv_head = static_cast<int>(blockIdx.y);
   const int group = pass.heads_per_kv();
   // Late rows have the most keys, so they start first. Rows that share no keys have a block each.
-  const int span = pass.shares_keys() ? kSlots : group;
+  const int span = !pass.shares_keys() ? group : kDividesHead ? kDividedSlots : kSlots;
   const int first_slot = static_cast<int>(gridDim.x - 1 - blockIdx.x) * span;
   const int end_slot = min(first_slot + span, pass.batch.count * group);
   const int last_row = (end_slot - 1) / group;
@@ -216,7 +235,7 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
   if (thread() < kBlockKeys) shared.sources[0][thread()] = key_at(start + thread());
   __syncthreads();
   pdl_wait();
-  shared.template start<Cell>(shared.keys, 0, 0);
+  shared.template start<Cell>(shared.kKeys, 0, 0);
   Queries<kTiles> queries;
   MORAINE_UNROLL
   for (int tile = 0; tile < kTiles; ++tile) queries[tile] = gather_halves(query_rows, (first_tile + tile) * kTile);
@@ -225,10 +244,15 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
   const bool is_idle = !kDividesHead && first_slot + own_slots >= end_slot;
   for (int first = start, buffer = 0; first <= reach.last; first += pass.kv_splits * kBlockKeys, buffer ^= 1) {
     const int next = first + pass.kv_splits * kBlockKeys;
-    // The values arrive while the keys are multiplied, and the next keys while the values are.
+    const auto start_values = [&] { shared.template start<Cell>(shared.kValues, buffer, pass.cells_to_value<Cell>()); };
+    const auto start_next_keys = [&] {
+      if (next <= reach.last) shared.template start<Cell>(shared.kKeys, buffer ^ 1, 0);
+    };
+    // The values arrive while the keys are multiplied, and the next keys while the values are. Where they take turns,
+    // the multiprocessor's other blocks fill the waits.
     await_copies();
     __syncthreads();
-    shared.template start<Cell>(shared.values, buffer, pass.cells_to_value<Cell>());
+    if (!kTakeTurns) start_values();
     if (warp() == 1 && next <= reach.last) shared.sources[buffer ^ 1][lane()] = key_at(next + lane());
     prefetch_kv(next);
 
@@ -239,6 +263,7 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
       masks[which] = kDividesHead ? ~0U : pass.mask_of(afresh(slots[which].row), first);
 
     Scores scores;
+    if constexpr (kHasBiases) begin_with_biases(pass, slots, first, scores);
     const auto turn_into_weights = [&] {
       float shrink[kLaneRows];
       MORAINE_UNROLL
@@ -261,12 +286,20 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
 
     await_copies();
     __syncthreads();
-    if (next <= reach.last) shared.template start<Cell>(shared.keys, buffer ^ 1, 0);
+    kTakeTurns ? start_values() : start_next_keys();
     if constexpr (kDividesHead) {
       ScoreParts::shared().add_up(scores);
       turn_into_weights();
     }
+    if constexpr (kTakeTurns) {
+      await_copies();
+      __syncthreads();
+    }
     if (!is_idle) add_values(shared, first_tile, scores, sums);
+    if constexpr (kTakeTurns) {
+      __syncthreads();
+      start_next_keys();
+    }
   }
 
   MORAINE_UNROLL
@@ -293,8 +326,8 @@ MORAINE_SHARED constexpr bool takes_several_splits(int size) { return !kRegister
 
 /// A block whose split has no keys returns at once and frees its multiprocessor. Split 0 always has keys, so some block
 /// always calls `pdl_wait`: this kernel cannot end, nor the next one start, before `prepare` has ended.
-template <int kSize, class Cell, bool kDividesHead>
-MORAINE_KERNEL(kThreads, kDividesHead ? 3 : 2)
+template <int kSize, class Cell, bool kDividesHead, bool kHasBiases = false>
+MORAINE_KERNEL(kThreads, kDividesHead&& kSize <= 256 ? 3 : 2)
 weigh_blocks(AttentionPass pass) {
   __shared__ SharedKv<kSize> shared;
   if (!has_tiles()) return;
@@ -302,7 +335,7 @@ weigh_blocks(AttentionPass pass) {
   if (pass.batch.is_prompt) pdl_wait();
   MORAINE_UNROLL_BY(1)
   for (int split = static_cast<int>(blockIdx.z);
-       weigh_split<kSize, Cell, kDividesHead>(pass, shared, split) && takes_several_splits(kSize);)
+       weigh_split<kSize, Cell, kDividesHead, kHasBiases>(pass, shared, split) && takes_several_splits(kSize);)
     split += static_cast<int>(gridDim.z);
 }
 
@@ -310,7 +343,9 @@ weigh_blocks(AttentionPass pass) {
 template <class Cell>
 auto kernel_for(const AttentionPass& pass) {
   const int size = pass.attention.head_size;
-  if (size == 256 && !pass.shares_keys() && pass.heads_per_kv() <= kTile) return weigh_blocks<256, Cell, true>;
+  if (pass.has_biases()) return weigh_blocks<128, Cell, false, true>;
+  if (size == 512) return weigh_blocks<512, Cell, true>;
+  if (size == 256 && !pass.shares_keys() && pass.heads_per_kv() <= kDividedSlots) return weigh_blocks<256, Cell, true>;
   return size == 64    ? weigh_blocks<64, Cell, false>
          : size == 128 ? weigh_blocks<128, Cell, false>
                        : weigh_blocks<256, Cell, false>;
@@ -322,7 +357,8 @@ void weigh_by_tiles(TileVariant, const runtime::Queue& queue, const AttentionPas
   const int size = pass.attention.head_size;
   const auto kernel =
       pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(pass) : kernel_for<uint16_t>(pass);
-  const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), kSlots) : pass.batch.count;
+  const int slots = size == 512 ? kDividedSlots : kSlots;
+  const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), slots) : pass.batch.count;
   // Even a block without keys takes a microsecond, so with many rows each takes several KV splits.
   const int most_blocks = std::max(4 * queue.pace.multiprocessors, 256);
   int kv_splits = pass.kv_splits;

@@ -39,10 +39,10 @@ convolve(DeltaPass pass) {
   for (int i = 0; i < kPerLane; ++i)
     taps[i] = pack_at<DeltaNet::kTaps>(net.convolution + (channel + i) * DeltaNet::kTaps);
   const int own_head = max(value_head, 0);
-  const float decay = net.decay[own_head];
-  const float decay_bias = net.decay_bias[own_head];
-  const int ratio = pass.values_per_key();
-  const float* raw_rates = pass.in.rates.row(row) + own_head / ratio * 2 * ratio + own_head % ratio;
+  const bool has_step = !net.decays_by_channel();
+  const float decay = has_step ? net.decay[own_head] : 0;
+  const float decay_bias = has_step ? net.decay_bias[own_head] : 0;
+  const float* raw_rates = pass.in.rates.row(row) + net.strength_column(own_head);
 
   int earlier_rows = 0;
   while (earlier_rows < DeltaPass::kHistory && pass.batch.row_meta[row - earlier_rows].run_rows == 0) ++earlier_rows;
@@ -54,7 +54,7 @@ convolve(DeltaPass pass) {
   pdl_wait();
 
   const float strength = raw_rates[0];
-  const float step = raw_rates[ratio];
+  const float step = has_step ? raw_rates[pass.values_per_key()] : 0;
   Values values{};
   MORAINE_UNROLL
   for (int tap = 0; tap < DeltaNet::kTaps; ++tap) {
@@ -99,6 +99,7 @@ struct alignas(16) HeadRow {
   float query[kSize];
   float key[kSize];
   float value[kSize];
+  float decays[kSize];  ///< Only in KDA.
   float recalled[kParts][kSize];
   float outputs[kParts][kSize];
   Rates rates;
@@ -107,11 +108,16 @@ struct alignas(16) HeadRow {
 /// The delta rule for one row, by the whole block: decays the state, corrects what it recalls for the key towards the
 /// value, and reads it with the query.
 template <int kSize, int kOwn>
-MORAINE_DEVICE void absorb(HeadRow<kSize>& row, float (&state)[kOwn]) {
+MORAINE_DEVICE void absorb(HeadRow<kSize>& row, bool decays_by_channel, float (&state)[kOwn]) {
   const int part = thread() / kSize;
   const int column = thread() % kSize;
   const auto* query = &pack_at<4>(row.query + part * kOwn);
   const auto* key = &pack_at<4>(row.key + part * kOwn);
+  if (decays_by_channel) {
+    const auto* decays = &pack_at<4>(row.decays + part * kOwn);
+    MORAINE_UNROLL
+    for (int i = 0; i < kOwn; ++i) state[i] *= decays[i / 4][i % 4];
+  }
   const float decay = quant::exp(row.rates.log_decay);
   float sum = 0;
   MORAINE_UNROLL
@@ -179,13 +185,15 @@ recur(DeltaPass pass) {
       const float key = heads[(pass.net.key_heads + key_head) * kSize];
       const float value = heads[(2 * pass.net.key_heads + head) * kSize];
       if (column == 0) staged[part].rates = pass.rates_of(first + part, head);
+      if (pass.net.decays_by_channel())
+        staged[part].decays[column] = pass.in.decays.row(first + part)[head * kSize + column];
       staged[part].query[column] = query;
       staged[part].key[column] = key;
       staged[part].value[column] = value;
     }
     __syncthreads();
     for (int index = 0; index < count; ++index) {
-      absorb(staged[index], state);
+      absorb(staged[index], pass.net.decays_by_channel(), state);
       if (first + index + 1 != first_row + meta.run_kept) continue;
       float* const kept = stored + afresh(0);
       MORAINE_UNROLL
@@ -224,10 +232,11 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
 
 void delta_net(const Queue& queue, compute::Scratch& scratch, const compute::Batch& batch, const DeltaNet& net,
                const compute::DeltaNetInput& in, compute::Operand out) {
-  float* const notes = in.notes != nullptr ? in.notes : scratch.take<float>(in.mixed.size() + in.rates.size());
+  float* const notes =
+      in.notes != nullptr ? in.notes : scratch.take<float>(size_t{1} * batch.count * net.note_floats());
   const compute::Rows heads = {notes, batch.count, net.channels()};
-  const bool by_chunks = batch.is_prompt && !net.full_precision && net.head_size == kChunkFormHeadSize &&
-                         queue.pace.shared_bytes >= kChunkFormSharedBytes;
+  const bool by_chunks = batch.is_prompt && !net.full_precision && !net.decays_by_channel() &&
+                         net.head_size == kChunkFormHeadSize && queue.pace.shared_bytes >= kChunkFormSharedBytes;
   const DeltaPass pass = {batch, net, in, heads, reinterpret_cast<Rates*>(notes + heads.size()), out, by_chunks};
   switch (net.head_size) {
     case 32:

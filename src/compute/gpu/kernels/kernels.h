@@ -37,8 +37,8 @@ void multiply_rows(const Queue& queue, Products products);
 bool fits_step_tiles(const Queue& queue, Products products);
 /// The same on tensor cores, for products that fit.
 void multiply_step_tiles(const Queue& queue, Products products);
-/// Turns the gate's products in `hidden` into their swiglu with `ups`.
-void gate_rows(const Queue& queue, compute::Rows ups, float limit, compute::Operand hidden);
+/// Turns the gate's products in `products.hidden` into their activation with `ups`.
+void gate_rows(const Queue& queue, const Products& products, compute::Rows ups);
 /// Any number of rows times quantised weights. With `products.hidden` but no `products.up`, the one matrix is an up
 /// matrix, and `hidden` already holds the gate's products.
 void multiply_quantised_tiles(MatrixTiles, const Queue& queue, Products products);

@@ -125,7 +125,7 @@ MORAINE_KERNEL(kThreads, 2) add_normalised_row(compute::AddNormalised work) {
   Share sums = Share::of(work.earlier.row(row), width);
   const float inverse = inverse_rms<0>(in.add_squares(0), width, work.epsilon);
   MORAINE_UNROLL
-  for (int i = 0; i < 4 * Share::kSpans; ++i) sums[i] = fmaf(in[i] * inverse, weights[i], sums[i]);
+  for (int i = 0; i < 4 * Share::kSpans; ++i) sums[i] = work.scale * fmaf(in[i] * inverse, weights[i], sums[i]);
   MORAINE_UNROLL
   for (int span = 0; span < Share::kSpans; ++span) {
     const int column = Share::column(span);

@@ -60,10 +60,11 @@ struct ProductTable {
         const int input = min(own_input + first + turn * step, inputs - 1);
         Four values = pack_at<4>(&at(input, has_both ? row + (1 << row_shift) : row));
         if (has_both) earlier[turn] = pack_at<4>(&at(input, row));
-        MORAINE_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          values[i] = is_gated ? limited_swiglu(earlier[turn][i], values[i], products.limit)
-                               : with_product(target, earlier[turn][i], values[i]);
+        if (is_gated) {
+          values = activate(products.gating, products.experts, rows, target_rows[input], column, earlier[turn], values);
+        } else {
+          MORAINE_UNROLL
+          for (int i = 0; i < 4; ++i) values[i] = with_product(target, earlier[turn][i], values[i]);
         }
         if (inside) pack_at<4>(rows.row(target_rows[input]) + column) = values;
         if (products.hidden.codes != nullptr) store_codes(products.hidden, target_rows[input], column, values, inside);

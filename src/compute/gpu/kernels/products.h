@@ -8,6 +8,12 @@
 
 namespace moraine::gpu {
 
+/// How a feed-forward network's two first products become its hidden values.
+struct Gating {
+  quant::Activation activation{};
+  compute::HiddenBiases biases{};
+};
+
 /// One launch of a matrix kernel: a few matrices of one width, either dense or at the same place in each of several
 /// experts. `blockIdx.x` is a tile of one matrix's rows, and `blockIdx.y` a task: one set of weights with its input
 /// rows. `blockIdx.z` is the group of a block-diagonal matrix.
@@ -33,8 +39,8 @@ struct Products {
   int most_inputs = 0;  ///< That one set of weights has.
   Part parts[kMaxParts];
   int part_count = 0;
-  compute::Operand hidden;  ///< If it has data, it takes swiglu(gate, up), and the parts' targets are not used.
-  float limit = INFINITY;   ///< Of that swiglu.
+  compute::Operand hidden;  ///< If it has data, it takes the activation, and the parts' targets are not used.
+  Gating gating;
   /// If `distance` is not 0, the one part is a gate matrix, and an up matrix of its type lies so many bytes from it.
   struct {
     ptrdiff_t distance = 0;

@@ -134,8 +134,23 @@ MORAINE_DEVICE float store_product(const compute::Target& target, int row, int c
   return out = with_product(target, out, product);
 }
 
-MORAINE_DEVICE float limited_swiglu(float gate, float up, float limit) {
-  return quant::swiglu(quant::limit_gate(gate, limit), quant::limit_up(up, limit));
+/// The hidden values of some adjacent columns. `experts` has the expert of each row, and is read only with biases.
+template <int kCount>
+MORAINE_DEVICE Pack<float, kCount> activate(const Gating& gating, const int* experts, compute::Rows hidden, int row,
+                                            int column, Pack<float, kCount> gates, Pack<float, kCount> ups) {
+  if (gating.biases.gate != nullptr && column < hidden.width) {
+    const int first = as_global(experts)[row] * hidden.width + column;
+    const auto gate_biases = pack_at<kCount>(as_global(gating.biases.gate) + first);
+    const auto up_biases = pack_at<kCount>(as_global(gating.biases.up) + first);
+    MORAINE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      gates[i] += gate_biases[i];
+      ups[i] += up_biases[i];
+    }
+  }
+  MORAINE_UNROLL
+  for (int i = 0; i < kCount; ++i) gates[i] = gating.activation(gates[i], ups[i]);
+  return gates;
 }
 
 /// How the tile kernels store: to the target, or over the gate's product in `hidden`.
@@ -145,7 +160,7 @@ MORAINE_DEVICE void store_tile_product(const Products& products, const compute::
     store_product(target, row, column, product);
   } else {
     float& out = products.hidden.values.row(row)[column];
-    out = limited_swiglu(out, product, products.limit);
+    out = activate<1>(products.gating, products.experts, products.hidden.values, row, column, {out}, {product})[0];
   }
 }
 

@@ -103,11 +103,11 @@ class LatentPass {
   }
 
   void merge(Rows spans, int head, float* output) const {
-    float largest = attention_.sinks[head];
+    float largest = attention_.sink_of(head);
     for (int span = 0; span < spans.count; ++span)
       largest = std::max(largest, partial_at(spans.row(span)).largest[head]);
     std::fill_n(output, size_, 0.0F);
-    float total = quant::exp(attention_.sinks[head] - largest);
+    float total = quant::exp(attention_.sink_of(head) - largest);
     for (int span = 0; span < spans.count; ++span) {
       const Partial partial = partial_at(spans.row(span));
       const float weight = quant::exp(partial.largest[head] - largest);

@@ -80,10 +80,10 @@ MORAINE_KERNEL(kFinishThreads, 1) finish(LatentPass pass) {
     const int head = column / size;
     const int kv_splits = min(pass.kv_splits, pass.spans());
     const size_t first = pass.split_index(head, 0);
-    float largest = attention.sinks[head];
+    float largest = attention.sink_of(head);
     MORAINE_UNROLL_BY(10)
     for (int split = 0; split < kv_splits; ++split) largest = fmaxf(largest, pass.softmaxes[first + split].largest);
-    float total = fast_exp(attention.sinks[head] - largest);
+    float total = fast_exp(attention.sink_of(head) - largest);
     MORAINE_UNROLL_BY(10)
     for (int split = 0; split < kv_splits; ++split) {
       const LatentPass::Softmax softmax = pass.softmaxes[first + split];

@@ -3,6 +3,7 @@
 // Multi-head latent attention (MLA): one vector, a latent, is the key and the value of all heads. Pointers are in the
 // device's memory.
 
+#include <cfloat>
 #include <cstddef>
 
 #include "compute/operation_cost.h"
@@ -46,10 +47,10 @@ struct LatentAttention {
   int heads = 0;
   int size = 0;  ///< A multiple of 8.
   float score_scale = 1;
-  const float* sinks = nullptr;  ///< Each head's score for a key that has no value.
+  const float* sinks = nullptr;  ///< If not null, each head's score for a key that has no value.
   bool full_precision = false;   ///< Forbids 16-bit products.
   bool is_block = false;         ///< Whether all rows have the window of the last, and so see each other.
-  RingBuffer window;
+  RingBuffer window;             ///< There is none if its width is 0.
   PagedRows compressed;
 
   Rows fresh;  ///< The batch's own latents, which are not yet on the ring buffer.
@@ -57,13 +58,16 @@ struct LatentAttention {
   Selection selection;  ///< Of compressed latents. Unless it exists, none.
   Operand rows;         ///< Its floats are the queries. The results take their place.
 
+  MORAINE_SHARED float sink_of(int head) const { return sinks != nullptr ? sinks[head] : -FLT_MAX; }
   MORAINE_SHARED float* head_of(int row, int head) const { return rows.values.row(row) + head * size; }
 
   /// A row's latents are taken in spans of up to `length`, which depend on nothing but the row.
   MORAINE_SHARED int spans(const Batch& batch, int row, int length) const {
     return ceil_div(in_window(batch, row), length) + ceil_div(selected(row), length);
   }
-  int most_spans(int length) const { return ceil_div(window.reach + 1, length) + ceil_div(selection.capacity, length); }
+  int most_spans(int length) const {
+    return ceil_div(window.reach + 1, length) + ceil_div(selection.most_entries(), length);
+  }
   MORAINE_SHARED LatentSpan span(const Batch& batch, int row, int length, int index) const {
     const int window_spans = ceil_div(in_window(batch, row), length);
     const bool is_near = index < window_spans;
@@ -76,13 +80,14 @@ struct LatentAttention {
   MORAINE_SHARED bool has_halves(const LatentSpan& span) const { return !span.in_window && compressed.is_half; }
   MORAINE_SHARED const std::byte* latent(const Batch& batch, int row, const LatentSpan& span, int index) const {
     const int entry = span.first + index;
-    if (!span.in_window) return compressed.row(batch.row_meta[row], selection.blocks_of(row)[entry]);
+    if (!span.in_window) return compressed.row(batch.row_meta[row], selection.entry(row, entry));
     return reinterpret_cast<const std::byte*>(window.recall(batch, fresh, window_end(batch, row), entry));
   }
 
  private:
   MORAINE_SHARED int window_end(const Batch& batch, int row) const { return is_block ? batch.count - 1 : row; }
   MORAINE_SHARED int in_window(const Batch& batch, int row) const {
+    if (window.width == 0) return 0;
     const int position = batch.row_meta[window_end(batch, row)].position;
     return (position < window.reach ? position : window.reach) + 1;
   }

@@ -71,6 +71,7 @@ struct WeighStreams {
   StreamWeigher weigher;
   Rows products;  ///< `kStreamWeights` for each of the slices of a row. The last slice holds no stream.
   StreamWeights* weights;
+  bool reads_by_own = false;  ///< Whether `next_read` is for this very block, and so goes to the row at once.
 
   Items items() const { return {streams.count, 1, width}; }
   template <class Team>
@@ -84,6 +85,9 @@ struct WeighStreams {
     });
     team.sync();
     team.each(1, [&](int) { weights[row] = weigher(logits); });
+    if (!reads_by_own) return;
+    team.sync();
+    team.each(kMixedStreams, [&](int i) { streams.row(row)[kMixedStreams * width + i] = weights[row].next_read[i]; });
   }
 };
 
