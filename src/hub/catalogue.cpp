@@ -42,6 +42,11 @@ constexpr CatalogueModel kDeepSeek{
 constexpr CatalogueModel kCoder480b{
     "qwen3-coder-480b", "Qwen3-Coder-480B-A35B", "unsloth/Qwen3-Coder-480B-A35B-Instruct-GGUF", "qwen3moe",
     Purpose::kCoding, 480'154'875'392, 262144, 62, 6144, 151936, 160, 8, 2560, kv_bytes(62, 8, 128), 0};
+// Its first three layers are dense, and a draft head with experts follows the last.
+constexpr CatalogueModel kGlmFlash{
+    "glm-5.3-flash", "GLM-5.3-Flash", "unsloth/GLM-5.3-Flash-GGUF", "glm5-next",
+    Purpose::kGeneral, 320'800'000'000, 1048576, 43, 4096, 154880, 288, 8, 2048, 12 * (1024 + 64),
+    delta_net_bytes(34, 64, 64, 128), "UD-IQ2_XXS"};
 constexpr CatalogueModel kQwen235b{
     "qwen3-235b", "Qwen3-235B-A22B-2507", "unsloth/Qwen3-235B-A22B-Instruct-2507-GGUF", "qwen3moe",
     Purpose::kGeneral, 235'093'634'560, 262144, 94, 4096, 151936, 128, 8, 1536, kv_bytes(94, 4, 128), 0};
@@ -49,6 +54,10 @@ constexpr CatalogueModel kFlashNext{
     "flash-next", "Qwen3.8-Flash-Next", "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF", "qwen4exp",
     Purpose::kCoding, 125'743'653'760, 262144, 48, 2560, 248320, 512, 10, 640, kFlashNextKvBytes,
     delta_net_bytes(36, 16, 48, 128), "IQ3_XXS", kFlashNextTableBytes, "", kFlashNextHeadBytes, kFlashNextHead};
+constexpr CatalogueModel kOss120b{
+    "gpt-oss-120b", "gpt-oss-120b", "ggml-org/gpt-oss-120b-GGUF", "gpt-oss",
+    Purpose::kGeneral, 116'829'156'672, 131072, 36, 2880, 201088, 128, 4, 2880, kv_bytes(18, 8, 64),
+    192 * kv_bytes(18, 8, 64), "MXFP4"};
 constexpr CatalogueModel kCoderNext{
     "qwen3-coder-next", "Qwen3-Coder-Next", "Qwen/Qwen3-Coder-Next-GGUF", "qwen3next",
     Purpose::kCoding, 79'674'391'296, 262144, 48, 2048, 151936, 512, 10, 512, kv_bytes(12, 2, 256),
@@ -81,6 +90,19 @@ constexpr CatalogueModel kQwen27b{
     "qwen3.8-27b", "Qwen3.8-27B", "unsloth/Qwen3.8-27B-GGUF", "qwen35",
     Purpose::kCoding, 27'320'697'856, 262144, 65, 5120, 248320, 0, 0, 0, kv_bytes(17, 4, 256),
     delta_net_bytes(48, 16, 48, 128), "UD-Q4_K_XL", 0, "", 1'400'000'000};
+// Its middle twelve layers run three times.
+constexpr CatalogueModel kInkling{
+    "inkling-2-mini", "Inkling-2-Mini", "unsloth/Inkling-2-Mini-GGUF", "inkling2_loop",
+    Purpose::kGeneral, 26'090'000'000, 1048576, 24, 2304, 201024, 128, 8, 1152, kv_bytes(8, 8, 128),
+    1280 * kv_bytes(40, 8, 128), "UD-Q4_K_XL"};
+constexpr CatalogueModel kGemma{
+    "gemma-4", "Gemma 4 26B-A4B", "ggml-org/gemma-4-26B-A4B-it-GGUF", "gemma4",
+    Purpose::kGeneral, 25'233'142'046, 262144, 30, 2816, 262144, 128, 8, 704, kv_bytes(5, 2, 512),
+    1280 * kv_bytes(25, 8, 256)};
+constexpr CatalogueModel kOss20b{
+    "gpt-oss-20b", "gpt-oss-20b", "ggml-org/gpt-oss-20b-GGUF", "gpt-oss",
+    Purpose::kGeneral, 20'914'757'184, 131072, 24, 2880, 201088, 32, 4, 2880, kv_bytes(12, 8, 64),
+    192 * kv_bytes(12, 8, 64), "MXFP4"};
 constexpr CatalogueModel kGranite{
     "granite-1b", "Granite 3.1 1B-A400M", "ibm-granite/granite-3.1-1b-a400m-instruct", "granitemoe",
     Purpose::kTrial, 1'334'628'352, 131072, 24, 1024, 49155, 32, 8, 512, kv_bytes(24, 8, 64), 0, "Q8_0"};
@@ -110,6 +132,7 @@ constexpr Mix kQ6{"Q6_K", Type::Q6_K};
 constexpr Mix kQ8{"Q8_0", Type::Q8_0};
 constexpr Mix kDynamicQ4{"UD-Q4_K_XL", Type::Q8_0, Type::Q4_K, Type::Q5_K};
 constexpr Mix kDynamicQ6{"UD-Q6_K_XL", Type::Q8_0, Type::Q6_K, Type::Q8_0};
+constexpr Mix kMxfp4{"MXFP4", Type::Q8_0, Type::MXFP4};
 
 constexpr Mix searched(std::string_view name, Type embedding, uint64_t expert_bytes) {
   return {.name = name, .embedding = embedding, .expert_bytes = expert_bytes};
@@ -131,6 +154,10 @@ std::vector<Release> releases() {
       {kDeepSeek, searched("IQ1_M", Type::Q5_K, 114'555'617'280), 120'721'194'336,
        "DeepSeek-V4.1-Flash-1017-GSQ-RCO-IQ1_M-00001-of-00006.gguf"},
       {kCoder480b, kQ4, 290'058'826'208, "Q4_K_M/Qwen3-Coder-480B-A35B-Instruct-Q4_K_M-00001-of-00006.gguf"},
+      {kGlmFlash,
+       {"UD-IQ2_XXS", Type::Q5_K, Type::IQ2_XXS, Type::IQ3_XXS},
+       101'844'951'904,
+       "UD-IQ2_XXS/GLM-5.3-Flash-UD-IQ2_XXS-00001-of-00004.gguf"},
       {kQwen235b, kQ4, 142'154'074'880, "Q4_K_M/Qwen3-235B-A22B-Instruct-2507-Q4_K_M-00001-of-00003.gguf"},
       {kFlashNext, searched("IQ3_S", Type::IQ4_XS, 50'292'326'400), 54'817'524'224,
        "IQ3_S/Qwen3.8-Flash-Next-GSQ-RCO-IQ3_S-00001-of-00002.gguf"},
@@ -140,6 +167,7 @@ std::vector<Release> releases() {
        "IQ2_XS/Qwen3.8-Flash-Next-GSQ-RCO-IQ2_XS-00001-of-00002.gguf"},
       {kFlashNext, searched("Q2_0", Type::Q3_K, 33'973'862'400), 37'623'740'192,
        "Q2_0/Qwen3.8-Flash-Next-GSQ-RCO-Q2_0-00001-of-00002.gguf"},
+      {kOss120b, kMxfp4, 63'387'346'464, "gpt-oss-120b-mxfp4-00001-of-00003.gguf"},
       {kCoderNext, kQ8, 84'812'055'968, "Qwen3-Coder-Next-Q8_0/Qwen3-Coder-Next-Q8_0-00001-of-00004.gguf"},
       {kCoderNext, kQ6, 65'528'464'800, "Qwen3-Coder-Next-Q6_K/Qwen3-Coder-Next-Q6_K-00001-of-00004.gguf"},
       {kCoderNext, kQ5, 56'710'372'768, "Qwen3-Coder-Next-Q5_K_M/Qwen3-Coder-Next-Q5_K_M-00001-of-00004.gguf"},
@@ -164,6 +192,12 @@ std::vector<Release> releases() {
       {kQwen27b, {"UD-Q6_K", Type::Q6_K}, 21'983'677'344, "Qwen3.8-27B-UD-Q6_K.gguf"},
       {kQwen27b, {"UD-Q4_K_XL", Type::Q4_K}, 17'559'178'144, "Qwen3.8-27B-UD-Q4_K_XL.gguf"},
       {kQwen27b, {"UD-IQ4_XS", Type::IQ4_XS}, 14'252'845'984, "Qwen3.8-27B-UD-IQ4_XS.gguf"},
+      {kInkling, searched("UD-Q4_K_XL", Type::Q8_0, 15'780'000'000), 17'629'759'456, "Inkling-2-Mini-UD-Q4_K_XL.gguf"},
+      {kGemma,
+       {"Q4_K_M", Type::Q6_K, Type::Q4_K, Type::Q5_0, Type::Q8_0, 0.5},
+       16'796'010'720,
+       "gemma-4-26B-A4B-it-Q4_K_M.gguf"},
+      {kOss20b, kMxfp4, 12'109'566'560, "gpt-oss-20b-mxfp4.gguf"},
       // Without a file, the size is that of what `pull` makes of the safetensors.
       {kGranite, kQ8, 1'422'000'000},
       {kEmbedder, kQ8, 639'150'592, "Qwen3-Embedding-0.6B-Q8_0.gguf"},

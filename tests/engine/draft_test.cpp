@@ -85,7 +85,8 @@ TEST_P(Rejections, AtEveryPositionChangeNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Draft, Rejections,
-                         ModelTest::on_both_devices({"coder-next", "flash-next", "glimmer", "deepseek-v4.1"}),
+                         ModelTest::on_both_devices({"coder-next", "flash-next", "glimmer", "deepseek-v4.1",
+                                                     "glm-5.3-flash"}),
                          ModelTest::label);
 
 /// With a head beside it that is right for so large a share of the tokens, if the routing makes a chain.

@@ -47,6 +47,8 @@ standin::Layout slim_layout(const std::string& architecture) {
 std::vector<std::string> architecture_names() {
   std::vector<std::string> names;
   for (const models::KnownArchitecture& known : models::all_architectures()) names.emplace_back(known.name);
+  // These are other names for those that remain.
+  for (const char* name : {"glm5next", "inkling2", "qwen4moe"}) std::erase(names, name);
   return names;
 }
 
@@ -56,7 +58,8 @@ class LeastVram : public testing::TestWithParam<std::string> {
     if (compute::find_gpus().empty()) GTEST_SKIP() << "There is no GPU module.";
     const standin::Shape& shape = standin_.shape;
     settings_.draft.mode = drafting::Mode::kOff;
-    if (shape.is_hybrid() || shape.window > 0) {
+    if (shape.is_hybrid() ||
+        standin::standin_of(shape.architecture).value_or(standin::StandIn{}).write_head != nullptr) {
       standin::write_head(file_.path(), 1);
       settings_.draft.mode = drafting::Mode::kHead;
     }

@@ -80,7 +80,9 @@ TEST(StateSizes, FlashNextGrowsByItsKeysAndValuesAndOnePooledKeyForFourTokens) {
   EXPECT_EQ(layout.total().page_bytes, layout.layer_count() / 4 * compute::kPageTokens * values * sizeof(uint16_t));
 }
 
-INSTANTIATE_TEST_SUITE_P(, State, ModelTest::on_both_devices({"flash-next", "glimmer", "deepseek-v4.1"}),
+INSTANTIATE_TEST_SUITE_P(, State,
+                         ModelTest::on_both_devices({"flash-next", "glimmer", "deepseek-v4.1", "glm-5.3-flash",
+                                                     "inkling-2-mini"}),
                          ModelTest::label);
 
 }  // namespace

@@ -134,7 +134,9 @@ TEST_P(Snapshots, HoldTheStateOfTheModelAndItsDraftHead) {
   EXPECT_TRUE(same_bits(go_on(whole), go_on(plain)));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Snapshots, ModelTest::on_both_devices({"qwen3.6", "flash-next", "glimmer", "deepseek-v4.1"}),
+INSTANTIATE_TEST_SUITE_P(, Snapshots,
+                         ModelTest::on_both_devices({"qwen3.6", "flash-next", "glimmer", "deepseek-v4.1",
+                                                     "glm-5.3-flash", "inkling-2-mini"}),
                          ModelTest::label);
 
 TEST(TurnsOnGpu, GoOnInEveryStage) {

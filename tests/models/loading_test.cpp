@@ -114,10 +114,8 @@ TEST(Layouts, AListOfRecurrentLayersOverridesTheIntervalAndADrafterIsSkipped) {
 TEST(Refusals, NameAnUnknownArchitectureAndTheKnownOnes) {
   Draft draft("llama");
   draft.metadata.set("general.architecture", "mamba");
-  EXPECT_THAT(
-      draft.error(),
-      HasSubstr(
-          "\"mamba\" is not supported. Moraine runs deepseek41, glm4moe, granitemoe, llama, muse-glimmer, qwen2,"));
+  EXPECT_THAT(draft.error(),
+              HasSubstr("\"mamba\" is not supported. Moraine runs deepseek41, gemma4, glm4moe, glm5-next,"));
 }
 
 TEST(Refusals, NameABadOrUnsupportedKey) {
@@ -139,7 +137,7 @@ TEST(Refusals, NameABadOrUnsupportedKey) {
       {"ssm.inner_size", 32, "ssm.inner_size"},
       {"attention.recurrent_layers", std::vector{true}, "has 1 entries"},
       {"attention.causal", false, "attention to later tokens"},
-      {"attention.head_count_kv", std::vector{0, 0, 0, 1, 0, 0, 0, 2}, "layers of different sizes"},
+      {"ssm.state_size", std::vector{8, 16}, "layers of different sizes"},
       {"pooling_type", 1U, "other than of the last token (qwen3next.pooling_type)"},
       {"pooling_type", 3U, "recurrent model (qwen3next.pooling_type)"},
       {"decision.labels", std::vector<std::string>{"yes", "no"}, "(qwen3next.decision.labels)"},
@@ -165,22 +163,16 @@ TEST(Refusals, NameRotatedWeightsInEveryArchitecture) {
   }
 }
 
-TEST(Refusals, NameTokensThatMustNeverBeSampled) {
+TEST(Refusals, NameABannedTokenThatDoesNotExist) {
   Draft draft("llama");
-  draft.metadata.set("tokenizer.ggml.suppress_tokens", std::vector{5});
-  EXPECT_THAT(draft.error(), HasSubstr("(tokenizer.ggml.suppress_tokens)"));
+  draft.metadata.set("tokenizer.ggml.suppress_tokens", std::vector{5, -1});
+  EXPECT_THAT(draft.error(), HasSubstr("tokenizer.ggml.suppress_tokens names the token -1"));
 }
 
 TEST(Refusals, NameAnEndTokenAfterEveryPrompt) {
   Draft draft("llama");
   draft.metadata.set("tokenizer.ggml.add_eos_token", true);
   EXPECT_THAT(draft.error(), HasSubstr("(tokenizer.ggml.add_eos_token)"));
-}
-
-TEST(Refusals, NameOtherHeadsInWindowedLayers) {
-  Draft draft("glimmer");
-  draft.set("rope.dimension_count_swa", 2U);
-  EXPECT_THAT(draft.error(), HasSubstr("(muse-glimmer.rope.dimension_count_swa)"));
 }
 
 TEST(Layouts, KeysThatAskForNothingChangeNothing) {

@@ -1,8 +1,11 @@
 """Each architecture against transformers and llama.cpp, on small models in which every parameter is random."""
 
+import re
+
 import numpy as np
 import pytest
 from logits import random_prompt, relative_errors, run_with_logits
+from published_layouts import FAMILIES, write_published
 
 VOCABULARY = 301
 SHARED = dict(
@@ -78,6 +81,108 @@ GLIMMER = dict(
 VISION = {
     "qwen3_5": dict(depth=1, hidden_size=32, intermediate_size=32, num_heads=2, out_hidden_size=SHARED["hidden_size"]),
     "muse_glimmer": dict(num_hidden_layers=1, hidden_size=32, intermediate_size=32, num_attention_heads=2),
+    "glm5_next": dict(
+        depth=1, hidden_size=32, intermediate_size=32, num_heads=2, out_hidden_size=32, projection_intermediate_size=32
+    ),
+}
+GPT_OSS = dict(
+    num_hidden_layers=3,
+    num_local_experts=11,
+    num_experts_per_tok=3,
+    sliding_window=21,
+    rope_parameters=dict(YARN, beta_fast=8.0, beta_slow=1.0, truncate=False),
+)
+GEMMA = dict(
+    num_hidden_layers=4,
+    layer_types=["sliding_attention", "full_attention"] * 2,
+    global_head_dim=128,
+    sliding_window=21,
+    final_logit_softcapping=30.0,
+    hidden_size_per_layer_input=0,
+    tie_word_embeddings=True,
+    rope_parameters=dict(
+        sliding_attention=dict(rope_type="default", rope_theta=500.0),
+        full_attention=dict(rope_type="proportional", partial_rotary_factor=0.25, rope_theta=5000.0),
+    ),
+)
+GEMMA_MOE = dict(
+    GEMMA,
+    global_head_dim=512,
+    num_global_key_value_heads=1,
+    attention_k_eq_v=True,
+    enable_moe_block=True,
+    num_experts=11,
+    top_k_experts=3,
+    moe_intermediate_size=96,
+)
+GEMMA_SMALL = dict(
+    GEMMA,
+    num_kv_shared_layers=2,
+    use_double_wide_mlp=True,
+    hidden_size_per_layer_input=32,
+    vocab_size_per_layer_input=VOCABULARY,
+)
+GLM5 = dict(
+    num_hidden_layers=5,
+    layer_types=["linear_attention", "indexed_attention"] * 2 + ["linear_attention"],
+    mlp_layer_types=["dense"] + ["sparse"] * 4,
+    num_key_value_heads=6,
+    n_routed_experts=11,
+    num_experts_per_tok=3,
+    moe_intermediate_size=96,
+    swiglu_limit=1.5,
+    q_lora_rank=96,
+    kv_lora_rank=64,
+    qk_nope_head_dim=32,
+    v_head_dim=96,
+    index_n_heads=16,
+    index_head_dim=32,
+    index_topk=24,
+    index_kpool=4,
+    linear_num_heads=6,
+    linear_head_dim=32,
+    pad_token_id=None,
+)
+INKLING = dict(
+    vocab_size=VOCABULARY + 19,
+    unpadded_vocab_size=VOCABULARY,
+    num_hidden_layers=8,
+    layer_types=["hybrid_sliding", "hybrid"] * 4,
+    n_layers_per_attn_res_block=2,
+    loop_layer_index_start=2,
+    loop_layer_index_end=6,
+    head_dim=128,
+    swa_head_dim=128,
+    num_attention_heads=2,
+    num_key_value_heads=1,
+    swa_num_attention_heads=4,
+    swa_num_key_value_heads=2,
+    sliding_window_size=21,
+    rel_extent=40,
+    log_scaling_n_floor=30,
+    qk_l2_clip_threshold=8.0,  # These limits are low enough to matter.
+    rel_l2_clip_threshold=1.0,
+    mlp_gate_softcap=1.5,
+    mlp_up_softcap=2.5,
+    final_logit_softcapping=4.0,
+    route_scale=2.0,
+    rms_norm_eps=1e-6,  # llama.cpp takes no other for the message gates.
+    n_routed_experts=11,
+    num_experts_per_tok=3,
+    moe_intermediate_size=96,
+    eos_token_id=None,
+)
+SHORT_LOOP = dict(
+    num_hidden_layers=3,
+    layer_types=["hybrid_sliding", "hybrid", "hybrid_sliding"],
+    n_layers_per_attn_res_block=1,
+    loop_layer_index_start=1,
+    loop_layer_index_end=2,
+    loop_num_passes=2,
+)
+WHOLE_RAMP = dict(GPT_OSS["rope_parameters"], beta_fast=32.0, rope_theta=3839.0)  # From pair 0 to pair 9.
+QWEN4 = {
+    key: value for key, value in FLASH_NEXT.items() if key not in EXPERTS and not re.search("expert|ple|ngram", key)
 }
 GLM = dict(
     num_hidden_layers=3,
@@ -108,17 +213,50 @@ MODELS = {
     ),
     "flash-next": ("qwen4_exp_text", FLASH_NEXT),
     "glimmer": ("muse_glimmer", GLIMMER),
+    "gpt-oss": ("gpt_oss", GPT_OSS),
+    "gemma4": ("gemma4_text", GEMMA),
+    "gemma4-moe": ("gemma4_text", GEMMA_MOE),
+    "gemma4-small": ("gemma4_text", GEMMA_SMALL),
+    "glm5": ("glm5_next", GLM5),
+    "glm5-shared-index": (
+        "glm5_next",
+        dict(
+            GLM5,
+            layer_types=["linear_attention"] + ["indexed_attention"] * 4,
+            indexer_types=["full", "full", "shared", "full", "shared"],
+            linear_lower_bound=None,
+            index_kpool=8,
+        ),
+    ),
+    "inkling2-loop": ("inkling2_loop_text", INKLING),
+    "qwen4": ("qwen4_text", dict(QWEN4, output_gate_type="silu")),
+    "qwen4-moe": ("qwen4_moe_text", dict(FLASH_NEXT, indexer_head_dim=256)),
+    "gpt-oss-whole-ramp": ("gpt_oss", dict(GPT_OSS, rope_parameters=WHOLE_RAMP)),
+    "glm5-no-choices": ("glm5_next", dict(GLM5, n_routed_experts=3, index_topk=256)),
+    "inkling2-no-choices": ("inkling2_loop_text", dict(INKLING, n_routed_experts=3, route_scale=0.5, **SHORT_LOOP)),
+}
+NOT_FOR_LLAMA_CPP = {
+    **dict.fromkeys(["qwen4", "qwen4-moe"], "llama.cpp has no Qwen4"),
+    "gpt-oss": "llama.cpp rounds YaRN's ramp to whole pairs, which gpt-oss does not",
+    **dict.fromkeys(["glm5", "glm5-shared-index", "inkling2-loop"], "rounding flips too many choices to compare"),
 }
 
 
 def randomise(torch, model):
     """The default initialisation leaves norms at 1 and branches weak, which hides mistakes."""
     generator = torch.Generator().manual_seed(1)
-    routers_biases = [entry for entry in model.named_buffers() if entry[0].endswith("correction_bias")]
-    for name, parameter in [*model.named_parameters(), *routers_biases]:
+    buffers = [entry for entry in model.named_buffers() if entry[0].endswith(("correction_bias", "layer_scalar"))]
+    for name, parameter in [*model.named_parameters(), *buffers]:
         noise = torch.randn(parameter.shape, generator=generator)
         if name.endswith(("A_log", "dt_bias")):
             parameter.copy_(noise - 1.5)  # So that some heads remember for longer than a chunk.
+        elif name.endswith(".query"):
+            parameter.copy_(noise)
+        elif name.endswith(("norm.scale", "_hc.scale")):
+            parameter.copy_(1 + 0.2 * noise)
+        elif model.config.model_type == "gemma4_text" and name.endswith(("k_norm.weight", "embed_tokens.weight")):
+            size = parameter.shape[-1]  # The model's own factors expect them small.
+            parameter.copy_((1 + 0.2 * noise if parameter.dim() == 1 else noise) / size**0.5)
         elif parameter.dim() == 1:
             parameter.add_(0.2 * noise)
         else:
@@ -142,6 +280,14 @@ def save_model(name, folder):
     return model, folder
 
 
+def write_gguf(moraine, checkpoint, path, kind):
+    model, folder = checkpoint
+    if model.config.get_text_config().model_type in FAMILIES:
+        write_published(pytest.importorskip("gguf"), model, path, kind)
+    else:
+        moraine("convert", folder, path, "--type", kind)
+
+
 @pytest.fixture(scope="module", params=MODELS)
 def checkpoint(request, tmp_path_factory):
     return save_model(request.param, tmp_path_factory.mktemp(request.param))
@@ -150,9 +296,8 @@ def checkpoint(request, tmp_path_factory):
 def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     import torch
 
-    model, folder = checkpoint
-    path = tmp_path / "model.gguf"
-    moraine("convert", folder, path, "--type", "F32")
+    model, path = checkpoint[0], tmp_path / "model.gguf"
+    write_gguf(moraine, checkpoint, path, "F32")
     tokens, logits = run_with_logits(moraine, path, VOCABULARY, tmp_path, "--gpus", gpus, "--kv", "f32")
     errors = relative_errors(logits, model(torch.tensor([tokens])).logits[0].numpy())
     print(f"largest relative error {errors.max():.1e}")
@@ -224,6 +369,17 @@ def test_other_published_layouts_give_the_same_logits(moraine, gpus, name, tmp_p
         assert np.array_equal(run_with_logits(moraine, other, VOCABULARY, tmp_path, "--gpus", gpus)[1], expected)
 
 
+def test_banned_tokens_lose_and_others_stay(moraine, gpus, tmp_path):
+    gguf = pytest.importorskip("gguf")
+    path, other = tmp_path / "model.gguf", tmp_path / "other.gguf"
+    moraine("standin", "gemma-4", path, "--size", "tiny", "--type", "F32")
+    types = gguf.GGUFValueType
+    rewrite(gguf, path, other, keys={"tokenizer.ggml.suppress_tokens": ([7, 999], types.ARRAY, types.INT32)})
+    before, after = (run_with_logits(moraine, file, 1000, tmp_path, "--gpus", gpus)[1][:100] for file in (path, other))
+    assert (after[:, [7, 999]] < -1000).all()
+    assert np.array_equal(np.delete(before, [7, 999], 1), np.delete(after, [7, 999], 1))
+
+
 def llama_cpp_logits(llama_cpp, path, tokens, **options):
     threads = dict(n_threads=1, n_threads_batch=1)
     peer = llama_cpp.Llama(str(path), n_ctx=256, logits_all=True, verbose=False, **threads, **options)
@@ -254,11 +410,23 @@ def compare_with_llama_cpp(moraine, gpus, path, vocabulary, folder):
 
 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_0"])
-def test_matches_llama_cpp(moraine, gpus, checkpoint, kind, tmp_path):
+def test_matches_llama_cpp(moraine, gpus, checkpoint, kind, tmp_path, request):
+    if reason := NOT_FOR_LLAMA_CPP.get(request.node.callspec.params["checkpoint"]):
+        pytest.skip(reason)
     path = tmp_path / "model.gguf"
-    moraine("convert", checkpoint[1], path, "--type", kind)
+    write_gguf(moraine, checkpoint, path, kind)
     # Two builds of llama.cpp differ by 0.02 to 0.03.
     assert compare_with_llama_cpp(moraine, gpus, path, VOCABULARY, tmp_path) < 0.03
+
+
+@pytest.mark.parametrize("name", ["glm5", "inkling2-loop"])
+def test_float_weights_give_llama_cpps_logits(moraine, gpus, name, tmp_path):
+    llama_cpp, path = pytest.importorskip("llama_cpp"), tmp_path / "model.gguf"
+    write_gguf(moraine, save_model(name, tmp_path), path, "F32")
+    tokens, ours = run_with_logits(moraine, path, VOCABULARY, tmp_path, "--gpus", gpus, "--kv", "f32")
+    theirs = llama_cpp_logits(llama_cpp, path, tokens, type_k=llama_cpp.GGML_TYPE_F32, type_v=llama_cpp.GGML_TYPE_F32)
+    print(f"median error {np.median(relative_errors(ours, theirs)):.1e}")
+    assert np.median(relative_errors(ours, theirs)) < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -271,6 +439,10 @@ def test_matches_llama_cpp(moraine, gpus, checkpoint, kind, tmp_path):
         ("qwen3", "Q6_K"),
         ("qwen2.5-coder", "Q8_0"),
         ("glm-4.5-air", "Q4_0"),
+        ("gpt-oss", "MXFP4_MOE"),
+        ("gemma-4", "Q4_K_M"),
+        ("glm-5.3-flash", "IQ3_S"),
+        ("inkling-2-mini", "Q4_K"),
         ("llama", "IQ4_XS"),
     ],
 )

@@ -79,6 +79,32 @@ GLM = Family(
     [*THINK, "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"],
     ["<|user|>"],
 )
+HARMONY = Family(
+    "<|startoftext|>",
+    "<|return|>",
+    ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|constrain|>"],
+    [],
+    ["<|call|>", "<|return|>"],
+    writes_bos=False,
+    has_parallel_calls=False,
+)
+GEMMA = Family(
+    "<bos>",
+    "<eos>",
+    ["<|turn>", "<turn|>", "<|tool>", "<tool|>", "<|think|>", "<|channel>", "<|tool_call>", '<|"|>'],
+    ["<channel|>", "<tool_call|>", "<|tool_response>", "<tool_response|>"],
+    ["<|tool_response>", "<turn|>"],
+)
+INKLING = Family(
+    "<|endoftext|>",
+    "<|content_model_end_sampling|>",
+    [f"<|message_{role}|>" for role in ("user", "model", "system", "tool")]
+    + [f"<|content_{kind}|>" for kind in ("text", "thinking", "xml", "invoke_tool_json")]
+    + ["<|end_message|>"],
+    [],
+    ["<|content_model_end_sampling|>"],
+    writes_bos=False,
+)
 FAMILIES = {
     "qwen3_coder_next": QWEN,
     "qwen3_5_think": QWEN,
@@ -89,6 +115,10 @@ FAMILIES = {
     "muse_glimmer_v2": GLIMMER,
     "glm4moe": GLM,
     "glm4_7": GLM,
+    "glm5_3_flash_v3": GLM,
+    "gptoss": HARMONY,
+    "gemma4_v10": GEMMA,
+    "inkling": INKLING,
     "llama3_1": LLAMA,
     "mistral_medium_3_5": MISTRAL,
 }

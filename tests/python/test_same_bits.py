@@ -13,6 +13,11 @@ FILES = {
     "glimmer": "Q4_K_M",
     "qwen3.6": "UD-Q4_K_XL",
     "glm-4.5-air": "Q4_0",
+    "glm-5.3-flash": "IQ2_XXS",
+    "gpt-oss": "MXFP4_MOE",
+    "gemma-4": "Q4_K_M",
+    "inkling-2-mini": "Q4_K",
+    "qwen4": "Q4_K",
 }
 
 
@@ -42,14 +47,25 @@ def least(moraine, *command):
     return int(re.search(r"at least (\d+) MiB", moraine(*command, status=1).stderr)[1])
 
 
-def test_every_placement(moraine, gpus, command):
+def test_every_placement(moraine, gpus, command, request):
     def answer(*flags):
         result = json.loads(moraine(*command, *flags).stdout)
         print(*flags, result["logits_hash"], result["experts"])
         return result
 
     resident = answer("--gpus", gpus)
-    others = [answer("--gpus", f"{gpus},{gpus}", "--vram", "20GiB", "--split", "2,2", "--prefill-chunk", "448")]
+    others = [
+        answer(
+            "--gpus",
+            f"{gpus},{gpus}",
+            "--vram",
+            "20GiB",
+            "--split",
+            "3,1" if "inkling" in request.node.name else "2,2",
+            "--prefill-chunk",
+            "448",
+        )
+    ]
     if resident["experts"]["vram"] > 0:
         small = ["--gpus", gpus, "--split", "4", "--vram"]
         small.append(f"{least(moraine, *command, *small, '1MiB') + 400}MiB")

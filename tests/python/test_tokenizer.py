@@ -1,8 +1,12 @@
 """`moraine tokenize` against the `tokenizers` package."""
 
+import io
+import json
 import random
 
+import gguf
 import pytest
+import sentencepiece
 import tokenizers
 from huggingface_hub import hf_hub_download
 from tokenizers import pre_tokenizers
@@ -63,6 +67,71 @@ def test_each_pre_tokenizer(moraine, tmp_path, pre):
     reference.model.ignore_merges = pre in ("llama-bpe", "glm4", "llama4", "tekken")
     reference.add_tokens([tokenizers.AddedToken("<think>", normalized=False)])
     assert_same_ids(moraine, write_vocabulary(tmp_path / "v.gguf", reference, pre), reference)
+
+
+def write_text_vocabulary(path, kind, tokens, describe):
+    """Its first token is the unknown one, and the next two are BOS and EOS."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model(kind)
+    writer.add_token_list(tokens)
+    writer.add_token_types([2, 3, 3] + [6 if token.startswith("<0x") else 1 for token in tokens[3:]])
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    describe(writer)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def test_gemmas_bpe_of_characters(moraine, tmp_path):
+    texts = varied_texts(seed=1, count=2000)
+    trained = tokenizers.Tokenizer(tokenizers.models.BPE())
+    trained.normalizer = tokenizers.normalizers.Replace(" ", "\u2581")
+    first = ["<unk>", "<bos>", "<eos>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=4000, limit_alphabet=200, special_tokens=first, show_progress=False
+    )
+    trained.train_from_iterator(texts, trainer)
+    learnt = json.loads(trained.to_str())["model"]
+    merges = [tuple(pair) for pair in learnt["merges"]]
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(learnt["vocab"], merges, byte_fallback=True))
+    reference.normalizer = trained.normalizer
+    tokens = sorted(learnt["vocab"], key=learnt["vocab"].get)
+    model = write_text_vocabulary(
+        tmp_path / "v.gguf", "gemma4", tokens, lambda writer: writer.add_token_merges([" ".join(m) for m in merges])
+    )
+    text = "".join(texts)
+    ids = ids_of(moraine("tokenize", model, input=text))
+    assert ids == [1, *reference.encode(text).ids]
+    decoded = moraine("tokenize", model, "--decode", input=" ".join(map(str, ids[1:]))).stdout
+    assert decoded.startswith(text[:60])
+
+
+def test_sentencepiece(moraine, tmp_path):
+    texts, proto = varied_texts(seed=1, count=2000), io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=proto,
+        model_type="bpe",
+        vocab_size=5000,
+        character_coverage=0.98,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    reference = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
+    ids = range(reference.vocab_size())
+    model = write_text_vocabulary(
+        tmp_path / "v.gguf",
+        "llama",
+        [reference.id_to_piece(i) for i in ids],
+        lambda writer: writer.add_token_scores([reference.get_score(i) for i in ids]),
+    )
+    one, other = "".join(texts[:1000]), "".join(texts[1000:])
+    expected = [1, *reference.encode(one), 2, *reference.encode(other)]
+    assert ids_of(moraine("tokenize", model, input=f"{one}</s>{other}")) == expected
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "text/reply/call_syntax.h"
 #include "text/reply/json_text.h"
 #include "text/reply/parser.h"
 #include "text/utf8.h"
@@ -9,8 +10,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace moraine::text;
   if (size == 0) return 0;
-  ReplyParser parser({.format = {static_cast<CallFormat>(data[0] % 10)},
-                      .opening = static_cast<Opening>(data[0] / 10 % 3),
+  ReplyParser parser({.format = {reply_syntaxes()[data[0] % reply_syntaxes().size()].format},
+                      .opening = static_cast<Opening>(data[0] / reply_syntaxes().size() % 3),
                       .tools = {{"f", R"({"properties": {"n": {"type": "integer"}}})"}},
                       .stops = {"aab"}});
   const std::string_view text(reinterpret_cast<const char*>(data) + 1, size - 1);

@@ -4,6 +4,7 @@
 
 #include "text/grammar/constraint.h"
 #include "text/random_text.h"
+#include "text/reply/call_syntax.h"
 #include "text/reply/parser.h"
 #include "text/toy_vocabulary.h"
 
@@ -14,9 +15,7 @@ using namespace std::string_literals;
 using enum CallFormat;
 using End = ReplyParser::End;
 
-constexpr CallFormat kFormats[] = {kJson,    kXml, kGranite, kDeepSeek, kDeepSeekV4,
-                                   kGlimmer, kGlm, kLlama,   kMistral,  kMistralNemo};
-constexpr int kFormatCount = std::size(kFormats);
+const int kFormatCount = static_cast<int>(reply_syntaxes().size());
 
 ReplyRules rules_of(CallFormat format) {
   return {.format = {format}, .tools = {{"f", R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"},
@@ -73,6 +72,10 @@ TEST(Reply, TellsTheFormatFromWhatIsRendered) {
   EXPECT_EQ(writing(R"({"name": "{{ f.name }}", "parameters": {{ f.arguments | tojson }} })"), kLlama);
   EXPECT_EQ(writing("[TOOL_CALLS][{{ f | tojson }}]"), kMistralNemo);
   EXPECT_EQ(writing("[TOOL_CALLS]{{ f.name }}[CALL_ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}"), kMistral);
+  EXPECT_EQ(writing(" to=functions.{{ f.name }}<|channel|>commentary json<|message|>{{ f.arguments | tojson }}"),
+            kHarmony);
+  EXPECT_EQ(writing(R"(<|tool_call>call:{{ f.name }}{key:<|"|>{{ f.arguments.key }}<|"|>}<tool_call|>)"), kGemma);
+  EXPECT_EQ(writing("{{ f.name }}<|content_invoke_tool_json|>{{ f | tojson }}<|end_message|>"), kInkling);
   EXPECT_EQ(writing("{{ '<|tool' ~ '_call|>' }}[{{ f | tojson }}]"), kGranite);
   EXPECT_EQ(writing("{# not <function=NAME> #}<tool_call>{{ f | tojson }}</tool_call>"), kJson);
 }
@@ -144,6 +147,43 @@ TEST(Reply, ReadsGlmsCallsWithOrWithoutLineBreaks) {
   for (const char* text :
        {"The tag <tool_call> opens one.\nSee?", "<tool_call>f\nor not", "<tool_call>f<arg_key>s</arg_key>x"})
     EXPECT_EQ(parse(rules, text), text);
+}
+
+TEST(Reply, ReadsHarmonysChannels) {
+  const ReplyRules rules = rules_of(kHarmony);
+  const std::string next = "<|end|><|start|>assistant", thought = "<|channel|>analysis<|message|>Hm." + next;
+  EXPECT_EQ(parse(rules, thought + "<|channel|>final<|message|>{to=functions.f}"), "(Hm.){to=functions.f}");
+  for (const std::string header : {"<|channel|>commentary to=functions.f <|constrain|>json",
+                                   " to=functions.f<|channel|>commentary json", "<|channel|>analysis to=f"}) {
+    EXPECT_EQ(parse(rules, thought + header + R"(<|message|>{"name": "<|end|>"})"), R"((Hm.)[f{"name": "<|end|>"}])");
+    EXPECT_EQ(parse(rules, header + "<|message|>no call"), "no call");
+  }
+  EXPECT_EQ(parse(rules, "<|channel|>commentary<|message|>So." + next + " to=functions.f<|message|>{}"), "So.[f{}]");
+  EXPECT_EQ(parse(rules, thought + "<|channel|>fi", End::kCut), "(Hm.)");
+  EXPECT_EQ(parse({.format = {kHarmony}}, " to=functions.f<|message|>{}"), "{}");
+}
+
+TEST(Reply, ReadsGemmasThoughtsAndCalls) {
+  const ReplyRules rules = rules_of(kGemma);
+  const auto call = [](const std::string& arguments) { return "<|tool_call>call:f{" + arguments + "}<tool_call|>"; };
+  EXPECT_EQ(parse(rules, "<|channel>thought\nHm.\n<channel|>So." + call("") + call("n:-1")),
+            R"((Hm.)So.[f{}][f{"n":-1}])");
+  EXPECT_EQ(parse(rules, call("s:<|\"|>a\\n\"}\n<|<tool_call|><|\"|>")), R"([f{"s":"a\\n\"}\n<|<tool_call|>"}])");
+  EXPECT_EQ(parse(rules, call(R"(o:{$a b:[true,None,<|"|><|"|>],<|"|>c:d<|"|>:"e"})")),
+            R"([f{"o":{"$a b":[true,null,""],"c:d":"e"}}])");
+  for (const std::string& text : {"<|tool_call>call:f"s, call("s:<|\"|>open"), call("s")})
+    EXPECT_EQ(parse(rules, text), text);
+  EXPECT_EQ(opening_after({kGemma}, "<|turn>model\n<|channel>thought\n<channel|>"), Opening::kAnswer);
+}
+
+TEST(Reply, ReadsInklingsMessages) {
+  const auto message = [](const std::string& text) { return "<|message_model|>" + text + "<|end_message|>"; };
+  const std::string call = message(R"(f<|content_invoke_tool_json|>{"name":"f","args":{"n":1}})");
+  EXPECT_EQ(
+      parse(rules_of(kInkling), message("<|content_thinking|>Hm.") + message("<|content_text|>So.") + call + call),
+      R"((Hm.)So.[f{"n":1}][f{"n":1}])");
+  EXPECT_EQ(answer_header_after({kInkling}, "<|end_message|>"), "<|message_model|><|content_text|>");
+  EXPECT_EQ(answer_header_after({kInkling}, "<|message_model|>"), "<|content_text|>");
 }
 
 TEST(Reply, ReadsMistralsCalls) {
@@ -310,6 +350,11 @@ TEST(Reply, IsTheSameForEverySplit) {
                                      "中",
                                      "<|message|>",
                                      "<|eom|>",
+                                     "<|channel|>commentary to=functions.f<|message|>{",
+                                     "<|end|>",
+                                     "f<|content_invoke_tool_json|>{",
+                                     "<|tool_call>call:f{s:",
+                                     "<|\"|>",
                                      "<tool_call>{'name': 'f', 's': '",
                                      "[TOOL_CALLS]f[ARGS]{",
                                      "<tool_call>f<arg_key>s</arg_key><arg_value>",
@@ -318,7 +363,7 @@ TEST(Reply, IsTheSameForEverySplit) {
                                      kLong};
   std::mt19937 random(1);
   for (int round = 0; round < 100 * kFormatCount; ++round) {
-    ReplyRules rules = rules_of(kFormats[round % kFormatCount]);
+    ReplyRules rules = rules_of(reply_syntaxes()[round % kFormatCount].format);
     rules.stops = {"b中"};
     rules.streams_calls = round / kFormatCount % 2 == 0;
     const std::string text = random_text(random, kParts, 12);
@@ -333,15 +378,16 @@ TEST(Constraint, ForcesACallThatTheParserReadsInEveryFormat) {
   const auto index = std::make_shared<TokenIndex>(tokenizer, std::span<const Token>());
   std::mt19937 random(2);
   for (int round = 0; round < 10 * kFormatCount; ++round) {
-    ReplyRules rules{.format = {kFormats[round % kFormatCount]},
+    ReplyRules rules{.format = {reply_syntaxes()[round % kFormatCount].format},
                      .opening = round < 5 * kFormatCount ? Opening::kAnswer : Opening::kUndecided,
                      .requires_call = true,
                      .allows_parallel_calls = false};
     rules.tools = {{"f", R"({"properties": {"s": {"type": "string", "maxLength": 5}}, "required": ["s"]})"}};
     Constraint constraint(index, rules);
     std::string text;
-    if (rules.format.calls == kGlimmer && rules.opening == Opening::kUndecided) {
-      text = " to=self<|message|>" + ReplyParser(rules).end_of_reasoning();
+    if (const auto& messages = syntax_of(rules.format.calls).messages;
+        messages && rules.opening == Opening::kUndecided) {
+      text = std::string(messages->thought_header) + ReplyParser(rules).end_of_reasoning();
       for (const Token token : tokenizer.encode(text, Special::kAll)) constraint.accept(token);
     }
     for (Token token = 0; !tokenizer.ends_generation(token);) {

@@ -116,7 +116,8 @@ void lay_out(Layout& layout) {
     layout.matrix("ffn_gate_inp", {shape.width, experts});
     layout.floats("exp_probs_b.bias", {experts}, 0, 0.02F);
     layout.matrix("ffn_gate_up_exps", {shape.width, 2 * hidden, experts});
-    layout.matrix("ffn_down_exps", {hidden, shape.width, experts}, layout.branch_gain() / 4);
+    // The weights add up to 8, and the last choice counts as much as the first, so a flip would change much.
+    layout.matrix("ffn_down_exps", {hidden, shape.width, experts}, layout.branch_gain() / 32);
     add_taps(layout, "ffn_post", shape.width);
     if (index >= block_layers(shape) && index < 3 * block_layers(shape)) add_message_gates(layout);
   }
