@@ -22,7 +22,7 @@ include(cmake/gpu_module.cmake)
 include(cmake/${SYSTEM}/gpu_targets.cmake)
 include(cmake/build_identity.cmake)
 
-foreach(layer base platform quant gguf text document compute plan probe experts models placement engine chat hub standin bench server/dialects server cli)
+foreach(layer base platform quant gguf image text document compute plan probe experts models placement engine chat hub standin bench server/dialects server cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(NOT WIN32)  # Its C++ interface would suit only programs that MinGW builds.
