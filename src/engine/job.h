@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/logits_processor.h"
+#include "engine/prompt_image.h"
 #include "engine/sampler.h"
 #include "text/token.h"
 
@@ -47,6 +48,7 @@ struct Task {
   std::function<bool(Token)> is_end;                  ///< May be empty. It is also asked of the prompt's tokens.
   std::optional<Token> call_opener;    ///< Begins a tool call, which a client may send back in other words.
   std::optional<Embedding> embedding;  ///< If set, nothing is sampled, and nothing is cached.
+  std::vector<PromptImage> images{};   ///< In the order in which their expansions lie in the prompt.
 
   /// The part of the prompt that may be skipped. The last token is always prefilled, for its logits.
   std::span<const Token> reusable() const { return std::span(prompt).first(reuse_prefix ? prompt.size() - 1 : 0); }

@@ -49,7 +49,8 @@ bool has_own_head(const gguf::Reader& model) {
 
 }  // namespace
 
-ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft)
+ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft,
+                     const fs::path& mmproj)
     : model_(model),
       kv_type_(kv_type),
       needs_head_(draft.mode == drafting::Mode::kHead || !draft.file.empty()),

@@ -4,22 +4,28 @@
 
 #include "base/error.h"
 #include "engine/drafting/settings.h"
+#include "engine/prompt_image.h"
 #include "gguf/reader.h"
 #include "models/layout.h"
 #include "placement/planning.h"
 
 namespace moraine::engine {
 
-/// What an engine is to load, from headers alone: a model, and perhaps a head that drafts for it.
+/// What an engine is to load, from headers alone: a model, and perhaps a draft head and a vision tower.
 class ModelSpec {
  public:
   /// Unless the settings name its file, the head is the first that fits of the model's own and those in files near it.
-  /// Throws `Error` if the model cannot run, or if a head was asked for and none fits. `model` must outlive it.
-  ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft);
+  /// Throws `Error` if the model cannot run, if a head was asked for and none fits, or if `mmproj` is not empty and
+  /// has no tower that fits. `model` must outlive it.
+  ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft,
+            const std::filesystem::path& mmproj = {});
 
   const models::Layout& layout() const { return layout_; }
   /// The file that has it, which may be the model's. Null without a head.
   const gguf::Reader* head() const { return head_; }
+  /// Both are null without a tower.
+  const gguf::Reader* mmproj() const { return mmproj_.get(); }
+  std::shared_ptr<const ImageTokens> image_tokens() const { return image_tokens_; }
 
   /// Throws `Error` if a plan for `layout()` leaves the head out of reach of the layers that it reads. It also does if
   /// nobody asked for the head, and the memory that it takes from the model costs too much speed.
@@ -38,6 +44,8 @@ class ModelSpec {
   }
 
  private:
+  void take_tower(const std::filesystem::path& path);
+  models::Layout describe(const gguf::Reader* head) const;
   void take_head(const std::filesystem::path& path);
   void drop_head(const Error& cause);
 
@@ -49,6 +57,8 @@ class ModelSpec {
   models::Layout layout_;
   std::unique_ptr<const gguf::Reader> other_file_;
   const gguf::Reader* head_ = nullptr;
+  std::unique_ptr<const gguf::Reader> mmproj_;
+  std::shared_ptr<const ImageTokens> image_tokens_;
 };
 
 }  // namespace moraine::engine
