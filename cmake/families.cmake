@@ -2,6 +2,7 @@
 # files below. No list names the families: adding the folder is enough.
 #
 #   model.cpp, other *.cpp   models     architectures(): the GGUF architectures that it runs
+#   tower.cpp                models     towers(): the vision towers that those take
 #   convert*.cpp             hub        converters(): its safetensors checkpoints
 #   standin*.cpp             standin    standins(): its files of random weights
 #   compute/routines.h       compute    Routines: its own operations

@@ -75,6 +75,7 @@ Command standin_command() {
           "Shrink the table of n-grams to this size")
       .value_name("SIZE");
   command.flag("--merged", recipe.merged, "Flash-Next's newer layout, with joined matrices");
+  command.flag("--tower", recipe.tower, "Also write the vision tower, as mmproj-NAME.gguf");
   command.option("--seed", recipe.seed, "The same seed gives the same bytes").value_name("N");
   command.option("--shards", recipe.shards, "Split the model into so many files").value_name("N");
   command

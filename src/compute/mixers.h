@@ -24,7 +24,7 @@ struct Attention {
 
   int rotary_size = 0;                 ///< RoPE applies to so many leading values of a head.
   bool adjacent_pairs = false;         ///< Pair i is (2i, 2i + 1) instead of (i, i + rotary_size / 2).
-  const float* frequencies = nullptr;  ///< Pair i turns by float(position) * frequencies[i].
+  const float* frequencies = nullptr;  ///< Pair i turns by `RowMeta::rope_position` * frequencies[i].
 
   /// If not 0, the sliding window: a row sees so many positions, its own included. The KV cache is then a ring of pages
   /// in the recurrent state.

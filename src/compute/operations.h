@@ -51,6 +51,15 @@ struct Scoring {
   bool normalises = true;         ///< Whether a row's weights are divided by their sum. The softmax needs it.
   float scale = 1;                ///< Multiplies the weights, after any division.
   const float* biases = nullptr;  ///< If not null, one for each expert. They count for the choice, not the weights.
+  /// If not null, these stand in for `biases` in the rows that `row_meta` says come from an image.
+  const float* image_biases = nullptr;
+  const RowMeta* row_meta = nullptr;
+
+  MORAINE_SHARED Scoring for_row(int row) const {
+    Scoring own = *this;
+    if (image_biases != nullptr && row_meta[row].is_image()) own.biases = image_biases;
+    return own;
+  }
 };
 
 /// Each row's selected experts (the router's top k). A choice is one row's use of one expert. Choice c belongs to

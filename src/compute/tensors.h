@@ -61,13 +61,42 @@ inline constexpr int kMaxStepRows = 16;
 inline constexpr int kMaxRunRows = 16;
 static_assert(kMaxRunRows <= kMaxStepRows);
 
+/// Consecutive positions of a sequence whose rows come from an image.
+struct ImageSpan {
+  int first;
+  int count;
+  /// With M-RoPE, the rows are a grid so wide, in reading order. A model has either 0 in all its spans or in none.
+  int columns;
+  int rope_start;  ///< With M-RoPE, the time of all its rows. Their rows and columns count from it too.
+
+  /// Where the text after it goes on, with M-RoPE.
+  MORAINE_SHARED int rope_end() const { return rope_start + (count / columns > columns ? count / columns : columns); }
+};
+
 /// A batch row's sequence and position. The rows of one sequence are adjacent and in order, and are called a run.
 struct RowMeta {
   std::byte* const* pages;  ///< The sequence's page table. Pages are zero until written.
   std::byte* recurrent;     ///< The sequence's recurrent state, all layers'.
   int position;
-  int run_rows;  ///< On a run's first row its length, otherwise 0.
-  int run_kept;  ///< On a run's first row, how many of its rows enter the recurrent state. 0 leaves it as it is.
+  int run_rows;         ///< On a run's first row its length, otherwise 0.
+  int run_kept;         ///< On a run's first row, how many of its rows enter the recurrent state. 0 leaves it as it is.
+  int image_count = 0;  ///< How many of the sequence's `images` begin at this position or before.
+  const ImageSpan* images = nullptr;
+
+  MORAINE_SHARED bool is_image() const {
+    return image_count > 0 && position - images[image_count - 1].first < images[image_count - 1].count;
+  }
+  /// What a pair of values turns by at position `at`, this row's or an earlier one. Under M-RoPE the pairs take turns
+  /// at an image's time, row and column, and an image moves later text on by its longer side alone.
+  MORAINE_SHARED int rope_position(int at, int pair) const {
+    int index = image_count - 1;
+    while (index >= 0 && images[index].first > at) --index;
+    if (index < 0 || images[index].columns == 0) return at;
+    const ImageSpan image = images[index];
+    const int offset = at - image.first;
+    if (offset >= image.count) return image.rope_end() + offset - image.count;
+    return image.rope_start + (pair % 3 == 0 ? 0 : pair % 3 == 1 ? offset / image.columns : offset % image.columns);
+  }
 };
 
 /// The rows of one forward pass: a decode step of up to `kMaxStepRows` rows of any sequences, or a prefill chunk, which

@@ -24,13 +24,15 @@ constexpr std::chrono::seconds kCheckEvery(1);
 /// The longest that jobs which can do nothing now are left alone.
 constexpr std::chrono::milliseconds kStall(50);
 
-/// A draft head's KV cache lies in the model's pages, so the key names the head too.
+/// A draft head's KV cache lies in the model's pages, and a vision tower's rows enter them, so the key names both too.
 cache::Key root_key(const gguf::Reader& file, const Engine& engine, compute::KvType kv_type) {
-  const cache::Key key = cache::root_key(file, engine.placement().assignment(), kv_type);
-  const gguf::Reader* const head = engine.spec().head();
-  if (head == nullptr) return key;
-  const cache::Key of_head = cache::root_key(*head, "", kv_type);
-  return cache::derive(key, std::as_bytes(std::span(of_head)));
+  cache::Key key = cache::root_key(file, engine.placement().assignment(), kv_type);
+  for (const gguf::Reader* other : {engine.spec().head(), engine.spec().mmproj()}) {
+    if (other == nullptr) continue;
+    const cache::Key of_other = cache::root_key(*other, "", kv_type);
+    key = cache::derive(key, std::as_bytes(std::span(of_other)));
+  }
+  return key;
 }
 
 Settings for_serving(Settings model, const SchedulerSettings& settings) {

@@ -61,7 +61,7 @@ void report(const Progress& progress, const models::Layout& layout, uint64_t byt
 }  // namespace
 
 Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progress& progress)
-    : spec_(file, settings.kv_type, settings.draft),
+    : spec_(file, settings.kv_type, settings.draft, settings.mmproj),
       placement_(place_model(settings, spec_)),
       state_sizes_(state_sizes_of(placement_->plan(), layout())),
       files_(file, spec_.head(), std::ranges::any_of(placement_->plan().stages, &plan::StagePlan::reads_disk)),
@@ -76,6 +76,11 @@ Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progres
   files_.check();
   evaluator_.reserve_step_scratch(layout());
   log::info("{}", placement_->summary());
+  if (const gguf::Reader* mmproj = spec_.mmproj()) {
+    // After the experts, which have the first claim on what the driver will pin.
+    image_encoder_ = std::make_unique<ImageEncoder>(file, *mmproj, *placement_);
+    log::info("Encoding images with the tower in {}.", printable(mmproj->path().filename().string()));
+  }
   if (const gguf::Reader* head = spec_.head())
     log::info("Drafting with the head in {}.", printable(head->path().filename().string()));
   if (context() > layout().context) {

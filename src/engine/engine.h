@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "engine/drafting/verifier.h"
 #include "engine/evaluator.h"
+#include "engine/image_encoder.h"
 #include "engine/model_spec.h"
 #include "engine/sequence.h"
 #include "gguf/reader.h"
@@ -38,6 +39,8 @@ class Engine {
   const StateSizes& state_sizes() const { return state_sizes_; }
   Evaluator& evaluator() { return evaluator_; }
   drafting::Verifier& verifier() { return verifier_; }
+  /// Null without a vision tower.
+  ImageEncoder* image_encoder() { return image_encoder_.get(); }
   FileWatch& files() { return files_; }
 
   const ModelSpec& spec() const { return spec_; }
@@ -55,6 +58,7 @@ class Engine {
   models::Model model_;
   Evaluator evaluator_;
   drafting::Verifier verifier_;
+  std::unique_ptr<ImageEncoder> image_encoder_;
 };
 
 }  // namespace moraine::engine

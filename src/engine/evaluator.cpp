@@ -51,8 +51,8 @@ void Evaluator::reserve_step_scratch(const models::Layout& layout) {
 }
 
 void Evaluator::prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout,
-                        const Progress& progress, std::span<const Token> upcoming,
-                        std::span<const Snapshot> snapshots) {
+                        const Progress& progress, std::span<const Token> upcoming, std::span<const Snapshot> snapshots,
+                        GivenRows given) {
   check(tokens);
   upcoming = upcoming.first(std::min<size_t>(upcoming.size(), chunk_));
   check(upcoming);
@@ -65,10 +65,14 @@ void Evaluator::prefill(Sequence& sequence, std::span<const Token> tokens, const
     recent_.clear();
     add_rows(last_tokens_of(sequence), window, recent_);
     add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
+    hide_image_tokens(sequence, recent_);
     const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
-    run_pipeline(
-        runners_,
-        {sequence, announced, {std::clamp(readout.rows - later, 0, count), readout.take}, between_, snapshots});
+    run_pipeline(runners_, {sequence,
+                            announced,
+                            {std::clamp(readout.rows - later, 0, count), readout.take},
+                            between_,
+                            snapshots,
+                            some_of(given, done, count)});
     files_.check();
     sequence.extend(window);
     rows_evaluated_ += count;
@@ -100,6 +104,7 @@ Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
   recent_.clear();
   for (const Run& run : runs) {
     add_rows(last_tokens_of(*run.sequence), run.tokens, recent_);
+    hide_image_tokens(*run.sequence, std::span(recent_).last(run.tokens.size()));
     run.sequence->reserve(static_cast<int>(run.tokens.size()));
     for (const Token token : run.tokens) model_.embed(token, row_of(input, rows++));
   }
@@ -168,6 +173,17 @@ std::vector<Token> Evaluator::draft(std::span<const Run> runs, int ahead) {
     add_rows({}, run.tokens, recent_);
   }
   return runners_.back().draft(row_meta_, recent_);
+}
+
+/// `rows` follow the sequence's end.
+void Evaluator::hide_image_tokens(const Sequence& sequence, std::span<models::Recent> rows) const {
+  if (!model_.hides_image_tokens()) return;
+  for (int position = sequence.size(); models::Recent & row : rows) {
+    for (int back = 0; back < std::ssize(row); ++back) {
+      if (sequence.is_image(position - back)) row[back] = -1;
+    }
+    ++position;
+  }
 }
 
 experts::Counters Evaluator::take_counters() {

@@ -32,7 +32,7 @@ class Evaluator {
   /// tokens that a later call will probably prefill. The `snapshots` are in the order of their positions.
   void prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout = {},
                const Progress& progress = {}, std::span<const Token> upcoming = {},
-               std::span<const Snapshot> snapshots = {});
+               std::span<const Snapshot> snapshots = {}, GivenRows given = {});
 
   /// Evaluates one chunk of an embedding model's inputs, of which the first may continue `sequence`. That must have
   /// pages for the longest, and is left with what has been read of an input that goes on.
@@ -72,6 +72,7 @@ class Evaluator {
   };
 
   void check(std::span<const Run> runs) const;
+  void hide_image_tokens(const Sequence& sequence, std::span<models::Recent> rows) const;
   Logits step_stages(std::span<const Run> runs, int wanted_rows);
 
   std::vector<Runner> runners_;  ///< By stage.

@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/printable.h"
+#include "engine/image_encoder.h"
 #include "gguf/names.h"
 #include "models/drafters/draft_head.h"
 #include "models/model.h"
@@ -55,7 +56,9 @@ ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const d
       kv_type_(kv_type),
       needs_head_(draft.mode == drafting::Mode::kHead || !draft.file.empty()),
       weighs_head_(!needs_head_ && !draft.depth),
-      without_head_(models::Model::describe(model, kv_type)),
+      mmproj_(mmproj.empty() ? nullptr : std::make_unique<const gguf::Reader>(mmproj)),
+      image_tokens_(mmproj_ ? std::make_shared<const ImageTokens>(model, *mmproj_) : nullptr),
+      without_head_(describe(nullptr)),
       layout_(without_head_) {
   if (!draft.wants_head()) return;
   std::vector<fs::path> paths = draft.file.empty() ? heads_near(model.path()) : std::vector{draft.file};
@@ -79,12 +82,18 @@ ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const d
   if (first_refusal) log::warning("{} Only lookup will draft.", printable(*first_refusal));
 }
 
+models::Layout ModelSpec::describe(const gguf::Reader* head) const {
+  models::Layout layout = models::Model::describe(model_, kv_type_, head);
+  if (image_tokens_) layout.host_bytes += image_tokens_->tower().bytes() + ImageEncoder::kKeptBytes;
+  return layout;
+}
+
 void ModelSpec::take_head(const fs::path& path) {
   other_file_ = path == model_.path() ? nullptr : std::make_unique<const gguf::Reader>(path);
   const gguf::Reader& file = other_file_ ? *other_file_ : model_;
   const std::string refusal = path.filename().string() + " cannot draft for this model.";
   try {
-    layout_ = models::Model::describe(model_, kv_type_, &file);
+    layout_ = describe(&file);
   } catch (const models::ForeignHead& error) {
     fail<models::ForeignHead>("{} {}", refusal, error.what());
   } catch (const Error& error) {

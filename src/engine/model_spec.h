@@ -44,7 +44,6 @@ class ModelSpec {
   }
 
  private:
-  void take_tower(const std::filesystem::path& path);
   models::Layout describe(const gguf::Reader* head) const;
   void take_head(const std::filesystem::path& path);
   void drop_head(const Error& cause);
@@ -53,12 +52,12 @@ class ModelSpec {
   compute::KvType kv_type_;
   bool needs_head_;
   bool weighs_head_;
+  std::unique_ptr<const gguf::Reader> mmproj_;
+  std::shared_ptr<const ImageTokens> image_tokens_;
   models::Layout without_head_;
   models::Layout layout_;
   std::unique_ptr<const gguf::Reader> other_file_;
   const gguf::Reader* head_ = nullptr;
-  std::unique_ptr<const gguf::Reader> mmproj_;
-  std::shared_ptr<const ImageTokens> image_tokens_;
 };
 
 }  // namespace moraine::engine

@@ -96,7 +96,8 @@ class Pipeline {
                              {window_.tokens.rows.subspan(first, count), upcoming},
                              runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
                              {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take, input_ends},
-                             snapshots});
+                             snapshots,
+                             some_of(window_.given, first, count)});
   }
 
   std::span<Runner> runners_;

@@ -14,6 +14,7 @@ struct Window {
   Readout readout;
   compute::Rows rows;                   ///< Host memory, in which each token's row waits between two stages.
   std::span<const Snapshot> snapshots;  ///< By position. Those outside the window are left alone.
+  GivenRows given{};
 };
 
 /// How many of the `left` tokens from `position` on go into a chunk of up to `most`, a multiple of the page. All chunks

@@ -74,7 +74,7 @@ void Runner::prefill(const Chunk& chunk) {
 
   device_.upload(row_meta.get(), chunk.row_meta.data(), chunk.row_meta.size_bytes());
   if (layers_.first == 0) {
-    upload_embeddings(chunk.tokens.rows, residual);
+    upload_embeddings(chunk, residual);
   } else {
     device_.upload(residual.data, chunk.rows.data, float_bytes(count, width_));
   }
@@ -93,10 +93,14 @@ void Runner::prefill(const Chunk& chunk) {
   }
 }
 
-void Runner::upload_embeddings(std::span<const models::Recent> tokens, Rows residual) {
+void Runner::upload_embeddings(const Chunk& chunk, Rows residual) {
   for (int first = 0; first < residual.count; first += kStagedRows) {
     const Rows staged{as_floats(host_input_.get()), std::min(kStagedRows, residual.count - first), width_};
-    const auto embed = [&](int row) { model_.embed(tokens[first + row][0], row_of(staged, row)); };
+    const auto embed = [&](int row) {
+      const float* given = chunk.given.empty() ? nullptr : chunk.given[first + row];
+      if (given != nullptr) return model_.embed(given, row_of(staged, row));
+      model_.embed(chunk.tokens.rows[first + row][0], row_of(staged, row));
+    };
     if (is_last_) {
       stage_.cpu().run_once([&] { stage_.cpu().parallel_for(staged.count, embed); });
     } else {  // A later stage may hold the CPU's threads for long.

@@ -26,6 +26,14 @@ struct Readout {
   std::span<const int> input_ends{};   ///< As `models::Pass` has them. Each input's last row is wanted.
 };
 
+/// For each of a prompt's tokens, the row from a vision tower that stands in for its embedding, or null. It may be
+/// empty if all are null.
+using GivenRows = std::span<const float* const>;
+
+inline GivenRows some_of(GivenRows rows, int first, int count) {
+  return rows.empty() ? rows : rows.subspan(first, count);
+}
+
 /// Takes batches through one stage's layers, and through the head if those are the last.
 class Runner {
  public:
@@ -36,6 +44,7 @@ class Runner {
     compute::Rows rows;  ///< What the stage before has left, and what this one leaves.
     Readout readout;
     std::span<const models::Snapshot> snapshots;
+    GivenRows given{};
   };
 
   Runner(const models::Model& model, const models::Layout& layout, placement::Stage& stage, int context);
@@ -71,7 +80,7 @@ class Runner {
                 const compute::Program& program);
   void start_commit(std::span<const compute::RowMeta> row_meta);
   void commit_postponed();
-  void upload_embeddings(std::span<const models::Recent> tokens, compute::Rows residual);
+  void upload_embeddings(const Chunk& chunk, compute::Rows residual);
   void read_out(compute::Rows residual, const Readout& readout);
   void download(compute::Rows to, const float* from);
   /// Sends the row metadata by way of `staging`, and so many rows that follow it there.

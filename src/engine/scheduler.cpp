@@ -170,9 +170,10 @@ void Scheduler::prefill() {
   const auto cause = attempt(slot, [&] {
     const Stopwatch stopwatch;
     const int tokens = slot->prefill(pacer_.chunk(mask_wait_.is_shared), mask_wait_);
-    pacer_.note_chunk(tokens, stopwatch.seconds(), slot == prefilling.front());
     counters_.prompt_tokens += tokens;
     counters_.prompt_seconds += stopwatch.seconds();
+    if (tokens == 0) return;  // An image's time says nothing about a chunk's.
+    pacer_.note_chunk(tokens, stopwatch.seconds(), slot == prefilling.front());
     prefill_speed_.note(tokens, stopwatch.seconds());
   });
   if (cause) make_room(*cause, true);

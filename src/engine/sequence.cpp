@@ -28,7 +28,27 @@ Sequence::Sequence(const StateSizes& sizes, Allocator allocate)
 void Sequence::clear() {
   tokens_.clear();
   pages_.clear();
+  images_.clear();
+  device_images_.reset();
   recurrent_->zero();
+}
+
+void Sequence::place_images(std::span<const compute::ImageSpan> spans) {
+  if (spans.empty()) return;
+  device_images_ = allocate_(Sizes(sizes_->table.size(), spans.size_bytes()));
+  for (const ShardedBuffer::Shard& shard : device_images_->shards)
+    shard.device->upload(shard.memory.get(), spans.data(), shard.bytes);
+  images_.assign(spans.begin(), spans.end());
+}
+
+bool Sequence::is_image(int position) const {
+  return compute::RowMeta{.position = position, .image_count = images_up_to(position), .images = images_.data()}
+      .is_image();
+}
+
+int Sequence::images_up_to(int position) const {
+  return static_cast<int>(std::ranges::upper_bound(images_, position, {}, &compute::ImageSpan::first) -
+                          images_.begin());
 }
 
 void Sequence::resume(std::span<const Token> tokens, std::span<const ShardedBufferPtr> pages,
@@ -61,9 +81,13 @@ void Sequence::reserve(int count) {
 void Sequence::describe_run(size_t stage, int skipped, int count, int kept,
                             std::vector<compute::RowMeta>& row_meta) const {
   const auto* table = reinterpret_cast<std::byte* const*>(page_table_->on(stage));
-  for (int row = 0; row < count; ++row)
-    row_meta.push_back(
-        {table, recurrent_->on(stage), size() + skipped + row, row == 0 ? count : 0, row == 0 ? kept : 0});
+  const auto* images =
+      device_images_ ? reinterpret_cast<const compute::ImageSpan*>(device_images_->on(stage)) : nullptr;
+  for (int row = 0; row < count; ++row) {
+    const int position = size() + skipped + row;
+    row_meta.push_back({table, recurrent_->on(stage), position, row == 0 ? count : 0, row == 0 ? kept : 0,
+                        images_up_to(position), images});
+  }
 }
 
 void Sequence::append(std::span<const ShardedBufferPtr> pages) {

@@ -40,6 +40,11 @@ class Sequence {
   /// Forgets everything, even if a pass failed half-way.
   void clear();
 
+  /// Says where its images lie, or will. Throws `compute::DeviceFull`.
+  void place_images(std::span<const compute::ImageSpan> spans);
+  /// Whether a position's row comes from an image.
+  bool is_image(int position) const;
+
   // For the prefix cache.
 
   const ShardedBufferPtr& page(int index) const { return pages_[index]; }
@@ -62,6 +67,7 @@ class Sequence {
   void extend(std::span<const Token> tokens) { tokens_.insert(tokens_.end(), tokens.begin(), tokens.end()); }
 
  private:
+  int images_up_to(int position) const;
   void append(std::span<const ShardedBufferPtr> pages);
 
   const StateSizes* sizes_;
@@ -70,6 +76,8 @@ class Sequence {
   ShardedBufferPtr page_table_;
   ShardedBufferPtr recurrent_;
   std::vector<ShardedBufferPtr> pages_;
+  std::vector<compute::ImageSpan> images_;
+  ShardedBufferPtr device_images_;  ///< Those on each stage, or null without any.
 };
 
 }  // namespace moraine::engine

@@ -29,6 +29,8 @@ Slot::Slot(JobId id, Job job, std::optional<HeadStart> head_start, Engine& engin
       tree_(tree),
       head_start_(std::move(head_start)),
       prefill_end_(head_start_ && head_start_->decodes_rest ? head_start_->sequence.size() : prompt_size()),
+      images_(job_, engine.spec().image_tokens().get()),
+      keys_(job_.images),
       generation_(job_, engine.context()),
       on_mask_(std::move(on_mask)) {
   job_.prompt.shrink_to_fit();
@@ -42,8 +44,7 @@ SlotStatus Slot::status() const {
 bool Slot::waits_for(Slot& leader) {
   if (!leader.is_prefilling() || !job_.reuse_prefix) return false;
   const int last = cache::Checkpoints::near_end(std::min(prompt_size(), leader.prompt_size()));
-  const auto common =
-      static_cast<int>(std::ranges::mismatch(job_.prompt, leader.job_.prompt).in1 - job_.prompt.begin());
+  const int common = common_prefix(job_, leader.job_);
   const int shared = std::min(common - common % kPageTokens, last);
   if (shared <= leader.position() || shared <= tree_.match(reusable()).reusable) return false;
   leader.checkpoints_.plan_fork(shared);
@@ -71,6 +72,7 @@ void Slot::start() {
 void Slot::resume_from_cache() {
   const int length = job_.embedding ? job_.embedding->longest_input() : prompt_size() + generated();
   auto [resumed, decoded, match] = tree_.resume(reusable(), length);
+  resumed.place_images(images_.spans());
   if (tree_.needs_checkpoints()) checkpoints_ = {job_, match};
   sequence_ = std::move(resumed);
   if (generated() > 0) return;
@@ -131,8 +133,11 @@ void Slot::replay(int count) {
 
 void Slot::prefill_chunk(int end, MaskWait& wait) {
   const int first = position();
+  ImageEncoder* const encoder = engine_.image_encoder();
+  if (encoder != nullptr && !images_.prepare(first, end, *encoder, [&] { return tree_.spill_idle(); })) return;
   std::vector<Snapshot> snapshots;
   const std::span<float> logits = evaluate_with_snapshots(end, snapshots);
+  if (!is_prefilling()) images_.drop_rows();
   tree_.add_pages(sequence(), prompt().first(position()), first);
   if (generated() == 0) {
     note_prefill();
@@ -171,7 +176,7 @@ std::span<float> Slot::evaluate(int end, std::span<const Snapshot> snapshots) {
                         }};
   try {
     engine_.evaluator().prefill(sequence(), std::span(job_.prompt).subspan(first, end - first), readout, {},
-                                std::span(job_.prompt).subspan(end), snapshots);
+                                std::span(job_.prompt).subspan(end), snapshots, images_.rows(first, end));
   } catch (const compute::DeviceFull& full) {
     if (position() == first) throw;
     throw Error(full.what());  // The chunk has entered the state, so it cannot be repeated.
@@ -292,6 +297,7 @@ Sequence& Slot::sequence() {
 void Slot::release() {
   if (!sequence_) return;
   sequence_.reset();
+  images_.drop_rows();
   deferred_logits_.clear();  // They are computed again if the job goes on.
   tree_.touch(prefix_of(generation_.history()));
 }

@@ -8,6 +8,7 @@
 #include "engine/cache/checkpoints.h"
 #include "engine/cache/prefix_tree.h"
 #include "engine/generation.h"
+#include "engine/job_images.h"
 #include "engine/mask_thread.h"
 #include "engine/scheduler_status.h"
 
@@ -58,7 +59,8 @@ class Slot {
   /// same bits.
   void suspend();
 
-  /// Prefills a chunk of up to `most` tokens, a multiple of the page. Returns their number.
+  /// Prefills a chunk of up to `most` tokens, a multiple of the page. Returns their number, which is 0 if it has
+  /// encoded one of the chunk's images instead.
   int prefill(int most, MaskWait& wait);
   /// A decoding job's part of a round, and what is left to do after it.
   drafting::Stream stream(MaskWait& wait);
@@ -108,6 +110,7 @@ class Slot {
   std::optional<HeadStart> head_start_;  ///< Until the first start.
   int prefill_end_;                      ///< The prompt's length, unless a head start decodes the rest.
   int embedded_ = 0;  ///< The tokens of the inputs whose embeddings are done, and which the sequence has forgotten.
+  JobImages images_;
   cache::PageKeys keys_;
   cache::Decoded decoded_;         ///< Of the prompt, from the first start on.
   bool continues_answer_ = false;  ///< Whether it was resumed at the end of an earlier job's answer.

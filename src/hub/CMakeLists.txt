@@ -3,7 +3,7 @@ moraine_family_files(family_sources convert*.cpp)
 moraine_layer(hub
   SOURCES architectures.cpp backoff.cpp catalogue.cpp checkpoint.cpp checksum.cpp config.cpp convert.cpp download.cpp
           folders.cpp foreign_models.cpp hf_cache.cpp hf_settings.cpp hub.cpp json.cpp layer_mapping.cpp
-          local_models.cpp mapping.cpp pooling.cpp preview.cpp records.cpp reference.cpp repository.cpp vocabulary.cpp
+          local_models.cpp mapping.cpp pooling.cpp preview.cpp records.cpp reference.cpp repository.cpp tower_mapping.cpp vocabulary.cpp
           ${family_sources}
   USES moraine_gguf
   PRIVATE moraine_document moraine_http nlohmann_json::nlohmann_json moraine_digest)

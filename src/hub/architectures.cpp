@@ -99,4 +99,13 @@ Mapping map_model(const Config& config, const Checkpoint& checkpoint, bool embed
   return mapping;
 }
 
+std::optional<Mapping> map_tower(const Config& config, const Checkpoint& checkpoint) {
+  const Converter converter = converter_for(config);
+  if (converter.tower == nullptr || !config.has("vision.hidden_size")) return std::nullopt;
+  Mapping mapping(checkpoint, "clip");
+  converter.tower(config, mapping);
+  mapping.check_tower_taken();
+  return mapping;
+}
+
 }  // namespace moraine::hub

@@ -71,10 +71,12 @@ StoredTensor parse_tensor(const std::string& name, const Json& entry, const plat
 
 /// A model that also takes images keeps its text model one level down, and one without a head is one level up.
 std::string as_in_text_model(const std::string& name) {
-  constexpr std::string_view kNested = "model.language_model.";
   if (name.starts_with("layers.") || name.starts_with("embed_tokens.") || name.starts_with("norm."))
     return "model." + name;
-  return name.starts_with(kNested) ? "model." + name.substr(kNested.size()) : name;
+  for (const std::string_view nested : {"model.language_model.", "model.text_model."}) {
+    if (name.starts_with(nested)) return "model." + name.substr(nested.size());
+  }
+  return name;
 }
 
 }  // namespace

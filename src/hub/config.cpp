@@ -23,6 +23,26 @@ void add_members(const Json& object, const std::string& prefix, std::map<std::st
   }
 }
 
+void add_tower(const std::filesystem::path& folder, const Json& config, std::map<std::string, Config::Value>& values) {
+  if (!config.is_object()) return;
+  add_members(config, "vision.", values);
+  add_members(member(config, "rope_parameters"), "vision.rope.", values);
+  const auto add_sizes = [&](const Json& processor) {
+    for (const std::string size : {"size", "max_image_size"})
+      add_members(member(processor, size), "processor." + size + '.', values);
+  };
+  add_sizes(config);
+  // Newer checkpoints keep the image processor's settings within the processor's.
+  for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
+    if (!std::filesystem::exists(folder / name)) continue;
+    const Json file = read_json(folder / name);
+    for (const Json* processor : {&file, &member(file, "image_processor")}) {
+      add_members(*processor, "processor.", values);
+      add_sizes(*processor);
+    }
+  }
+}
+
 }  // namespace
 
 Config::Config(const std::filesystem::path& path) : origin_(path.string()) {
@@ -33,10 +53,16 @@ Config::Config(const std::filesystem::path& path) : origin_(path.string()) {
     add_members(member(*json, "rope_scaling"), "rope.", values_);
     add_members(member(*json, "rope_parameters"), "rope.", values_);
   }
+  add_tower(path.parent_path(), member(outer, "vision_config"), values_);
   const std::pair<const char*, const char*> synonyms[] = {
-      {"rope_theta", "rope.rope_theta"},   {"partial_rotary_factor", "rope.partial_rotary_factor"},
-      {"rope.type", "rope.rope_type"},     {"num_local_experts", "num_experts"},
-      {"hidden_activation", "hidden_act"}, {"n_routed_experts", "num_experts"},
+      {"rope_theta", "rope.rope_theta"},
+      {"partial_rotary_factor", "rope.partial_rotary_factor"},
+      {"rope.type", "rope.rope_type"},
+      {"num_local_experts", "num_experts"},
+      {"hidden_activation", "hidden_act"},
+      {"n_routed_experts", "num_experts"},
+      {"vision.depth", "vision.num_hidden_layers"},
+      {"vision.num_heads", "vision.num_attention_heads"},
   };
   for (const auto& [other, usual] : synonyms) {
     if (has(other)) values_.try_emplace(usual, values_.at(other));
@@ -85,6 +111,16 @@ std::vector<uint32_t> Config::indices(const std::string& key) const {
     if (error != std::errc() || stop != end) fail("{}: {} must hold whole numbers.", origin_, key);
   }
   return numbers;
+}
+
+std::vector<float> Config::numbers(const std::string& key) const {
+  std::vector<float> values;
+  for (const std::string& item : list(key)) {
+    const Json number = Json::parse(item, nullptr, false);
+    if (!number.is_number()) fail("{}: {} must hold numbers.", origin_, key);
+    values.push_back(number.get<float>());
+  }
+  return values;
 }
 
 void Config::refuse_if(bool condition, std::string_view setting) const {

@@ -13,6 +13,7 @@ namespace moraine::hub {
 
 /// A model's `config.json`. The members of `rope_scaling` and of its successor `rope_parameters` appear as `rope.NAME`,
 /// and so do the rotary settings that older files have at the top level. A null counts as absent.
+/// A vision tower's settings appear as `vision.NAME`, and those in its image processor's file as `processor.NAME`.
 class Config {
  public:
   explicit Config(const std::filesystem::path& path);
@@ -28,6 +29,9 @@ class Config {
   std::vector<std::string> list(const std::string& key) const;
   /// One whole number or a list of them, such as token ids. Empty if the key is absent.
   std::vector<uint32_t> indices(const std::string& key) const;
+
+  /// A list of any numbers. Empty if the key is absent.
+  std::vector<float> numbers(const std::string& key) const;
 
   /// Refuses a model with a setting that GGUF or the engine has no form for.
   void refuse_if(bool condition, std::string_view setting) const;

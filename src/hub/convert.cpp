@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/printable.h"
 #include "gguf/writer.h"
 #include "hub/architectures.h"
 #include "hub/pooling.h"
@@ -27,7 +29,8 @@ constexpr auto kTypes = std::to_array<std::pair<Type, uint32_t>>(
 Type type_for(const Target& target, Type wanted) {
   // These are small, and rounding a router or an indexer changes what it picks.
   if (target.dims.size() == 1) return Type::F32;
-  for (const std::string_view part : {".ffn_gate_inp.", ".indexer.", "_conv1d.", "_inject."}) {
+  for (const std::string_view part :
+       {".ffn_gate_inp.", ".indexer.", "_conv1d.", "_inject.", "v.patch_embd.", "v.position_embd."}) {
     if (target.name.find(part) != std::string::npos) return Type::F32;
   }
   if (target.dims[0] % quant::info(wanted).block_values != 0) return Type::F16;
@@ -60,6 +63,41 @@ void write_target(gguf::Writer& writer, const gguf::Tensor& tensor, const Target
   }
 }
 
+void write_mapping(const Mapping& mapping, gguf::Metadata metadata, const Conversion& conversion,
+                   const Progress& progress) {
+  for (const auto& [key, value] : mapping.metadata.entries()) metadata.set(key, value);
+  metadata.set("general.name", conversion.name);
+  metadata.set("general.quantization_version", kQuantisationVersion);
+  for (const auto& [type, file_type] : kTypes) {
+    if (type == conversion.type) metadata.set("general.file_type", file_type);
+  }
+
+  std::vector<gguf::Tensor> tensors;
+  tensors.reserve(mapping.targets.size());
+  for (const Target& target : mapping.targets)
+    tensors.push_back({target.name, type_for(target, conversion.type), target.dims});
+  gguf::Writer writer(conversion.output, metadata, std::move(tensors), progress);
+  platform::run_jobs(mapping.targets.size(),
+                     [&](size_t i) { write_target(writer, writer.tensors()[i], mapping.targets[i]); });
+  writer.finish();
+}
+
+/// A tower is never quantised: it is small, and tensor cores take its 16-bit weights as they are.
+void convert_tower(const Config& config, const Checkpoint& checkpoint, Conversion conversion) {
+  const std::optional<Mapping> mapping = [&]() -> std::optional<Mapping> {
+    try {
+      return map_tower(config, checkpoint);
+    } catch (const Error& error) {
+      log::warning("The vision tower is left out, so the model will take no images. {}", printable(error.what()));
+      return std::nullopt;
+    }
+  }();
+  if (!mapping) return;
+  conversion.output.replace_filename("mmproj-" + conversion.output.filename().string());
+  if (!quant::is_float(conversion.type)) conversion.type = Type::F16;
+  write_mapping(*mapping, {{"general.type", "mmproj"}}, conversion, {});
+}
+
 }  // namespace
 
 Type conversion_type(std::string_view name) {
@@ -85,22 +123,10 @@ void convert(const Conversion& conversion, const Progress& progress) {
   const Mapping mapping = map_model(config, checkpoint, pools_last_token(conversion.folder));
 
   gguf::Metadata metadata = read_vocabulary(conversion.folder, config);
-  for (const auto& [key, value] : mapping.metadata.entries()) metadata.set(key, value);
+  const bool has_tokenizer = metadata.contains("tokenizer.ggml.tokens");
   metadata.set("general.type", "model");
-  metadata.set("general.name", conversion.name);
-  metadata.set("general.quantization_version", kQuantisationVersion);
-  for (const auto& [type, file_type] : kTypes) {
-    if (type == conversion.type) metadata.set("general.file_type", file_type);
-  }
-
-  std::vector<gguf::Tensor> tensors;
-  tensors.reserve(mapping.targets.size());
-  for (const Target& target : mapping.targets)
-    tensors.push_back({target.name, type_for(target, conversion.type), target.dims});
-  gguf::Writer writer(conversion.output, metadata, std::move(tensors), progress);
-  platform::run_jobs(mapping.targets.size(),
-                     [&](size_t i) { write_target(writer, writer.tensors()[i], mapping.targets[i]); });
-  writer.finish();
+  write_mapping(mapping, std::move(metadata), conversion, progress);
+  if (has_tokenizer) convert_tower(config, checkpoint, conversion);
 }
 
 }  // namespace moraine::hub

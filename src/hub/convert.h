@@ -25,7 +25,8 @@ inline constexpr const char* kRotationManifest = "hadamard_packing.json";
 /// Throws `Error` if `folder` has that file.
 void check_not_rotated(const std::filesystem::path& folder);
 
-/// Writes a GGUF file by llama.cpp's conventions.
+/// Writes a GGUF file by llama.cpp's conventions. If the checkpoint has a tokenizer and a vision tower that we run, the
+/// tower goes to `mmproj-NAME.gguf` beside the output `NAME.gguf`.
 void convert(const Conversion& conversion, const Progress& progress);
 
 }  // namespace moraine::hub

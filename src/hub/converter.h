@@ -27,6 +27,7 @@ struct Converter {
   void (*output)(const Config&, Mapping&) = map_output_norm;  ///< What comes before the last matrix.
   /// Maps a kind of RoPE scaling that only this type has. Returns false if the checkpoint has another kind.
   bool (*own_rope)(const Config&, Mapping&, double base) = nullptr;
+  void (*tower)(const Config&, Mapping&) = nullptr;  ///< Maps its vision tower, for a file of its own.
 };
 
 /// What `converters()` returns in each family's convert.cpp. See cmake/families.cmake.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -18,10 +20,13 @@ std::string torch_shape(const std::vector<uint64_t>& dims) {
   return fmt::format("({})", fmt::join(dims.rbegin(), dims.rend(), ", "));
 }
 
+bool is_of_tower(const std::string& name) {
+  return name.starts_with("model.visual.") || name.starts_with("model.vision_") || name.starts_with("model.connector.");
+}
+
 /// A draft head, a vision tower and a cached table: the logits for text depend on none of them.
 bool is_dispensable(const std::string& name) {
-  return name.starts_with("mtp.") || name.starts_with("model.visual.") || name.starts_with("model.vision_") ||
-         name.ends_with(".inv_freq");
+  return name.starts_with("mtp.") || is_of_tower(name) || name.ends_with(".inv_freq");
 }
 
 }  // namespace
@@ -60,6 +65,12 @@ const StoredTensor& Mapping::take(const std::string& source, const std::vector<u
   return tensor;
 }
 
+const StoredTensor& Mapping::take_values(const std::string& source, uint64_t count) {
+  const std::vector<uint64_t>& dims = stored(source).dims;
+  const bool fits = std::accumulate(dims.begin(), dims.end(), uint64_t{1}, std::multiplies()) == count;
+  return take(source, fits ? dims : std::vector{count});
+}
+
 const std::vector<uint64_t>& Mapping::take_integers(const std::string& source, uint64_t count) {
   const auto found = checkpoint_.integers().find(source);
   if (found == checkpoint_.integers().end() || found->second.size() != count) {
@@ -87,12 +98,21 @@ void Mapping::leave_out(std::string_view prefix) {
 
 void Mapping::check_all_taken() const {
   const auto check = [&](const std::string& name) {
-    if (!taken_.contains(name) && !is_dispensable(name)) {
-      fail("The model cannot be converted: the {} architecture has no place for its tensor {}.", architecture_, name);
-    }
+    if (!is_dispensable(name)) check_taken(name);
   };
   for (const auto& [name, tensor] : checkpoint_.tensors()) check(name);
   for (const auto& [name, values] : checkpoint_.integers()) check(name);
+}
+
+void Mapping::check_tower_taken() const {
+  for (const auto& [name, tensor] : checkpoint_.tensors()) {
+    if (is_of_tower(name) && !name.ends_with(".inv_freq")) check_taken(name);
+  }
+}
+
+void Mapping::check_taken(const std::string& name) const {
+  if (taken_.contains(name)) return;
+  fail("The model cannot be converted: the {} architecture has no place for its tensor {}.", architecture_, name);
 }
 
 }  // namespace moraine::hub

@@ -42,6 +42,8 @@ class Mapping {
   bool has(const std::string& source) const { return checkpoint_.tensors().contains(source); }
   /// Throws `Error` unless the tensor exists and has these dimensions, apart from ones of 1.
   const StoredTensor& take(const std::string& source, const std::vector<uint64_t>& dims);
+  /// Likewise, but any shape with so many values serves.
+  const StoredTensor& take_values(const std::string& source, uint64_t count);
   const std::vector<uint64_t>& take_integers(const std::string& source, uint64_t count);
   /// For a matrix whose height the settings do not give.
   uint64_t rows_of(const std::string& source) const;
@@ -54,8 +56,11 @@ class Mapping {
   void leave_out(std::string_view prefix);
   /// Throws `Error` for a tensor that was not taken, since the model would compute something else without it.
   void check_all_taken() const;
+  /// Likewise for a vision tower, which the text model does without.
+  void check_tower_taken() const;
 
  private:
+  void check_taken(const std::string& name) const;
   const StoredTensor& stored(const std::string& source) const;
 
   const Checkpoint& checkpoint_;

@@ -44,6 +44,8 @@ class Architecture {
 
   /// Makes the first layer's input of a row in host memory that begins with the token's embedding.
   virtual void begin(std::span<float> /*row*/) const {}
+  /// Whether rows of an image are announced as -1, like the time before the sequence, and not as their tokens.
+  virtual bool hides_image_tokens() const { return false; }
   /// Lets a layer start to read from the disk what the next pass will need.
   virtual void announce(const Announcement& /*tokens*/, int /*index*/) const {}
   /// The width of `Pass::carried`.

@@ -102,6 +102,11 @@ void Model::embed(int token, std::span<float> row) const {
   architecture_->begin(row);
 }
 
+void Model::embed(const float* image_row, std::span<float> row) const {
+  std::copy_n(image_row, embedding_.in, row.begin());
+  architecture_->begin(row);
+}
+
 void Model::announce(Layers layers, const Announcement& tokens) const {
   for (int index = layers.first; index < layers.first + layers.count; ++index) architecture_->announce(tokens, index);
   if (leads_to_draft_head(layers)) draft_head_->announce(tokens.rows);

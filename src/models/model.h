@@ -28,6 +28,9 @@ class Model {
 
   /// Writes a token's first residual row to host memory.
   void embed(int token, std::span<float> row) const;
+  /// Likewise for a row from a vision tower.
+  void embed(const float* image_row, std::span<float> row) const;
+  bool hides_image_tokens() const { return architecture_->hides_image_tokens(); }
   /// Must precede each pass through the layers.
   void announce(Layers layers, const Announcement& tokens) const;
   /// Must precede each `draft`.

@@ -7,6 +7,7 @@
 
 #include "standin/head_file.h"
 #include "standin/layout.h"
+#include "standin/tower.h"
 
 namespace moraine::standin {
 
@@ -19,6 +20,7 @@ struct StandIn {
   std::vector<Mix> (*mixes)(std::string_view name) = nullptr;    ///< The published files of the model with that name.
   std::filesystem::path (*write_head)(HeadFile head) = nullptr;  ///< For a draft head of another kind than MTP.
   int fewest_layers = 1;
+  TowerShape (*tower)() = nullptr;
 };
 
 /// What `standins()` returns in each family's standin.cpp. See cmake/families.cmake.

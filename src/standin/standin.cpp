@@ -9,6 +9,7 @@
 #include "gguf/writer.h"
 #include "platform/parallel.h"
 #include "standin/chain.h"
+#include "standin/families.h"
 #include "standin/layout.h"
 #include "standin/noise.h"
 
@@ -87,7 +88,14 @@ fs::path write(const Recipe& recipe, const fs::path& path, const Progress& progr
 }
 
 fs::path write(const Shape& shape, const Recipe& recipe, const fs::path& path, const Progress& progress) {
-  return write(layout_of(shape, recipe), path, progress);
+  Layout layout = layout_of(shape, recipe);
+  if (!recipe.tower) return write(layout, path, progress);
+  const auto tower = standin_named(recipe.name).tower;
+  if (tower == nullptr) fail<UsageError>("{} has no vision tower.", recipe.name);
+  admit_images(tower(), layout.metadata);
+  fs::path first = write(layout, path, progress);
+  write_tower(tower(), layout, first);
+  return first;
 }
 
 fs::path write(const Layout& layout, const fs::path& path, const Progress& progress) {

@@ -40,6 +40,7 @@ struct Recipe {
   int layers = 0;                         ///< In the place of the size's own number, unless it is 0.
   std::optional<uint64_t> table_bytes{};  ///< The most that a table of n-grams may take.
   bool merged = false;                    ///< Flash-Next's newer layout, which joins matrices that read the same input.
+  bool tower = false;                     ///< Also writes the vision tower, as `mmproj-NAME.gguf`.
 };
 
 std::vector<std::string> names();

@@ -407,14 +407,14 @@ TEST_F(Tiers, AFileIsServedWhileItWaitsForTheDiskAndForgottenIfItsWriteFails) {
 TEST(PageKeys, NameTheParentTheTokensAndWhichWereDecoded) {
   const Tokens text = random_tokens(64, 1);
   const auto fresh = [&](const cache::Key& parent, size_t length, cache::DecodedMask decoded) {
-    return cache::PageKeys().of(parent, std::span(text).first(length), decoded);
+    return cache::PageKeys().of(parent, 0, std::span(text).first(length), decoded);
   };
   cache::PageKeys keys;
   std::set<cache::Key> distinct;
   for (const cache::Key& parent : {cache::Key{}, cache::Key{1}}) {
     for (const size_t length : {5, 64}) {
       for (const cache::DecodedMask decoded : {0, 16}) {
-        EXPECT_EQ(keys.of(parent, std::span(text).first(length), decoded), fresh(parent, length, decoded));
+        EXPECT_EQ(keys.of(parent, 0, std::span(text).first(length), decoded), fresh(parent, length, decoded));
         distinct.insert(fresh(parent, length, decoded));
       }
     }

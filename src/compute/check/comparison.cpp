@@ -103,6 +103,10 @@ class Comparison {
       compare(fmt::format("Quantised heads of {}", attention.head_size), kHalves,
               [&](Workbench& bench) { return attend(bench, attention, pieces); });
     }
+    for (const int size : full_ ? std::vector{64, 72, 96} : std::vector{72}) {
+      compare(fmt::format("Patches with heads of {}", size), kHalves,
+              [&](Workbench& bench) { return attend_patches(bench, full_ ? 2 : 1, size, {full_ ? 150 : 70, 5}); });
+    }
   }
 
   void delta_net() {

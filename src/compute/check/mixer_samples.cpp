@@ -1,4 +1,5 @@
 #include "compute/check/samples.h"
+#include "compute/routines/routine.h"
 
 namespace moraine::compute::samples {
 namespace {
@@ -85,6 +86,29 @@ std::vector<Attention> attentions() {
           {.heads = 2, .kv_heads = 2, .head_size = 80, .gated = true, .rotary_size = 20},
           {.heads = 3, .kv_heads = 1, .head_size = 128, .normalises_values = true},
           {.heads = 3, .kv_heads = 1, .head_size = 512, .normalises_values = true, .rotary_size = 128}};
+}
+
+std::vector<float> attend_patches(Workbench& bench, int heads, int head_size, const std::vector<int>& windows) {
+  constexpr int kColumns = 13;
+  std::vector<int> bounds = {0};
+  for (const int length : windows) bounds.push_back(bounds.back() + length);
+  const int rows = bounds.back();
+  std::vector<PatchCell> cells(rows);
+  for (int row = 0; row < rows; ++row) cells[row] = {row / kColumns % kColumns, row % kColumns};
+  std::vector<Turn> turns;
+  for (const float angle : bench.noise(kColumns * head_size / 4)) turns.push_back({std::cos(angle), std::sin(angle)});
+
+  const int width = heads * head_size;
+  const AttendPatches work = {{bench.random_rows(rows, 3 * width),
+                               heads,
+                               head_size,
+                               bench.put(bench.noise(3 * width)),
+                               {bench.put(turns)},
+                               bench.put(cells)},
+                              {bench.put(bounds), static_cast<int>(windows.size()), std::ranges::max(windows)},
+                              bench.blank_rows(rows, width)};
+  bench.device.run_once([&] { bench.device.run(work); });
+  return bench.get(work.out);
 }
 
 DeltaNetCase::DeltaNetCase(Workbench& on, DeltaNet sizes, int rows, bool is_kda) : bench(on), net(sizes) {

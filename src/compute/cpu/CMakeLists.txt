@@ -1,6 +1,6 @@
 moraine_family_files(family_sources compute/*.cpp)
 moraine_layer(cpu
-  SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp products.cpp routines.cpp rows.cpp
+  SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp patch_attention.cpp products.cpp routines.cpp rows.cpp
           selection.cpp thread_pool.cpp kernels/scalar.cpp kernels/avx2.cpp kernels/avx_vnni.cpp
           kernels/avx512.cpp ${family_sources}
   USES moraine_compute
@@ -19,7 +19,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT MORAINE_SANITIZE)
 endif()
 set(avx2_options ${kernel_options} -mavx2 -mfma -mf16c)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mprefer-vector-width=512)
-set_source_files_properties(routines.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+set_source_files_properties(patch_attention.cpp routines.cpp PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options}")
 set_source_files_properties(kernels/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options};-mavxvnni")
 set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512_options}")

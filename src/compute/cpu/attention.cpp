@@ -44,7 +44,7 @@ class AttentionPass {
     const RowMeta& meta = row_meta_[row];
     float* turns = buffers_.row(thread);
     for (int pair = 0; pair < attention_.rotary_size / 2; ++pair) {
-      const float angle = static_cast<float>(meta.position) * attention_.frequencies[pair];
+      const float angle = static_cast<float>(meta.rope_position(meta.position, pair)) * attention_.frequencies[pair];
       turns[2 * pair] = cosine(angle);
       turns[2 * pair + 1] = sine(angle);
     }

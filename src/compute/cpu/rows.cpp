@@ -68,7 +68,8 @@ void route(Context& context, Rows scores, SelectedExperts selected) {
   context.pool.run(selected.rows, [&](Task task) {
     const int first = task.index * selected.used;
     const float* outputs = scores.row(task.index);
-    choose(selected.scoring, outputs, scores.width, selected.used, selected.experts + first, selected.weights + first);
+    choose(selected.scoring.for_row(task.index), outputs, scores.width, selected.used, selected.experts + first,
+           selected.weights + first);
     weigh(selected.scoring, outputs, selected.used, selected.experts + first, selected.weights + first);
   });
 }

@@ -6,6 +6,7 @@
 #include "compute/family_routines.h"
 #include "compute/operation_cost.h"
 #include "compute/routines/drafting.h"
+#include "compute/routines/patches.h"
 #include "compute/routines/plain.h"
 #include "compute/routines/ring_buffer.h"
 #include "compute/routines/stream_norms.h"
@@ -22,7 +23,9 @@ struct Routine {
   OperationCost cost() const;
 
   FamilyRoutines::AnyOfThemOr<Round, AddNormalised, AddBias, AddExpertBiases, NormaliseLayer, Ban, Cap,
-                              CopyState,                      // plain.h
+                              CopyState,  // plain.h
+                              CutPatches, AddPositions, Gelu, AttendPatches,
+                              MergePatches,                   // patches.h
                               Remember,                       // ring_buffer.h
                               NormaliseStreams, ReadStreams,  // stream_norms.h
                               PairWithPast, Tap, FindPeaks    // drafting.h

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "image/picture.h"
+
 namespace moraine::engine::cache {
 namespace {
 
@@ -17,10 +19,22 @@ constexpr uint8_t kCheckpointKind = 1;
 
 }  // namespace
 
-Key PageKeys::of(const Key& parent, std::span<const text::Token> tokens, DecodedMask decoded) {
+/// All images of one size have the same tokens. Each counts for the page where it begins, and through that for the
+/// rest.
+Key PageKeys::hash(const Key& parent, int first, std::span<const text::Token> tokens) const {
+  Key key = derive(parent, std::as_bytes(tokens));
+  for (const auto& [image, position] : images_) {
+    if (position < first || position >= first + std::ssize(tokens)) continue;
+    const std::array<uint64_t, 3> name = {image->digest()[0], image->digest()[1], static_cast<uint64_t>(position)};
+    key = derive(key, std::as_bytes(std::span(name)));
+  }
+  return key;
+}
+
+Key PageKeys::of(const Key& parent, int first, std::span<const text::Token> tokens, DecodedMask decoded) {
   auto known = hashes_.find({parent, tokens.size()});
   if (known == hashes_.end())
-    known = hashes_.emplace(std::pair(parent, tokens.size()), derive(parent, std::as_bytes(tokens))).first;
+    known = hashes_.emplace(std::pair(parent, tokens.size()), hash(parent, first, tokens)).first;
   Key key = known->second;
   std::ranges::copy(prefix_of_children(parent), key.begin());
   key[kLengthAt] = static_cast<uint8_t>(tokens.size());

@@ -1,8 +1,8 @@
 #pragma once
 
-// The keys of the prefix tree. A page's bits depend on its tokens, on which of them were decoded, and on the pages
-// before it, and its key names all that. Beside a hash, the key spells out a tag of its parent, its length and its
-// decoded tokens. So a page's children are found among the store's keys, and the disk needs no index.
+// The keys of the prefix tree. A page's bits depend on its tokens and images, on which tokens were decoded, and on the
+// pages before it, and its key names all that. Beside a hash, the key spells out a tag of its parent, its length and
+// its decoded tokens. So a page's children are found among the store's keys, and the disk needs no index.
 
 #include <array>
 #include <bitset>
@@ -12,6 +12,7 @@
 
 #include "compute/tensors.h"
 #include "engine/cache/key.h"
+#include "engine/prompt_image.h"
 #include "text/token.h"
 
 namespace moraine::engine::cache {
@@ -23,11 +24,17 @@ using KeyPrefix = std::array<uint8_t, 5>;
 /// Computes the page keys of one job's tokens, and hashes each page only once however often the tree is walked.
 class PageKeys {
  public:
-  /// The key of a page with up to `compute::kPageTokens` tokens. Every call with the same parent must take its tokens
-  /// from the same text, which may have grown.
-  Key of(const Key& parent, std::span<const text::Token> tokens, DecodedMask decoded);
+  /// The job's `images` must outlive it.
+  explicit PageKeys(std::span<const PromptImage> images = {}) : images_(images) {}
+
+  /// The key of a page with up to `compute::kPageTokens` tokens, from position `first` on. Every call with the same
+  /// parent must take its tokens from the same text, which may have grown.
+  Key of(const Key& parent, int first, std::span<const text::Token> tokens, DecodedMask decoded);
 
  private:
+  Key hash(const Key& parent, int first, std::span<const text::Token> tokens) const;
+
+  std::span<const PromptImage> images_;
   std::map<std::pair<Key, size_t>, Key> hashes_;  ///< By parent and length.
 };
 

@@ -163,7 +163,7 @@ PrefixTree::Nodes PrefixTree::nodes_of(Prefix prefix) const {
       if (length < 1 || length > kPageTokens || length > std::ssize(rest)) continue;
       const DecodedMask mask =
           prefix.decoded != nullptr ? mask_of(*prefix.decoded, parent.end, length) : decoded_in(key);
-      if (key == prefix.keys->of(parent.key, rest.first(length), mask))
+      if (key == prefix.keys->of(parent.key, parent.end, rest.first(length), mask))
         nodes.push_back({key, parent.end + length, parent.decoded + static_cast<int>(mask.count()), index});
     }
   }
@@ -188,7 +188,7 @@ std::vector<Key> PrefixTree::path_of(Prefix prefix) const {
   std::vector<Key> path;
   for (int first = 0; first < size; first += kPageTokens) {
     const int length = std::min(kPageTokens, size - first);
-    path.push_back(prefix.keys->of(path.empty() ? root_ : path.back(), prefix.tokens.subspan(first, length),
+    path.push_back(prefix.keys->of(path.empty() ? root_ : path.back(), first, prefix.tokens.subspan(first, length),
                                    mask_of(*prefix.decoded, first, length)));
   }
   return path;

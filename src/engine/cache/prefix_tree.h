@@ -66,6 +66,8 @@ class PrefixTree {
   void add_checkpoint(Prefix prefix, const ShardedBuffer& state, Role role);
   /// Notes a use of the prefix's pages and of its last checkpoints, and restores the store's budgets.
   void touch(Prefix prefix);
+  /// Moves the pages that no job uses off the devices. False if there were none.
+  bool spill_idle() { return store_.spill_idle(); }
 
  private:
   struct Node {

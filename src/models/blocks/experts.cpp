@@ -92,8 +92,6 @@ compute::Scoring load_scoring(Loader& loader, const experts::Layer& routed, cons
   const compute::Scoring::Kind kind = style.scoring;
   if (kind == compute::Scoring::Kind::kSoftmax) return {};
   const std::string biases = in_layer(routed.block, "exp_probs_b.bias");
-  const std::string for_images = in_layer(routed.block, "exp_probs_b_vl.bias");
-  if (loader.has(for_images)) loader.claim(for_images, {routed.count});
   return {kind, routed.used > 1 && loader.keys().get("expert_weights_norm", style.normalises_weights),
           loader.keys().positive("expert_weights_scale", 1),
           loader.has(biases) ? loader.floats(biases, {routed.count}) : nullptr};
@@ -119,6 +117,8 @@ ExpertBlock::ExpertBlock(Loader& loader, int layer, const ExpertStyle& style) {
   router_ = loader.matrix(in_layer(layer, "ffn_gate_inp.weight"), shape_.width, routed.count);
   if (style.follows_previous) routed.router = router_;
   routed.scoring = scoring_ = load_scoring(loader, routed, style);
+  if (const std::string name = in_layer(layer, "exp_probs_b_vl.bias"); scoring_.biases != nullptr && loader.has(name))
+    image_biases_ = loader.floats(name, {routed.count});
   if (style.has_biases) load_biases(loader, layer, routed);
   if (!routed.scales.empty()) scales_ = loader.upload_as(std::span(std::as_const(routed.scales)));
   store_layer_ = loader.add_expert_layer(std::move(routed));
@@ -154,8 +154,13 @@ void ExpertBlock::add(const Pass& pass, compute::Operand in, compute::Operand ro
   const auto scope = pass.scope();
   compute::Scratch& scratch = pass.device.scratch();
   const int count = pass.batch.count * used_;
+  compute::Scoring scoring = scoring_;
+  if (pass.batch.is_prompt) {
+    scoring.image_biases = image_biases_;
+    scoring.row_meta = pass.batch.row_meta;
+  }
   const compute::SelectedExperts selected{scratch.take<int>(count), scratch.take<float>(count), pass.batch.count, used_,
-                                          scoring_};
+                                          scoring};
   const compute::ExpertWork work{shape_, in, selected, scratch.rows(count, shape_.width), scales_, hidden_biases_};
   const compute::Rows scores = pass.rows(router_.out);
   const compute::Rows shared_gates = shared_ && shared_->gate ? pass.rows(1) : compute::Rows{};

@@ -46,6 +46,7 @@ class ExpertBlock {
   compute::ExpertShape shape_;
   compute::Scoring scoring_;
   const compute::ExpertScales* scales_ = nullptr;
+  const float* image_biases_ = nullptr;
   const float* router_bias_ = nullptr;
   compute::HiddenBiases hidden_biases_;
   const float* down_biases_ = nullptr;

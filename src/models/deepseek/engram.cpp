@@ -11,7 +11,8 @@ namespace {
 
 using compute::kMixedStreams;
 
-/// Tokens that differ only in case, accents or spaces are hashed alike, and padding precedes the sequence.
+/// Tokens that differ only in case, accents or spaces are hashed alike, and padding precedes the sequence. An n-gram
+/// that reaches back into an image is padded from there on.
 NGramRows::Spelling by_token_map(const Loader& loader) {
   const Keys& keys = loader.keys();
   auto map = keys.get("engram.token_map", std::vector<int>());
@@ -23,7 +24,8 @@ NGramRows::Spelling by_token_map(const Loader& loader) {
   if (padding < 0 || padding >= loader.vocabulary())
     fail("{} is missing or outside the vocabulary.", keys.name("engram.pad_token_id"));
   return [map = std::move(map), padding](Recent tokens) {
-    for (int& token : tokens) token = map[token < 0 ? padding : token];
+    std::fill(std::ranges::find(tokens, -1), tokens.end(), padding);
+    for (int& token : tokens) token = map[token];
     return tokens;
   };
 }
@@ -41,7 +43,7 @@ void Engram::add(const Pass& pass) const {
   const auto scope = pass.scope();
   const compute::Rows memory = pass.rows(keys_and_value_.out);
   pass.project(rows_.take(pass), {{keys_and_value_, {memory}}});
-  pass.device.run(compute::AdmitEngram{memory, gate_, epsilon_, pass.residual});
+  pass.device.run(compute::AdmitEngram{pass.batch, memory, gate_, epsilon_, pass.residual});
 }
 
 }  // namespace moraine::models

@@ -37,6 +37,8 @@ class DeepSeek41 final : public Architecture {
 
   void begin(std::span<float> row) const override { begin_mixed_row(row, width_); }
 
+  bool hides_image_tokens() const override { return true; }
+
   void announce(const Announcement& tokens, int index) const override {
     if (const auto& engram = engrams_[index]) engram->announce(tokens);
   }

@@ -224,10 +224,33 @@ std::vector<Mix> mixes(std::string_view /*name*/) {
   };
 }
 
+void lay_out_aligner(Layout& layout, const TowerShape::Sizes& sizes) {
+  const uint64_t width = layout.shape.width;
+  layout.key("vision.projector.scale_factor", 3U);
+  layout.key("vision.image_min_pixels", layout.recipe.size == Size::kTiny ? 100U * 100 : 544U * 544);
+  layout.floats("v.patch_embd.bias", {sizes.width}, 0, 0.1F);
+  add_linear(layout, "mm.1", uint64_t{9} * sizes.width, width);
+  add_linear(layout, "mm.2", width, width);
+  for (const char* name : {"v.token_embd.img_start", "v.token_embd.img_end", "v.image_newline"})
+    layout.floats(name, {width}, 0, 1);
+}
+
+TowerShape tower() {
+  return {.projector = "deepseek41v",
+          .tokens = {"<｜deepseek_image｜>"},
+          .image_text = "<｜deepseek_image｜>",
+          .full = {32, 1024, 16, 2816, 0},
+          .tiny = {2, 128, 2, 96, 0},
+          .patch = 14,
+          .has_fused_qkv = true,
+          .has_swiglu_and_rms_norms = true,
+          .lay_out = lay_out_aligner};
+}
+
 }  // namespace
 
 std::vector<StandIn> standins() {
-  return {{"deepseek-v4.1", kDeepSeek, kTinyDeepSeek, lay_out, mixes, write_dspark, 4}};  // DeepSeek-V4.1-Flash
+  return {{"deepseek-v4.1", kDeepSeek, kTinyDeepSeek, lay_out, mixes, write_dspark, 4, tower}};  // DeepSeek-V4.1-Flash
 }
 
 }  // namespace moraine::standin::deepseek

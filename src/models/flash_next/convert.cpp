@@ -104,9 +104,12 @@ void flash_next_layer(const Config& config, LayerMapping& layer, uint32_t index)
 }  // namespace
 
 std::vector<Converter> converters() {
-  return {{"qwen4_exp", "qwen4exp", Norms::kOffsetFromOne, flash_next_keys, flash_next_layer, stream_output},
-          {"qwen4_moe", "qwen4moe", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output},
-          {"qwen4", "qwen4", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output}};
+  return {
+      {"qwen4_exp", "qwen4exp", Norms::kOffsetFromOne, flash_next_keys, flash_next_layer, stream_output, nullptr,
+       map_qwen_tower},
+      {"qwen4_moe", "qwen4moe", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output, nullptr,
+       map_qwen_tower},
+      {"qwen4", "qwen4", Norms::kOffsetFromOne, qwen4_keys, flash_next_layer, stream_output, nullptr, map_qwen_tower}};
 }
 
 }  // namespace moraine::hub::flash_next

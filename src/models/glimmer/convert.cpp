@@ -1,4 +1,5 @@
 #include "hub/converter.h"
+#include "hub/tower_mapping.h"
 
 namespace moraine::hub::glimmer {
 namespace {
@@ -48,10 +49,53 @@ void glimmer_layer(const Config&, LayerMapping& layer, uint32_t) {
   layer.feed_forward();
 }
 
+/// With the rows of each head in the order in which RoPE pairs neighbours.
+void map_interleaved(TowerMapping& tower, const std::string& name, const std::string& source) {
+  const uint64_t half = tower.width / tower.heads / 2;
+  const auto interleave = [&](const std::string& part, const std::vector<uint64_t>& dims, uint64_t row_values) {
+    const StoredTensor& stored = tower.mapping.take(source + part, dims);
+    Target& target = tower.mapping.add(name + part, dims);
+    for (uint64_t row = 0; row < tower.width; ++row) {
+      const uint64_t place = row % (2 * half);
+      target.runs.push_back({&stored, (row - place + place / 2 + place % 2 * half) * row_values, row_values});
+    }
+  };
+  interleave(".weight", {tower.width, tower.width}, tower.width);
+  interleave(".bias", {tower.width}, 1);
+}
+
+void glimmer_tower(const Config& config, Mapping& mapping) {
+  TowerMapping tower(mapping, config, "muse-glimmer", "gelu");
+  config.refuse_if(tower.width % (4 * tower.heads) != 0, "a tower whose heads are not a multiple of 4 values");
+  const std::vector<std::string> kinds = config.list("vision.layer_types");
+  for (size_t i = 0; i < kinds.size(); ++i)
+    config.refuse_if((kinds[i] == "full_attention") != (i % 4 == 3 || i + 1 == kinds.size()), "irregular layer_types");
+  const uint32_t merge = config.size("vision.merge_size", 2);
+  mapping.set("vision.spatial_merge_size", merge);
+
+  const std::string from = "model.vision_tower.";
+  tower.patch_embedding("v.patch_embd.weight", from + "patch_embedder.patch_embedding.weight", 2,
+                        uint64_t{3} * tower.patch * tower.patch, {0, 1});
+  tower.positions(from + "patch_embedder.position_embedding_table", config.size("vision.pos_emb_height"));
+  tower.norm("v.pre_ln", from + "ln_pre");
+  tower.blocks(from + "layers", {"norm1", "attn.proj", "norm2", "mlp.fc1", "mlp.fc2"},
+               [&](const std::string& to, const std::string& block) {
+                 map_interleaved(tower, to + "attn_q", block + "attn.q_proj");
+                 map_interleaved(tower, to + "attn_k", block + "attn.k_proj");
+                 tower.linear(to + "attn_v", block + "attn.v_proj", tower.width, tower.width);
+               });
+  tower.norm("v.post_ln", from + "ln_post");
+  const uint64_t hidden = config.size("projector_hidden_size");
+  tower.linear("mm.0", "model.vision_adapter.fc1", uint64_t{merge} * merge * tower.width, hidden);
+  tower.linear("mm.1", "model.vision_adapter.fc2", hidden, hidden);
+  tower.linear("mm.2", "model.vision_projection", hidden, tower.text_width);
+}
+
 }  // namespace
 
 std::vector<Converter> converters() {
-  return {{"muse_glimmer", "muse-glimmer", Norms::kOffsetFromOne, glimmer_keys, glimmer_layer}};
+  return {{"muse_glimmer", "muse-glimmer", Norms::kOffsetFromOne, glimmer_keys, glimmer_layer, map_output_norm, nullptr,
+           glimmer_tower}};
 }
 
 }  // namespace moraine::hub::glimmer

@@ -87,10 +87,30 @@ std::vector<Mix> mixes(std::string_view /*name*/) {
   };
 }
 
+void lay_out_adapter(Layout& layout, const TowerShape::Sizes& sizes) {
+  const uint64_t hidden = uint64_t{8} * sizes.width / 3;
+  layout.key("vision.spatial_merge_size", 2U);
+  layout.norm("v.pre_ln", sizes.width);
+  layout.floats("v.pre_ln.bias", {sizes.width}, 0, 0.1F);
+  add_linear(layout, "mm.0", uint64_t{4} * sizes.width, hidden, false);
+  add_linear(layout, "mm.1", hidden, hidden, false);
+  add_linear(layout, "mm.2", hidden, layout.shape.width, false);
+}
+
+TowerShape tower() {
+  return {.projector = "muse-glimmer",
+          .tokens = {"<|patch|>", "<|image_end|>", "<|image_start|>"},
+          .image_text = "<|patch|>",
+          .full = {50, 1536, 16, 8960, 32},
+          .tiny = {5, 96, 1, 160, 32},
+          .patch = 14,
+          .lay_out = lay_out_adapter};
+}
+
 }  // namespace
 
 std::vector<StandIn> standins() {
-  return {{"glimmer", kGlimmer, kTinyGlimmer, lay_out, mixes, write_dflash}};  // Muse Glimmer 30B
+  return {{"glimmer", kGlimmer, kTinyGlimmer, lay_out, mixes, write_dflash, 1, tower}};  // Muse Glimmer 30B
 }
 
 }  // namespace moraine::standin::glimmer

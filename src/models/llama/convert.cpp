@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "hub/converter.h"
+#include "hub/tower_mapping.h"
 
 namespace moraine::hub::llama {
 namespace {
@@ -41,11 +42,38 @@ void mistral_keys(const Config& config, Mapping& mapping) {
   map_full_rope(config, mapping);
 }
 
+void idefics3_tower(const Config& config, Mapping& mapping) {
+  TowerMapping tower(mapping, config, "idefics3", "gelu_pytorch_tanh");
+  const uint32_t tile = config.size("vision.image_size");
+  const uint32_t merge = config.size("scale_factor", 2);
+  config.refuse_if(config.size("processor.max_image_size.longest_edge", tile) != tile,
+                   "tiles of another size than image_size");
+  config.refuse_if(!config.flag("processor.do_image_splitting", true), "do_image_splitting = false");
+  mapping.set("vision.projector.scale_factor", merge);
+  mapping.set("vision.preproc_image_size", config.size("processor.size.longest_edge", 4 * tile));
+
+  const std::string from = "model.vision_model.";
+  tower.patch_embedding("v.patch_embd.weight", from + "embeddings.patch_embedding.weight", 1, 1, {0});
+  mapping.copy("v.patch_embd.bias", from + "embeddings.patch_embedding.bias", {tower.width});
+  tower.positions(from + "embeddings.position_embedding", tile / tower.patch);
+  tower.blocks(from + "encoder.layers", {"layer_norm1", "self_attn.out_proj", "layer_norm2", "mlp.fc1", "mlp.fc2"},
+               [&](const std::string& to, const std::string& block) {
+                 for (const char part : {'q', 'k', 'v'})
+                   tower.linear(to + "attn_" + part, block + "self_attn." + part + "_proj", tower.width, tower.width);
+               });
+  tower.norm("v.post_ln", from + "post_layernorm");
+  tower.linear("mm.model.fc", "model.connector.modality_projection.proj", uint64_t{merge} * merge * tower.width,
+               tower.text_width);
+}
+
 }  // namespace
 
 std::vector<Converter> converters() {
-  return {{"llama", "llama", Norms::kPlain, map_full_rope, llama_layer, map_output_norm, llama3_rope},
-          {"mistral", "llama", Norms::kPlain, mistral_keys, llama_layer}};
+  return {
+      {"llama", "llama", Norms::kPlain, map_full_rope, llama_layer, map_output_norm, llama3_rope},
+      {"idefics3", "llama", Norms::kPlain, map_full_rope, llama_layer, map_output_norm, llama3_rope, idefics3_tower},
+      {"smolvlm", "llama", Norms::kPlain, map_full_rope, llama_layer, map_output_norm, llama3_rope, idefics3_tower},
+      {"mistral", "llama", Norms::kPlain, mistral_keys, llama_layer}};
 }
 
 }  // namespace moraine::hub::llama

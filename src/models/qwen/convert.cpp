@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace moraine::hub::qwen {
 namespace {
@@ -128,7 +129,10 @@ uint32_t attention_interval(const Config& config) {
 
 void qwen35_keys(const Config& config, Mapping& mapping) {
   hybrid_keys(config, mapping);
-  mapping.set("rope.dimension_sections", std::vector<int32_t>{11, 11, 10, 0});  // llama.cpp needs it; text ignores it.
+  std::vector<int32_t> sections = {11, 11, 10, 0};  // Of M-RoPE, which only images need.
+  const std::vector<uint32_t> own = config.indices("rope.mrope_section");
+  std::ranges::copy(own | std::views::take(3), sections.begin());
+  mapping.set("rope.dimension_sections", std::move(sections));
 }
 
 void map_attention(LayerMapping& layer, bool gated) {
@@ -177,12 +181,14 @@ void map_shared_expert(LayerMapping& layer) {
 }
 
 std::vector<Converter> converters() {
-  return {{"qwen2", "qwen2", Norms::kPlain, nullptr, qwen2_layer},
-          {"qwen3", "qwen3", Norms::kPlain, nullptr, qwen3_layer},
-          {"qwen3_moe", "qwen3moe", Norms::kPlain, qwen3_moe_keys, qwen3_moe_layer},
-          {"qwen3_next", "qwen3next", Norms::kOffsetFromOne, hybrid_keys, qwen3_next_layer, offset_output},
-          {"qwen3_5", "qwen35", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output},
-          {"qwen3_5_moe", "qwen35moe", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output}};
+  return {
+      {"qwen2", "qwen2", Norms::kPlain, nullptr, qwen2_layer},
+      {"qwen3", "qwen3", Norms::kPlain, nullptr, qwen3_layer},
+      {"qwen3_moe", "qwen3moe", Norms::kPlain, qwen3_moe_keys, qwen3_moe_layer},
+      {"qwen3_next", "qwen3next", Norms::kOffsetFromOne, hybrid_keys, qwen3_next_layer, offset_output},
+      {"qwen3_5", "qwen35", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output, nullptr, map_qwen_tower},
+      {"qwen3_5_moe", "qwen35moe", Norms::kOffsetFromOne, qwen35_keys, qwen35_layer, offset_output, nullptr,
+       map_qwen_tower}};
 }
 
 }  // namespace moraine::hub::qwen

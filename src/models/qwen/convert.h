@@ -14,6 +14,7 @@ void qwen35_keys(const Config& config, Mapping& mapping);
 void map_attention(LayerMapping& layer, bool gated);
 /// Qwen3.5's delta net, whose value heads llama.cpp expects to go round the key heads.
 void map_tiled_delta_net(LayerMapping& layer);
+void map_qwen_tower(const Config& config, Mapping& mapping);
 void map_shared_expert(LayerMapping& layer);
 
 }  // namespace moraine::hub::qwen

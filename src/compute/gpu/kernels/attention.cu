@@ -30,13 +30,13 @@ struct Rope {
   float cosine = 1;
   float sine = 0;
 
-  MORAINE_DEVICE Rope(const compute::Attention& attention, int index, int position) : partner(index) {
+  MORAINE_DEVICE Rope(const compute::Attention& attention, int index, const RowMeta& meta) : partner(index) {
     if (index >= attention.rotary_size) return;
     const int pairs = attention.rotary_size / 2;
     const bool leads = attention.adjacent_pairs ? index % 2 == 0 : index < pairs;
     const int pair = attention.adjacent_pairs ? index / 2 : leads ? index : index - pairs;
     partner = attention.adjacent_pairs ? index ^ 1 : leads ? index + pairs : pair;
-    sincosf(static_cast<float>(position) * attention.frequencies[pair], &sine, &cosine);
+    sincosf(static_cast<float>(meta.rope_position(meta.position, pair)) * attention.frequencies[pair], &sine, &cosine);
     if (leads) sine = -sine;
   }
 };
@@ -63,7 +63,7 @@ prepare(Arguments arguments) {
   Cell* const key = is_query ? nullptr : pass.key<Cell>(meta, kv_head, meta.position);
   const float* from =
       is_query ? arguments.in.query(attention, row, head) : arguments.in.keys.row(row) + kv_head * attention.head_size;
-  const Rope rope(attention, own, meta.position);
+  const Rope rope(attention, own, meta);
   pdl_wait();
 
   const float raw = inside ? from[own] : 0;

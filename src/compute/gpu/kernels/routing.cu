@@ -46,7 +46,7 @@ MORAINE_KERNEL(kRouteThreads, 1) route_row(RouteArguments arguments) {
   const int used = arguments.selected.used;
   const int experts = arguments.scores.width;
   const float* scores = arguments.scores.row(row);
-  const compute::Scoring& scoring = arguments.selected.scoring;
+  const compute::Scoring scoring = arguments.selected.scoring.for_row(row);
   auto* finalists = dynamic_shared<uint64_t>();  // A rank, and then the expert, so that the lower one wins a tie.
   auto* ranks = reinterpret_cast<uint32_t*>(finalists + experts);
   if (thread() == 0) finalist_count = 0;

@@ -140,6 +140,7 @@ struct AverageStreams {
 
 /// Adds a remembered value to each stream as far as the stream agrees with its key.
 struct AdmitEngram {
+  Batch batch;  ///< Its rows from images get nothing.
   Rows memory;  ///< A key for each stream, and then the value.
   const float* gate;
   float epsilon;
@@ -150,6 +151,7 @@ struct AdmitEngram {
   Items items() const { return {streams.count, kMixedStreams, width()}; }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int row, int stream) const {
+    if (batch.is_prompt && batch.row_meta[row].is_image()) return;
     const int size = width();
     const float* key = memory.row(row) + stream * size;
     const float* value = memory.row(row) + kMixedStreams * size;

@@ -19,13 +19,14 @@ struct NormAndRope {
 
   /// Calls `store(i, value)` for every value of the head.
   template <class Team, class Value, class Store>
-  MORAINE_ROUTINE void apply(Team& team, int position, Value value, Store store) const {
+  MORAINE_ROUTINE void apply(Team& team, const RowMeta& meta, int position, Value value, Store store) const {
     const float inverse = inverse_rms(team, size, epsilon, value);
     const auto normalised = [&](int i) { return value(i) * inverse * norm[i]; };
     team.each(size, [&](int i) {
       if (i >= 2 * pairs) return store(i, normalised(i));
       const bool leads = i < pairs;
-      const float angle = static_cast<float>(position) * frequencies[leads ? i : i - pairs];
+      const int pair = leads ? i : i - pairs;
+      const float angle = static_cast<float>(meta.rope_position(position, pair)) * frequencies[pair];
       store(i, normalised(i) * compute::cosine(angle) +
                    (leads ? -normalised(i + pairs) : normalised(i - pairs)) * compute::sine(angle));
     });
@@ -43,8 +44,8 @@ struct RotateQueries {
   MORAINE_ROUTINE void operator()(Team& team, int row, int head) const {
     const float* from = raw.row(row) + head * rope.size;
     float* to = out.row(row) + head * rope.size;
-    rope.apply(
-        team, batch.row_meta[row].position, [&](int i) { return from[i]; }, [&](int i, float value) { to[i] = value; });
+    const RowMeta meta = batch.row_meta[row];
+    rope.apply(team, meta, meta.position, [&](int i) { return from[i]; }, [&](int i, float value) { to[i] = value; });
   }
 };
 
@@ -73,7 +74,7 @@ struct PoolKeys {
     team.sync();
     std::byte* to = keys.row(meta, meta.position / keys.ratio);
     rope.apply(
-        team, meta.position + 1 - keys.ratio, [&](int i) { return mean[i]; },
+        team, meta, meta.position + 1 - keys.ratio, [&](int i) { return mean[i]; },
         [&](int i, float value) { keys.store(to, i, value); });
   }
 };

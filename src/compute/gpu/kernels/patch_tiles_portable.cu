@@ -1,0 +1,2 @@
+#define MORAINE_PORTABLE_TILES
+#include "compute/gpu/kernels/patch_tiles.cu"
