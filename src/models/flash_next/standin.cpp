@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "models/qwen/standin_tower.h"
 #include "standin/blocks.h"
 #include "standin/families.h"
 #include "standin/vocabulary.h"
@@ -221,33 +222,12 @@ std::vector<Mix> mixes(std::string_view name) {
   };
 }
 
-void lay_out_merger(Layout& layout, const TowerShape::Sizes& sizes) {
-  const uint64_t merged = uint64_t{4} * sizes.width;
-  layout.key("vision.spatial_merge_size", 2U);
-  layout.key("vision.image_min_pixels", 64U * 32 * 32);
-  layout.floats("v.patch_embd.weight.1", {16, 16, 3, sizes.width}, 0, 0.03F);
-  layout.floats("v.patch_embd.bias", {sizes.width}, 0, 0.1F);
-  add_linear(layout, "mm.0", merged, merged);
-  add_linear(layout, "mm.2", merged, layout.shape.width);
-}
-
-TowerShape tower() {
-  return {.projector = "qwen3vl_merger",
-          .tokens = {"<|image_pad|>", "<|vision_end|>", "<|vision_start|>"},
-          .image_text = "<|vision_start|><|image_pad|><|vision_end|>",
-          .full = {27, 1152, 16, 4304, 48},
-          .tiny = {2, 288, 4, 112, 12},
-          .patch = 16,
-          .has_fused_qkv = true,
-          .lay_out = lay_out_merger};
-}
-
 }  // namespace
 
 std::vector<StandIn> standins() {
-  return {{"flash-next", kFlashNext, kTinyFlashNext, lay_out, mixes, nullptr, 4, tower},  // Qwen3.8-Flash-Next
+  return {{"flash-next", kFlashNext, kTinyFlashNext, lay_out, mixes, nullptr, 4, qwen::tower},  // Qwen3.8-Flash-Next
           {"flash-next-coder", with_half_the_experts(kFlashNext), with_half_the_experts(kTinyFlashNext), lay_out, mixes,
-           nullptr, 4, tower},
+           nullptr, 4, qwen::tower},
           {"qwen4", kQwen4, as_qwen4(kTinyFlashNext), lay_out, nullptr, nullptr, 4}};
 }
 

@@ -1,3 +1,4 @@
+#include "models/qwen/standin_tower.h"
 #include "standin/blocks.h"
 #include "standin/families.h"
 
@@ -46,7 +47,10 @@ std::vector<StandIn> standins() {
        {"qwen35moe", 262144, 1e7, 248320, 40, 2048, 0, {16, 2, 256}, {256, 8, 512}, {16, 32, 128}},
        {"qwen35moe", 262144, 1e7, 1000, 4, 768, 0, {6, 2, 128}, {22, 3, 256}, {2, 6, 128}},
        lay_out,
-       mixes},
+       mixes,
+       nullptr,
+       1,
+       tower},
       {"qwen3-30b",  // Qwen3-30B-A3B
        {"qwen3moe", 40960, 1e6, 151936, 48, 2048, 6144, {32, 4, 128}, {128, 8, 768}},
        {"qwen3moe", 40960, 1e6, 1000, 3, 512, 768, {6, 2, 128}, {22, 3, 256}},
