@@ -13,7 +13,8 @@ endforeach()
 
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION .)
 install(DIRECTORY docs DESTINATION .)
-foreach(package gcc-mingw-w64-base libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libpcre2-dev
-                libtomlplusplus-dev libutf8proc-dev libxxhash-dev mingw-w64-common nlohmann-json3-dev)
+foreach(package gcc-mingw-w64-base libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libgif-dev
+                libjpeg62-turbo-dev libpcre2-dev libpng-dev libsentencepiece-dev libtomlplusplus-dev libutf8proc-dev
+                libwebp-dev libxxhash-dev mingw-w64-common nlohmann-json3-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/moraine/bundled RENAME ${package}.copyright)
 endforeach()

@@ -52,6 +52,23 @@ list(FILTER sources EXCLUDE REGEX "_(dftables|fuzzsupport|jit_match|jit_misc|jit
 moraine_borrow(PkgConfig::PCRE2 SOURCES ${sources} ${own}/pcre2/chartables.c INCLUDES ${own}/pcre2 ${pcre2}
   DEFINES PCRE2_STATIC PRIVATE HAVE_CONFIG_H HAVE_MEMMOVE PCRE2_CODE_UNIT_WIDTH=8 SUPPORT_JIT SUPPORT_UNICODE)
 
+# The processor without the trainer. Its folder has headers with common names, so others get only the public one.
+set(pieces ${WINDOWS_SOURCES}/sentencepiece)
+configure_file(${pieces}/config.h.in ${own}/sentencepiece/private/config.h @ONLY)
+configure_file(${pieces}/src/sentencepiece_processor.h ${own}/sentencepiece/sentencepiece_processor.h COPYONLY)
+set(sources bpe_model char_model error filesystem model_factory model_interface normalizer sentencepiece_processor
+  unigram_model util word_model builtin_pb/sentencepiece.pb builtin_pb/sentencepiece_model.pb ../third_party/absl/flags/flag)
+list(TRANSFORM sources REPLACE ".+" "${pieces}/src/\\0.cc")
+file(GLOB protobuf ${pieces}/third_party/protobuf-lite/*.cc)
+moraine_borrow(PkgConfig::sentencepiece SOURCES ${sources} ${protobuf} INCLUDES ${own}/sentencepiece
+  PRIVATE HAVE_PTHREAD=1 _USE_INTERNAL_STRING_VIEW)
+target_include_directories(PkgConfig__sentencepiece PRIVATE ${own}/sentencepiece/private ${pieces} ${pieces}/src
+  ${pieces}/src/builtin_pb ${pieces}/third_party ${pieces}/third_party/protobuf-lite)
+set_target_properties(PkgConfig__sentencepiece PROPERTIES CXX_STANDARD 17)
+target_compile_options(PkgConfig__sentencepiece PRIVATE -O1)
+
+include(${CMAKE_CURRENT_LIST_DIR}/image_libraries.cmake)
+
 # With Windows' own TLS and certificates.
 set(curl ${WINDOWS_SOURCES}/curl)
 file(GLOB_RECURSE sources ${curl}/lib/*.c)

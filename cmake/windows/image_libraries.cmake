@@ -1,0 +1,41 @@
+# The decoders of images, without their encoders and without assembly.
+
+set(zlib ${WINDOWS_SOURCES}/zlib)
+set(png ${WINDOWS_SOURCES}/libpng1.6)
+file(READ ${png}/scripts/pnglibconf.h.prebuilt features)
+string(REGEX REPLACE "#define PNG_[A-Z_]*(WRITE|SAVE_INT)[A-Z0-9a-z_]*_SUPPORTED" "" features "${features}")
+file(CONFIGURE OUTPUT ${own}/png/pnglibconf.h CONTENT "${features}" @ONLY)
+file(GLOB sources ${png}/png.c ${png}/pngerror.c ${png}/png[gs]et.c ${png}/pngmem.c ${png}/pngr*.c ${png}/pngtrans.c
+  ${zlib}/adler32.c ${zlib}/crc32.c ${zlib}/inffast.c ${zlib}/inflate.c ${zlib}/inftrees.c ${zlib}/zutil.c)
+moraine_borrow(PNG::PNG SOURCES ${sources} INCLUDES ${own}/png ${png} ${zlib})
+
+function(moraine_configure_jpeg folder)
+  file(STRINGS ${folder}/CMakeLists.txt VERSION REGEX "^set\\(VERSION ")
+  string(REGEX MATCH "[0-9.]+" VERSION "${VERSION}")
+  set(JPEG_LIB_VERSION 62)
+  set(BITS_IN_JSAMPLE 8)
+  set(D_ARITH_CODING_SUPPORTED ON)
+  set(MEM_SRCDST_SUPPORTED ON)
+  set(INLINE inline)
+  set(SIZE_T 8)
+  foreach(header win/jconfig.h jconfigint.h jversion.h)
+    cmake_path(GET header FILENAME name)
+    configure_file(${folder}/${header}.in ${own}/jpeg/${name})
+  endforeach()
+endfunction()
+set(jpeg ${WINDOWS_SOURCES}/libjpeg-turbo)
+moraine_configure_jpeg(${jpeg})
+set(sources aricom comapi dapimin dapistd darith datasrc dcoefct dcolor ddctmgr dhuff dinput dmainct dmarker dmaster dmerge
+  dphuff dpostct dsample error idctflt idctfst idctint idctred memmgr memnobs quant1 quant2 simd_none utils)
+list(TRANSFORM sources REPLACE ".+" "${jpeg}/j\\0.c")
+moraine_borrow(JPEG::JPEG SOURCES ${sources} INCLUDES ${own}/jpeg ${jpeg})
+
+set(webp ${WINDOWS_SOURCES}/libwebp)
+file(GLOB sources ${webp}/src/dec/*.c ${webp}/src/demux/demux.c ${webp}/src/dsp/*.c ${webp}/src/utils/*.c)
+list(FILTER sources EXCLUDE REGEX "(/bit_writer|/cost|[/_]enc|/ssim|_mips|_msa|_neon|_sse41)[^/]*$")
+moraine_borrow(PkgConfig::webp SOURCES ${sources} INCLUDES ${webp}/src)
+target_include_directories(PkgConfig__webp PRIVATE ${webp})
+
+set(sources dgif_lib.c gif_err.c gifalloc.c openbsd-reallocarray.c)
+list(TRANSFORM sources PREPEND ${WINDOWS_SOURCES}/giflib/)
+moraine_borrow(GIF::GIF SOURCES ${sources} INCLUDES ${WINDOWS_SOURCES}/giflib)
