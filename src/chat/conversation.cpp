@@ -43,6 +43,8 @@ Json to_variable(std::span<const Message> messages) {
 
 }  // namespace
 
+std::string image_note(std::string_view cause) { return "[An image was left out here. " + std::string(cause) + "]"; }
+
 void merge_leading_system_messages(std::vector<Message>& messages) {
   const auto end =
       std::ranges::find_if(messages, [](const Message& one) { return one.role != Message::Role::kSystem; });

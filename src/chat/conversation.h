@@ -1,9 +1,15 @@
 #pragma once
 
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+namespace moraine::image {
+class Image;
+}
 
 // A conversation, in a form that is the same for every API and model. Strings that are described as JSON are valid JSON
 // of bounded depth.
@@ -15,14 +21,22 @@ struct ToolCall {
   std::string arguments;  ///< A JSON object.
 };
 
+using SharedImage = std::shared_ptr<const image::Image>;
+
+struct PlacedImage {
+  size_t at;  ///< So many bytes of its text come before it.
+  SharedImage image;
+};
+
 struct Message {
   enum class Role { kSystem, kUser, kAssistant, kTool };
 
   Role role = Role::kUser;
   std::string content;
-  std::string reasoning;        ///< The assistant's.
-  std::vector<ToolCall> calls;  ///< The assistant's.
-  std::string call_id;          ///< The call that a tool's message answers.
+  std::string reasoning;              ///< The assistant's.
+  std::vector<ToolCall> calls;        ///< The assistant's.
+  std::string call_id;                ///< The call that a tool's message answers.
+  std::vector<PlacedImage> images{};  ///< The user's or a tool's, in order, from an `ImageGate`.
 };
 
 struct Tool {
@@ -56,6 +70,9 @@ struct Conversation {
   bool continues = false;
   std::string template_arguments = "{}";  ///< A JSON object of further variables for the template.
 };
+
+/// Takes the place of an image in the history that cannot be read.
+std::string image_note(std::string_view cause);
 
 /// Joins the system messages at the start into one.
 void merge_leading_system_messages(std::vector<Message>& messages);

@@ -13,6 +13,7 @@ namespace moraine::chat {
 struct EncodedPrompt {
   std::vector<text::Token> tokens;
   std::optional<engine::Embedding> embedding{};
+  std::vector<engine::PromptImage> images{};
   bool is_conversation = false;
   bool continues_answer = false;
   text::ReplyRules rules{};

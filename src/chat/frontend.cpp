@@ -7,6 +7,7 @@
 #include "chat/infill.h"
 #include "chat/refusal.h"
 #include "chat/steering.h"
+#include "image/picture.h"
 
 namespace moraine::chat {
 namespace {
@@ -47,11 +48,13 @@ engine::Task task_for(const GenerationRequest& request, const Defaults& defaults
 }
 
 Frontend::Frontend(text::Tokenizer tokenizer, std::optional<std::string> chat_template, const Defaults& defaults,
-                   int embedding_width)
+                   int embedding_width, std::shared_ptr<const engine::ImageTokens> image_tokens)
     : tokenizer_(std::move(tokenizer)),
       source_(std::move(chat_template)),
       defaults_(defaults),
-      embedding_width_(embedding_width) {}
+      embedding_width_(embedding_width) {
+  if (image_tokens) images_.emplace(std::move(image_tokens));
+}
 
 PreparedRequest Frontend::prepare(GenerationRequest request) const {
   EncodedPrompt prompt = encode(std::move(request.prompt));
@@ -72,8 +75,24 @@ EncodedPrompt Frontend::encode(Prompt prompt, size_t token_limit) const {
   EncodedPrompt encoded{.is_conversation = true,
                         .continues_answer = conversation.continues,
                         .thinking_budget = budget ? budget : defaults_.thinking_budget};
-  encoded.tokens = tokenizer_.encode(render(std::move(conversation), encoded.rules), token_limit);
+  tokenise(render(std::move(conversation), encoded.rules), token_limit, encoded);
   return encoded;
+}
+
+void Frontend::tokenise(const RenderedPrompt& prompt, size_t token_limit, EncodedPrompt& encoded) const {
+  std::vector<text::Token>& tokens = encoded.tokens;
+  const auto add = [&](const std::vector<text::Token>& more) { tokens.insert(tokens.end(), more.begin(), more.end()); };
+  size_t done = 0;
+  for (const auto& [at, image] : prompt.images) {
+    const engine::ImageTokens& layout = images()->tokens();
+    add(tokenizer_.encode(prompt.text.substr(done, at - done), token_limit));
+    encoded.images.push_back({image, static_cast<int>(tokens.size())});
+    add(layout.expand(image->width(), image->height()));
+    if (tokens.size() >= token_limit) return;
+    done = at + layout.placeholder().size();
+  }
+  add(done == 0 ? tokenizer_.encode(prompt.text, token_limit)
+                : tokenizer_.encode(prompt.text.substr(done), token_limit));
 }
 
 bool Frontend::fit(EncodedPrompt& prompt, int context) const {
@@ -93,6 +112,7 @@ PreparedRequest Frontend::prepare(const GenerationRequest& request, EncodedPromp
   task.sampling.seed += choice;
   if (!request.ignore_eos) task.is_end = ends_of(prompt, tokenizer_);
   task.prompt = std::move(prompt.tokens);
+  task.images = std::move(prompt.images);
   task.embedding = std::move(prompt.embedding);
   if (!rules.tools.empty()) task.call_opener = text::call_opener(rules.format, tokenizer_);
 
@@ -108,6 +128,7 @@ PreparedRequest Frontend::prepare(const GenerationRequest& request, EncodedPromp
                 [&] { constraint.emplace(token_index(), rules); });
   }
   uint64_t bytes = kBytesPerToken * task.prompt.size() + (constraint ? constraint->bytes() : 0);
+  for (const engine::PromptImage& placed : task.images) bytes += placed.image->file_bytes();
   if (task.embedding) bytes += kBytesPerValue * task.embedding->dimensions * task.embedding->input_ends.size();
   if (constraint || prompt.thinking_budget)
     task.logits_processor = std::make_shared<Steering>(std::move(constraint), prompt.thinking_budget, decoder);
@@ -116,13 +137,14 @@ PreparedRequest Frontend::prepare(const GenerationRequest& request, EncodedPromp
 
 std::string Frontend::render(Conversation conversation) const {
   text::ReplyRules rules;
-  return std::string(render(std::move(conversation), rules).view());
+  return std::string(render(std::move(conversation), rules).text.view());
 }
 
 const Renderer& Frontend::renderer() const {
   if (!source_) text::fail_for_no_template();
   const std::scoped_lock lock(renderer_mutex_);
-  return renderer_ ? *renderer_ : renderer_.emplace(*source_, tokenizer_);
+  return renderer_ ? *renderer_
+                   : renderer_.emplace(*source_, tokenizer_, images_ ? images_->tokens().placeholder() : "");
 }
 
 void Frontend::warm_up() const {
@@ -136,7 +158,7 @@ std::shared_ptr<const text::TokenIndex> Frontend::token_index() const {
   return index_;
 }
 
-text::MarkedText Frontend::render(Conversation conversation, text::ReplyRules& rules) const {
+RenderedPrompt Frontend::render(Conversation conversation, text::ReplyRules& rules) const {
   rules.format = with_reason("The model has no chat template that can be used.", [&] { return renderer().format(); });
   note_tools(conversation, rules);
   defaults_.fill_template_arguments(conversation);
@@ -145,15 +167,16 @@ text::MarkedText Frontend::render(Conversation conversation, text::ReplyRules& r
     begun = conversation.messages.back().content;
     conversation.reasoning.enabled = false;
   }
-  text::MarkedText prompt = with_reason("The chat template refuses the conversation.",
+  RenderedPrompt rendered = with_reason("The chat template refuses the conversation.",
                                         [&] { return renderer().render(std::move(conversation)); });
+  text::MarkedText& prompt = rendered.text;
   rules.opening = text::opening_after(rules.format, prompt.view());
   if (begun) {
     if (rules.opening == text::Opening::kReasoning) prompt.append(text::ReplyParser(rules).end_of_reasoning());
     prompt.append(*begun, text::Special::kTags);
     rules.opening = text::Opening::kAnswer;
   }
-  return prompt;
+  return rendered;
 }
 
 }  // namespace moraine::chat

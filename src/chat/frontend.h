@@ -8,6 +8,7 @@
 
 #include "chat/defaults.h"
 #include "chat/encoded_prompt.h"
+#include "chat/image_gate.h"
 #include "chat/renderer.h"
 #include "chat/reply_decoder.h"
 #include "chat/request.h"
@@ -33,9 +34,9 @@ engine::Task task_for(const GenerationRequest& request, const Defaults& defaults
 class Frontend {
  public:
   /// Without `chat_template`, which is Jinja, only raw prompts can be served. With an `embedding_width`, only
-  /// embeddings.
+  /// embeddings. With `image_tokens`, conversations may have images.
   Frontend(text::Tokenizer tokenizer, std::optional<std::string> chat_template, const Defaults& defaults,
-           int embedding_width = 0);
+           int embedding_width = 0, std::shared_ptr<const engine::ImageTokens> image_tokens = nullptr);
 
   PreparedRequest prepare(GenerationRequest request) const;
 
@@ -48,6 +49,7 @@ class Frontend {
   /// It ignores the request's own prompt. Each `choice` of a request with a seed has the next seed.
   PreparedRequest prepare(const GenerationRequest& request, EncodedPrompt prompt, int choice = 0) const;
 
+  /// Each image is one placeholder.
   std::string render(Conversation conversation) const;
 
   /// Parses the template and indexes the vocabulary for grammars now. Otherwise each waits for its first use, so that a
@@ -60,16 +62,20 @@ class Frontend {
   const std::optional<std::string>& chat_template() const { return source_; }
   const Defaults& defaults() const { return defaults_; }
   int embedding_width() const { return embedding_width_; }
+  /// Null for a model without a tower.
+  const ImageGate* images() const { return images_ ? &*images_ : nullptr; }
 
  private:
   /// It also notes in `rules` what the prompt asks of the reply.
-  text::MarkedText render(Conversation conversation, text::ReplyRules& rules) const;
+  RenderedPrompt render(Conversation conversation, text::ReplyRules& rules) const;
+  void tokenise(const RenderedPrompt& prompt, size_t token_limit, EncodedPrompt& encoded) const;
   std::shared_ptr<const text::TokenIndex> token_index() const;
 
   text::Tokenizer tokenizer_;
   std::optional<std::string> source_;
   Defaults defaults_;
   int embedding_width_;
+  std::optional<ImageGate> images_;
   mutable std::mutex renderer_mutex_;
   mutable std::optional<Renderer> renderer_;
   mutable std::mutex index_mutex_;

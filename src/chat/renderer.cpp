@@ -46,8 +46,9 @@ bool quotes(std::string_view source, std::string_view word) {
 
 }  // namespace
 
-Renderer::Renderer(std::string_view source, const text::Tokenizer& tokenizer)
+Renderer::Renderer(std::string_view source, const text::Tokenizer& tokenizer, std::string_view image_placeholder)
     : template_(source, tokenizer),
+      layout_(template_, std::string(image_placeholder)),
       format_(text::detect_format(source, template_)),
       hints_(text::template_hints(format_)),
       markup_(text::markup_tokens(format_, tokenizer)),
@@ -84,7 +85,8 @@ std::string Renderer::word_for_effort(const std::string& effort) const {
   return {};
 }
 
-text::MarkedText Renderer::render(Conversation conversation) const {
+RenderedPrompt Renderer::render(Conversation conversation) const {
+  const ImageMarks marks(conversation.messages);
   if (!keeps_system_) conversation.messages = fold_system_messages(std::move(conversation.messages));
   std::string& effort = conversation.reasoning.effort;
   if (!hints_.least_effort.empty() && conversation.reasoning.enabled == false && !conversation.continues)
@@ -98,8 +100,8 @@ text::MarkedText Renderer::render(Conversation conversation) const {
     if (!effort.empty()) variables.emplace("reasoning_strength", effort);
     text::adapt_conversation(variables, format_, repair);
     try {
-      text::MarkedText prompt = template_.render(variables);
-      if (conversation.continues) prompt.append(text::answer_header_after(format_, prompt.view()));
+      RenderedPrompt prompt = layout_.render(template_, std::move(variables), marks);
+      if (conversation.continues) prompt.text.append(text::answer_header_after(format_, prompt.text.view()));
       return prompt;
     } catch (const Error&) {
       if (!first_refusal) first_refusal = std::current_exception();

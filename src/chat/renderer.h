@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chat/conversation.h"
+#include "chat/image_layout.h"
 #include "text/chat_template.h"
 #include "text/reply/format.h"
 
@@ -15,8 +16,8 @@ namespace moraine::chat {
 /// for each request, so that every turn of a conversation is laid out alike. Threads may use one at once.
 class Renderer {
  public:
-  /// Fails if `source` does not parse.
-  Renderer(std::string_view source, const text::Tokenizer& tokenizer);
+  /// Fails if `source` does not parse. A model with a tower has an `image_placeholder`.
+  Renderer(std::string_view source, const text::Tokenizer& tokenizer, std::string_view image_placeholder = {});
 
   const text::ReplyFormat& format() const { return format_; }
   /// The control tokens that the reply parser must see.
@@ -24,13 +25,14 @@ class Renderer {
 
   /// The prompt up to where the answer starts, without the text of a message that is continued. A conversation that
   /// the template refuses is made plainer until it is accepted. Throws `Error` if it never is.
-  text::MarkedText render(Conversation conversation) const;
+  RenderedPrompt render(Conversation conversation) const;
 
  private:
   bool keeps_later_system_messages() const;
   std::string word_for_effort(const std::string& effort) const;
 
   text::ChatTemplate template_;
+  ImageLayout layout_;
   text::ReplyFormat format_;
   text::TemplateHints hints_;
   std::vector<text::Token> markup_;

@@ -166,6 +166,9 @@ ClientSettings opencode(const Endpoint& endpoint) {
                           provider({"options", "chunkTimeout"}, kPatienceMilliseconds),
                           provider({"models", endpoint.model, "name"},
                                    endpoint.model == Endpoint().model ? "Local model" : endpoint.model)};
+  // Without this OpenCode withholds images.
+  const Json modalities = {{"input", Json::array({"text", "image"})}, {"output", Json::array({"text"})}};
+  if (endpoint.takes_images) settings.push_back(provider({"models", endpoint.model, "modalities"}, modalities));
   if (endpoint.context) {
     // Without a limit OpenCode never shortens a conversation. It keeps the answer's share of the context free.
     settings.push_back(provider({"models", endpoint.model, "limit", "context"}, *endpoint.context));

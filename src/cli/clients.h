@@ -18,6 +18,7 @@ struct Endpoint {
   /// A server with one model answers to any name, so its clients' settings outlast a change of model.
   std::string model = "local";
   bool embeds = false;
+  bool takes_images = false;
   std::vector<std::string> infill_tokens{};  ///< For the prefix, the suffix and the middle, or none.
 };
 

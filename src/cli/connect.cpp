@@ -50,6 +50,7 @@ void ask_about_model(const ServerArgument& server, Endpoint& endpoint) {
   const auto context = [&] { return properties.at("default_generation_settings").at("n_ctx").get<int>(); };
   endpoint.model = library.at("switches") == true ? properties.at("model_alias").get<std::string>() : Endpoint().model;
   endpoint.embeds = properties.at("embedding_length") > 0;
+  endpoint.takes_images = properties.at("modalities").at("vision") == true;
   endpoint.infill_tokens = properties.at("infill_tokens").get<std::vector<std::string>>();
   if (context() == 0 && !endpoint.embeds && !endpoint.context) {
     log::info("Loading {}, since only that shows how large a context fits", printable(endpoint.model));

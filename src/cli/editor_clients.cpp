@@ -156,7 +156,7 @@ void add_zed_predictions(ClientSettings& settings, const Endpoint& endpoint) {
 
 ClientSettings zed(const Endpoint& endpoint) {
   const Json abilities = {
-      {"tools", true}, {"images", false}, {"parallel_tool_calls", true}, {"prompt_cache_key", false}};
+      {"tools", true}, {"images", endpoint.takes_images}, {"parallel_tool_calls", true}, {"prompt_cache_key", false}};
   const Json model = {{"name", endpoint.model},
                       {"max_tokens", context_of(endpoint)},
                       {"max_output_tokens", output_limit(context_of(endpoint))},

@@ -71,7 +71,9 @@ class Translator {
              "--spec-ngram-mod-n-max --spec-ngram-mod-n-match --spec-ngram-size-m --spec-ngram-min-hits "
              "--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-draft-threads -td --threads-draft -otd "
              "-ncmoed --spec-draft-n-ubatch");
-    needless(kBare, "--spec-default --no-mmproj --no-mmproj-auto --no-mmproj-offload");
+    same("-mm", "--mmproj");
+    rule(kBare, "--no-mmproj --no-mmproj-auto", [this](Text) { put("--mmproj", "off"); });
+    needless(kBare, "--spec-default --mmproj-auto --mmproj-offload --no-mmproj-offload");
     refused(kValue, "-hfd -hfrd --hf-repo-draft --spec-draft-hf",
             "Leave it out: a model's own draft head is pulled with it, and a second model cannot draft.");
     refused(kValue, "-mu --model-url -dr --docker-repo", "Use -hf owner/repo:quant, or download the file and use -m.");
@@ -82,8 +84,9 @@ class Translator {
     refused(kValue, "--ple --shard", "Leave it out, and keep that file beside the model or one folder up.");
     refused(kBare, "-cl --cache-list", "Run \"moraine list\".");
     refused(kBare, "--offline", "Leave it out, as a model that is here needs no network, or set HF_HUB_OFFLINE=1.");
-    refused(kValue, "-mm --mmproj -mmu --mmproj-url --image --audio --image-min-tokens --image-max-tokens",
-            "Moraine reads text only. Leave it out.");
+    refused(kValue, "-mmu --mmproj-url", "Download the file, and use --mmproj.");
+    refused(kValue, "--image-min-tokens --image-max-tokens", "Leave it out. A smaller image takes fewer tokens.");
+    refused(kValue, "--audio", "Moraine reads only text and images. Leave it out.");
     refused(kValue, "--lora --lora-scaled --control-vector --control-vector-scaled",
             "Use a GGUF file that has the adapter merged in.");
     refused(kValue,

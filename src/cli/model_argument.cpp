@@ -5,6 +5,7 @@
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/printable.h"
+#include "chat/mmproj.h"
 #include "cli/progress_bar.h"
 
 namespace moraine::cli {
@@ -96,6 +97,23 @@ void ModelArgument::add_to(Command& command) {
                   "A GGUF file or folder, a name from \"moraine list\" or \"moraine models\", or owner/repo[:quant]")
       .is_model = true;
   add_hub_options(command, hub);
+}
+
+void ModelArgument::add_mmproj_option(Command& command) {
+  const auto parse = [this](const std::string& text) {
+    if (text != "auto" && text != "off" && !lower_case(text).ends_with(".gguf"))
+      fail<UsageError>("\"{}\" is not auto, off or a .gguf file.", text);
+    mmproj = text;
+    hub.wants_mmproj = [is_auto = text == "auto"](const std::string& architecture) {
+      return is_auto && chat::may_have_tower(architecture);
+    };
+  };
+  parse(mmproj);
+  command.custom("--mmproj", parse, "The .gguf file with the vision tower; auto takes the one beside the model")
+      .value_name("FILE")
+      .choices({"auto", "off"})
+      .shown_default(mmproj)
+      .is_path = true;
 }
 
 }  // namespace moraine::cli

@@ -34,10 +34,13 @@ std::filesystem::path resolve_model(const std::string& model, const hub::Options
 /// settings' default model, as long as the argument is marked as required.
 struct ModelArgument {
   std::string name;
-  std::string default_name;  ///< Only `serve` has the flag.
+  std::string default_name;     ///< Only `serve` has the flag.
+  std::string mmproj = "auto";  ///< For `chat::find_mmproj`.
   hub::Options hub;
 
   void add_to(Command& command);
+  /// Adds `--mmproj`, which also says whether a vision tower is pulled.
+  void add_mmproj_option(Command& command);
   /// A local GGUF file, which is pulled first if need be.
   std::filesystem::path resolve() const { return resolve_model(name, hub); }
 };

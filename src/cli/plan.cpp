@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "chat/mmproj.h"
 #include "cli/commands.h"
 #include "cli/estimates.h"
 #include "cli/model_argument.h"
@@ -33,7 +34,7 @@ placement::Planned plan_on(const plan::Machine& machine, const plan::ModelSizes&
 /// Without its weights a file cannot serve to measure the disk.
 placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const Options& options) {
   const engine::Settings& settings = options.settings;
-  engine::ModelSpec spec(file, settings.kv_type, settings.draft);
+  engine::ModelSpec spec(file, settings.kv_type, settings.draft, chat::find_mmproj(file, options.model.mmproj).path);
   return spec.fit([&](const models::Layout& layout) {
     placement::Planned planned =
         options.machine || !has_weights
@@ -74,6 +75,7 @@ Command plan_command() {
   auto& options = command.keep<Options>();
   add_planning_options(command, options.machine, options.settings);
   command.flag("--json", options.json, "Print one JSON object");
+  options.model.add_mmproj_option(command);
   options.model.add_to(command);
   command.action = [&options] { show_plan(options); };
   return command;

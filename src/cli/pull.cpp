@@ -30,6 +30,7 @@ Command pull_command() {
                   "moraine pull qwen3-coder-30b:Q5_K_M\n"
                   "moraine pull unsloth/Qwen3-Coder-Next-GGUF:Q4_0"};
   auto& model = command.keep<ModelArgument>();
+  model.add_mmproj_option(command);
   model.add_to(command);
   // Opening the model checks it, so that a script never gets the path of a file that cannot be read.
   command.action = [&model] { fmt::print("{}\n", gguf::Reader(pull_model(model)).path().string()); };

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "bench/report.h"
+#include "chat/mmproj.h"
 #include "chat/transcript.h"
 #include "cli/answer_options.h"
 #include "cli/commands.h"
@@ -35,6 +36,7 @@ struct Options {
   std::optional<std::string> prompt;
   std::optional<std::string> ids;
   std::optional<std::string> system;
+  std::vector<std::filesystem::path> images;
   std::optional<std::filesystem::path> logits;
   bool adds_input = false;  ///< Whether what is piped in comes before `prompt`.
   bool raw = false;
@@ -47,6 +49,9 @@ void check(const Options& options) {
   if (options.prompt && options.ids) fail<UsageError>("Give the prompt with -p or with --ids, not both.");
   if (options.system && (options.raw || options.ids)) {
     fail<UsageError>("--system needs the chat template, which --raw and --ids leave out.");
+  }
+  if (!options.images.empty() && (options.raw || options.ids)) {
+    fail<UsageError>("--image needs the chat template, which --raw and --ids leave out.");
   }
   if (options.is_chat() && (options.raw || options.json || options.logits)) {
     fail<UsageError>("--raw, --json and --logits are for one answer. Give its prompt with -p or --ids.");
@@ -80,6 +85,23 @@ std::vector<chat::Message> opening_of(const Options& options) {
   return {message_of(Role::kSystem, expand(*options.system))};
 }
 
+/// They come before the text of their message.
+std::vector<chat::PlacedImage> images_of(const Options& options, const chat::Frontend& frontend) {
+  constexpr uint64_t kMaxFileBytes = 256 * kMiB;
+  std::vector<chat::PlacedImage> images;
+  for (const std::filesystem::path& path : options.images) {
+    if (frontend.images() == nullptr)
+      fail("The model has no vision tower for {}. Pull it again, or name its file with --mmproj.", path.string());
+    std::string file = platform::read_file(path, kMaxFileBytes);
+    try {
+      images.push_back({0, frontend.images()->open(std::move(file))});
+    } catch (const Error& error) {
+      fail("{} cannot be read as an image. {}", path.string(), error.what());
+    }
+  }
+  return images;
+}
+
 /// Ids need no tokenizer, so a model can be run by them even if it has none that we know.
 std::optional<text::Tokenizer> open_tokenizer(const gguf::Reader& file, const Options& options) {
   try {
@@ -110,6 +132,7 @@ chat::PreparedRequest prepare(const Options& options, const chat::Frontend& fron
   } else {
     std::vector<chat::Message> messages = opening_of(options);
     messages.push_back(message_of(Role::kUser, question_of(options)));
+    messages.back().images = images_of(options, frontend);
     request.prompt = chat::conversation_of(std::move(messages), frontend.renderer().format());
   }
   return frontend.prepare(std::move(request));
@@ -177,12 +200,13 @@ void answer_once(const Options& options, const gguf::Reader& file, int trained_c
 void converse(const Options& options, const gguf::Reader& file, const chat::Frontend& frontend) {
   frontend.renderer();  // A missing template should show before the model loads.
   const std::vector<chat::Message> opening = opening_of(options);
+  std::vector<chat::PlacedImage> images = images_of(options, frontend);
   engine::Engine engine(file, options.settings, progress_bar("Loading"));
   TerminalClient client(engine, engine::for_one_client(), {.profiles = options.settings.placement.is_profiled});
-  chat_at_terminal(client, frontend, opening, options.request);
+  chat_at_terminal(client, frontend, opening, options.request, std::move(images));
 }
 
-void run(const Options& options) {
+void run(Options& options) {
   check(options);
   const gguf::Reader file(options.model.resolve());
   const models::Layout layout = models::Model::describe(file, options.settings.kv_type);
@@ -193,7 +217,10 @@ void run(const Options& options) {
     request.task.prompt = text::parse_token_list(expand(options.ids.value_or("")), layout.vocabulary);
     return answer_once(options, file, layout.context, std::move(request));
   }
-  const chat::Frontend frontend(*tokenizer, options.answers.template_for(file.metadata()), defaults);
+  const bool needs_tower = !options.images.empty() || options.model.mmproj != "auto";
+  const chat::Mmproj mmproj = chat::find_mmproj(file, needs_tower ? options.model.mmproj : "off");
+  options.settings.mmproj = mmproj.path;
+  const chat::Frontend frontend(*tokenizer, options.answers.template_for(file.metadata()), defaults, 0, mmproj.tokens);
   if (options.is_chat()) return converse(options, file, frontend);
   answer_once(options, file, layout.context, prepare(options, frontend, layout.vocabulary));
 }
@@ -210,6 +237,10 @@ Command run_command() {
   command.flag("--raw", options.raw, "Continue the prompt as it is, without the chat template");
   command.option("--ids", options.ids, "Continue these token ids, or those in @FILE, and exit").value_name("LIST");
   command.option("--system", options.system, "The system message, or @FILE").value_name("TEXT");
+  const auto add_image = [&options](const std::string& path) { options.images.emplace_back(path); };
+  command.custom("--image", add_image, "Show the model this PNG, JPEG, WebP or GIF file; may be repeated")
+      .value_name("FILE")
+      .is_path = true;
   command.flag("--ignore-eos", options.request.ignore_eos, "Go on after the model ends its answer");
   command.flag("--json", options.json, "Print the tokens, text, logits hash and timings as one JSON object");
   command.option("--logits", options.logits, "Write every position's logits as little-endian f32").value_name("FILE");
@@ -218,6 +249,7 @@ Command run_command() {
   options.answers.add_to(command);
   add_model_options(command, options.settings);
   add_threads_option(command, options.settings);
+  options.model.add_mmproj_option(command);
   options.model.add_to(command);
   const auto parse_question = [&options](const std::string& text) {
     if (options.prompt) fail<UsageError>("Give it in one pair of quotes, or with -p, not both.");

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/log.h"
 #include "base/log_times.h"
 #include "base/printable.h"
@@ -64,12 +65,14 @@ class Successor {
 
 std::shared_ptr<server::ServedModel> open_model(const ServeOptions& options,
                                                 const std::shared_ptr<const gguf::Reader>& file) {
-  const auto load = [&options, file](server::ModelHost& /*host*/, const Progress& progress) {
-    return engine::start_scheduler(*file, options.engine, options.scheduler, progress);
+  const chat::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
+  const auto load = [&options, file, settings = options.engine_with(mmproj)](server::ModelHost& /*host*/,
+                                                                             const Progress& progress) {
+    return engine::start_scheduler(*file, settings, options.scheduler, progress);
   };
   const std::string name = printable(options.alias.empty() ? file->path().stem().string() : options.alias);
   return std::make_shared<server::ServedModel>(
-      name, options.scheduler.slots, file, [&] { return options.frontend_for(*file); }, load,
+      name, options.scheduler.slots, file, [&] { return options.frontend_for(*file, mmproj); }, load,
       server::ModelHost::Options{.idle = options.idle, .first_progress = progress_bar("Loading")});
 }
 
@@ -116,6 +119,9 @@ void serve_all(const ServeOptions& options, const Launch& launch, const ModelSet
 void check_for_one_model(const Flags& flags) {
   for (const char* key : {"alias", "chat-template"}) {
     if (!flags.at(key).empty()) fail<UsageError>("--{} is for one model. Name that model too.", key);
+  }
+  for (const std::string& choice : flags.at("mmproj")) {
+    if (lower_case(choice).ends_with(".gguf")) fail<UsageError>("--mmproj FILE is for one model. Name that model too.");
   }
 }
 

@@ -76,6 +76,7 @@ void ServeOptions::add_to(Command& command) {
   add_model_options(command, engine);
   add_threads_option(command, engine);
   add_default_model_option(command, model.default_name);
+  model.add_mmproj_option(command);
   model.add_to(command);
   std::ranges::find(command.options, "MODEL", &Option::key)->is_required = false;
   command.translate = translate_llama_flags;
@@ -87,10 +88,16 @@ void ServeOptions::settle() {
   scheduler.cache.disk_bytes = disk_bytes.value_or(scheduler.cache.disk_bytes);
 }
 
-chat::Frontend ServeOptions::frontend_for(const gguf::Reader& file) const {
+engine::Settings ServeOptions::engine_with(const chat::Mmproj& mmproj) const {
+  engine::Settings settings = engine;
+  settings.mmproj = mmproj.path;
+  return settings;
+}
+
+chat::Frontend ServeOptions::frontend_for(const gguf::Reader& file, const chat::Mmproj& mmproj) const {
   const gguf::Metadata& metadata = file.metadata();
   return {text::Tokenizer(metadata), answers.template_for(metadata), answers.defaults_for(metadata),
-          chat::embedding_width(metadata)};
+          chat::embedding_width(metadata), mmproj.tokens};
 }
 
 }  // namespace moraine::cli

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "chat/frontend.h"
+#include "chat/mmproj.h"
 #include "cli/answer_options.h"
 #include "cli/command.h"
 #include "cli/model_argument.h"
@@ -26,8 +27,9 @@ struct ServeOptions {
   void add_to(Command& command);
   /// Call it once all values are in. Throws `UsageError` for those that do not go together.
   void settle();
+  engine::Settings engine_with(const chat::Mmproj& mmproj) const;
   /// The tokenizer, the template and the sampling defaults come from the same file as the weights.
-  chat::Frontend frontend_for(const gguf::Reader& file) const;
+  chat::Frontend frontend_for(const gguf::Reader& file, const chat::Mmproj& mmproj) const;
 };
 
 }  // namespace moraine::cli

@@ -106,14 +106,15 @@ std::shared_ptr<server::ServedModel> ServedLibrary::open(const server::ModelEntr
   options.scheduler.request_ram = options_.scheduler.request_ram;
   if (options.scheduler.cache.folder.empty()) keep_prompts(options.scheduler.cache);
   const auto file = std::make_shared<const gguf::Reader>(model.path);
-  const auto load = [this,
-                     shared = server::shared_loader(residency_, model.name, file, options.engine, options.scheduler)](
-                        server::ModelHost& host, const Progress& progress) {
+  const chat::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
+  const auto load = [this, shared = server::shared_loader(residency_, model.name, file, options.engine_with(mmproj),
+                                                          options.scheduler)](server::ModelHost& host,
+                                                                              const Progress& progress) {
     machine(false);
     return shared(host, progress);
   };
   return std::make_shared<server::ServedModel>(
-      model.name, options.scheduler.slots, file, [&] { return options.frontend_for(*file); }, load,
+      model.name, options.scheduler.slots, file, [&] { return options.frontend_for(*file, mmproj); }, load,
       server::ModelHost::Options{.idle = options.idle, .is_only_model = false});
 }
 

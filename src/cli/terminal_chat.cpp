@@ -101,7 +101,7 @@ chat::Answer TerminalClient::answer(chat::PreparedRequest request) {
 }
 
 void chat_at_terminal(TerminalClient& client, const chat::Frontend& frontend, const std::vector<chat::Message>& opening,
-                      chat::GenerationRequest request) {
+                      chat::GenerationRequest request, std::vector<chat::PlacedImage> images) {
   using Role = chat::Message::Role;
   platform::LineEditor editor;
   log::info("Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands.");
@@ -111,6 +111,7 @@ void chat_at_terminal(TerminalClient& client, const chat::Frontend& frontend, co
     if (typed == "/exit" || typed == "/bye") return;
     if (typed == "/clear") {
       messages = opening;
+      images.clear();
     } else if (is_chat_command(typed)) {
       if (typed != "/help" && typed != "/?") fmt::print(stderr, "There is no command {}.\n", typed);
       std::fputs(kChatHelp, stderr);
@@ -118,6 +119,7 @@ void chat_at_terminal(TerminalClient& client, const chat::Frontend& frontend, co
     if (typed.empty() || is_chat_command(typed)) continue;
 
     messages.push_back({Role::kUser, message->substr(0, message->find_last_not_of('\n') + 1)});
+    messages.back().images = images;
     try {
       request.prompt = chat::conversation_of(messages, frontend.renderer().format());
       chat::Answer answer = client.answer(frontend.prepare(request));
@@ -125,6 +127,7 @@ void chat_at_terminal(TerminalClient& client, const chat::Frontend& frontend, co
         messages.pop_back();
       } else {
         messages.push_back({Role::kAssistant, std::move(answer.text)});
+        images.clear();
       }
     } catch (const Error& error) {
       // One message that fails, perhaps for its length, should not cost the conversation and the loaded model.

@@ -30,7 +30,8 @@ class TerminalClient {
 };
 
 /// Talks with the user until the input ends. `opening` starts each conversation, and `request` lacks only its prompt.
+/// `images` go with the first message.
 void chat_at_terminal(TerminalClient& client, const chat::Frontend& frontend, const std::vector<chat::Message>& opening,
-                      chat::GenerationRequest request);
+                      chat::GenerationRequest request, std::vector<chat::PlacedImage> images);
 
 }  // namespace moraine::cli

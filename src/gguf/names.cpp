@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "gguf/mmproj_names.h"
 #include "gguf/table_file.h"
 
 namespace moraine::gguf {
@@ -71,8 +72,8 @@ bool is_drafter_file(std::string_view file_name) {
 
 bool is_model_file(std::string_view file_name) {
   const std::string name = lower_case(file_name);
-  const bool is_companion = name.starts_with('.') || is_drafter_file(name) || name.starts_with("imatrix") ||
-                            name.find("mmproj") != std::string::npos;
+  const bool is_companion =
+      name.starts_with('.') || is_drafter_file(name) || name.starts_with("imatrix") || is_mmproj_file(name);
   return name.ends_with(kExtension) && !is_companion;
 }
 

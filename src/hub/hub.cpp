@@ -1,6 +1,7 @@
 #include "hub/hub.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/ascii.h"
@@ -8,6 +9,7 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "document/suggestion.h"
+#include "gguf/mmproj_names.h"
 #include "gguf/names.h"
 #include "gguf/reader.h"
 #include "gguf/table_file.h"
@@ -79,6 +81,16 @@ bool is_sound_model(const fs::path& path) {
   }
 }
 
+/// `model` lies in a repository's `folder`.
+bool lacks_mmproj(const fs::path& folder, const fs::path& model, const Options& options) {
+  if (is_mmproj_settled(folder, model.lexically_relative(folder).generic_string())) return false;
+  try {
+    return options.wants_mmproj(gguf::Reader(model).metadata().get<std::string>("general.architecture"));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// Where files come from: a repository, or what Hugging Face's tools have cached of it.
 struct Origin {
   Origin(Reference named, const Options& options)
@@ -113,11 +125,7 @@ class Pull {
     std::error_code error;
     fs::create_directories(folder_, error);
     if (error) fail("Cannot create {}: {}. Name another folder with --models-dir.", folder_.string(), error.message());
-    bool has_waited = false;
-    const platform::FileLock lock = lock_folder(folder_, [&] {
-      if (!std::exchange(has_waited, true)) log::info("Waiting for another pull of {}", reference_.repository());
-      pause(std::chrono::milliseconds(100), options_.stop);
-    });
+    const platform::FileLock lock = wait_for_folder();
     if (const std::optional<fs::path> path = find_earlier_pull(reference_, options_)) return *path;
 
     if (choice.files.empty()) {
@@ -128,10 +136,17 @@ class Pull {
       std::ranges::transform(copies, names.begin(), [](const Copy& copy) { return copy.file.name; });
       record_begun(folder_, names, false);
       make_copies(copies);
+      fetch_mmproj(folder_ / choice.files.front());
     }
     record(choice, choice.quant);
     record(choice, reference_.quant);
     return folder_ / choice.files.front();
+  }
+
+  /// Fetches only the tower of a model that is here.
+  void add_mmproj(const fs::path& model) const {
+    const platform::FileLock lock = wait_for_folder();
+    fetch_mmproj(model);
   }
 
  private:
@@ -141,6 +156,14 @@ class Pull {
     RemoteFile file;
     fs::path path;
   };
+
+  platform::FileLock wait_for_folder() const {
+    bool has_waited = false;
+    return lock_folder(folder_, [&] {
+      if (!std::exchange(has_waited, true)) log::info("Waiting for another pull of {}", reference_.repository());
+      pause(std::chrono::milliseconds(100), options_.stop);
+    });
+  }
 
   Choice choose() const {
     Choice choice = choose_gguf(reference_, repository_.known_files(), [&](const std::string& file) {
@@ -175,6 +198,16 @@ class Pull {
 
   void fetch(const std::vector<std::string>& names, const fs::path& folder, double growth = 0) const {
     make_copies(copies_of(names, folder), growth);
+  }
+
+  void fetch_mmproj(const fs::path& model) const {
+    if (!lacks_mmproj(folder_, model, options_)) return;
+    const std::string first_file = model.lexically_relative(folder_).generic_string();
+    const std::vector<std::string> found = gguf::mmprojs_for(first_file, repository_.known_files());
+    if (found.empty()) return record_mmproj(folder_, first_file, "");
+    check_file_name(found.front(), reference_.repository());
+    record_mmproj(folder_, first_file, found.front());
+    fetch({found.front()}, folder_);
   }
 
   /// A drafter from another repository is stored as if the model's own had it.
@@ -234,12 +267,15 @@ class Pull {
     const std::string type(quant::info(conversion.type).name);
     const std::string file = fmt::format("{}-{}.gguf", reference_.name, type);
     conversion.output = folder_ / file;
-    record_begun(folder_, {&file, 1}, true);
-    if (!is_sound_model(conversion.output)) {
+    const std::string mmproj = "mmproj-" + file;
+    record_begun(folder_, std::array{file, mmproj}, true);
+    // A checkpoint that is still here may have yet to give its tower.
+    if (!is_sound_model(conversion.output) || fs::exists(conversion.folder)) {
       fetch_checkpoint(conversion.folder, conversion.type);
       convert(conversion, options_.begin_step("Converting", "to " + file));
       fs::remove_all(conversion.folder);
     }
+    record_mmproj(folder_, file, fs::exists(folder_ / mmproj) ? mmproj : "");
     return {{file}, type};
   }
 
@@ -282,6 +318,19 @@ Options stoppable(Options options) {
   return options;
 }
 
+/// The model serves without it, so a failure is only a warning.
+void add_missing_mmproj(const Reference& reference, const fs::path& model, const Options& options) {
+  if (offline_variable() != nullptr || !lacks_mmproj(folder_of(reference, options), model, options)) return;
+  try {
+    Pull(reference, stoppable(options)).add_mmproj(model);
+  } catch (const platform::Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    log::warning("The model is here, but its vision tower, if it has one, was not fetched. {}",
+                 printable(error.what()));
+  }
+}
+
 /// `level` is that at which it says which model a name was taken for.
 std::optional<fs::path> find_here(const std::string& model, const Options& options, log::Level level) {
   std::error_code error;
@@ -312,7 +361,10 @@ fs::path resolve(const std::string& model, const Options& options) {
 
 fs::path pull(const std::string& model, const Options& options) {
   if (const std::optional<Reference> reference = parse_reference(model)) {
-    if (const std::optional<fs::path> path = find_earlier_pull(*reference, options)) return *path;
+    if (const std::optional<fs::path> path = find_earlier_pull(*reference, options)) {
+      add_missing_mmproj(*reference, *path, options);
+      return *path;
+    }
   }
   return get_from_hub(model, options, [&](const Reference& reference) {
     log::info("{} is not a local path. Pulling {} from {}", printable(model), reference.repository(),

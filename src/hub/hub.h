@@ -15,6 +15,8 @@ struct Options {
   std::filesystem::path hf_home;     ///< Empty for `huggingface` there.
   std::filesystem::path hf_cache;    ///< What Hugging Face's tools have downloaded. Empty for `hub` in `hf_home`.
   bool wants_drafter = true;
+  /// Whether a model of this architecture is pulled with its vision tower.
+  std::function<bool(const std::string& architecture)> wants_mmproj = [](const std::string&) { return false; };
   std::string endpoint = "https://huggingface.co";
   std::string token;                ///< Empty for that of `hf auth login`.
   std::filesystem::path ca_bundle;  ///< Empty for the system's certificates.
@@ -33,7 +35,8 @@ std::optional<std::filesystem::path> locate(const std::string& model, const Opti
 std::filesystem::path resolve(const std::string& model, const Options& options);
 
 /// Gets Moraine's own copy of just the file that a short name or `owner/repo[:quant]` means on the hub, whatever else
-/// is here. It takes no path, and throws `Error` for other text.
+/// is here. It takes no path, and throws `Error` for other text. A model that was pulled without its tower gets it
+/// now, if the hub can be reached.
 std::filesystem::path pull(const std::string& model, const Options& options);
 
 using PreviewReader = std::function<void(const std::filesystem::path& file, bool has_weights)>;

@@ -1,12 +1,14 @@
 #include "hub/records.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/printable.h"
+#include "gguf/mmproj_names.h"
 #include "gguf/names.h"
 #include "hub/folders.h"
 #include "hub/json.h"
@@ -20,6 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
 constexpr const char* kFileName = "pulled.json";
+constexpr const char* kMmprojKey = "(mmproj) ";
 
 std::string key_for(const std::string& quant) { return quant.empty() ? "(default)" : lower_case(quant); }
 
@@ -99,7 +102,8 @@ std::vector<Holding> holdings(const fs::path& folder, const Json& records) {
   for (auto& [first_file, model] : models) {
     for (const std::string& file : model.files) {
       if (!model.is_whole && !in_use.contains(file)) model.bytes += room_taken(folder / file);
-      if (model.is_whole && !gguf::is_drafter_file(fs::path(file).filename().string()))
+      const std::string name = fs::path(file).filename().string();
+      if (model.is_whole && !gguf::is_drafter_file(name) && !gguf::is_mmproj_file(name))
         model.bytes += size_on_disk(folder / file);
     }
     if (model.bytes > 0) all.push_back(std::move(model));
@@ -118,6 +122,30 @@ void delete_file(const fs::path& folder, const fs::path& name) {
   for (fs::path parent = name.parent_path(); !parent.empty(); parent = parent.parent_path()) {
     if (!fs::is_symlink(folder / parent, not_empty)) fs::remove(folder / parent, not_empty);
   }
+}
+
+/// Without sizes, the record is never taken for that of a whole model.
+void record_unsized(const fs::path& folder, const std::string& key, std::span<const std::string> files,
+                    bool is_converted) {
+  Json records = read_records(folder);
+  std::set<std::string> known;
+  for (const Json& record : records.at("models")) {
+    for (std::string& name : names_in(record)) known.insert(std::move(name));
+  }
+  const bool resumes = std::ranges::any_of(
+      files, [&](const std::string& name) { return fs::exists(platform::PendingFile::partial_path(folder / name)); });
+  Json& entry = records.at("models")[key] = Json::array();
+  for (const std::string& name : files) {
+    entry.push_back({{"name", name}});
+    Json& foreign = records.at("foreign");
+    if (!fs::exists(folder / name)) {
+      foreign.erase(std::remove(foreign.begin(), foreign.end(), name), foreign.end());
+    } else if (!resumes && !known.contains(name)) {
+      foreign.push_back(name);
+    }
+  }
+  if (is_converted) entry.front()["is_converted"] = true;
+  write_records(folder, records);
 }
 
 }  // namespace
@@ -145,27 +173,18 @@ std::vector<Pulled> pulls_in(const fs::path& folder) {
   }
 }
 
+bool is_mmproj_settled(const fs::path& folder, const std::string& first_file) {
+  const std::vector<std::string> names = names_in(member(read_models(folder), kMmprojKey + first_file));
+  return !names.empty() && size_on_disk(folder / names.back()) > 0;
+}
+
 void record_begun(const fs::path& folder, std::span<const std::string> files, bool is_converted) {
-  Json records = read_records(folder);
-  std::set<std::string> known;
-  for (const Json& record : records.at("models")) {
-    for (std::string& name : names_in(record)) known.insert(std::move(name));
-  }
-  const bool resumes = std::ranges::any_of(
-      files, [&](const std::string& name) { return fs::exists(platform::PendingFile::partial_path(folder / name)); });
-  // Without sizes, the record is never taken for that of a whole model.
-  Json& entry = records.at("models")["(begun) " + files.front()] = Json::array();
-  for (const std::string& name : files) {
-    entry.push_back({{"name", name}});
-    Json& foreign = records.at("foreign");
-    if (!fs::exists(folder / name)) {
-      foreign.erase(std::remove(foreign.begin(), foreign.end(), name), foreign.end());
-    } else if (!resumes && !known.contains(name)) {
-      foreign.push_back(name);
-    }
-  }
-  if (is_converted) entry.front()["is_converted"] = true;
-  write_records(folder, records);
+  record_unsized(folder, "(begun) " + files.front(), files, is_converted);
+}
+
+void record_mmproj(const fs::path& folder, const std::string& first_file, const std::string& mmproj) {
+  const std::array files = {first_file, mmproj};
+  record_unsized(folder, kMmprojKey + first_file, std::span(files).first(mmproj.empty() ? 1 : 2), false);
 }
 
 void record_pulled(const fs::path& folder, const std::string& quant, std::span<const std::string> files) {

@@ -25,10 +25,15 @@ struct Pulled {
 
 std::vector<Pulled> pulls_in(const std::filesystem::path& folder);
 
+/// Whether the repository has been searched for the tower of the model in `first_file`, and what was found is here.
+bool is_mmproj_settled(const std::filesystem::path& folder, const std::string& first_file);
+
 // For the rest, the caller holds the folder's lock.
 
 /// Notes which files a pull is about to make, and which of them someone else has put there already.
 void record_begun(const std::filesystem::path& folder, std::span<const std::string> files, bool is_converted);
+/// Notes which tower belongs to a model, before it is made. `mmproj` is empty if the repository has none.
+void record_mmproj(const std::filesystem::path& folder, const std::string& first_file, const std::string& mmproj);
 void record_pulled(const std::filesystem::path& folder, const std::string& quant, std::span<const std::string> files);
 
 /// Deletes the files that were made for one model and no other, and forgets it.

@@ -35,6 +35,7 @@ class Image {
   /// The sides are those after EXIF orientation.
   int width() const { return width_; }
   int height() const { return height_; }
+  size_t file_bytes() const { return bytes_.size(); }
   /// A hash of the file.
   std::array<uint64_t, 2> digest() const { return digest_; }
 

@@ -8,13 +8,14 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "chat/answer.h"
+#include "chat/mmproj.h"
 #include "chat/transcript.h"
 #include "engine/scheduler.h"
 
 namespace moraine {
 namespace {
 
-engine::Settings settings_of(const LoadOptions& options, std::string_view draft) {
+engine::Settings settings_of(const LoadOptions& options, std::string_view draft, const chat::Mmproj& mmproj) {
   if (options.context.value_or(1) < 1) fail("The context must be 1 token or more.");
   engine::Settings settings;
   settings.context = options.context;
@@ -23,6 +24,7 @@ engine::Settings settings_of(const LoadOptions& options, std::string_view draft)
   settings.placement.ram = options.ram_bytes;
   settings.placement.cpu.threads = options.threads.value_or(0);
   settings.draft.choose(std::string(draft));
+  settings.mmproj = mmproj.path;
   return settings;
 }
 
@@ -43,6 +45,23 @@ chat::Message::Role role_of(const std::string& name) {
   if (name == "assistant") return kAssistant;
   if (name == "tool") return kTool;
   fail("\"{}\" is not a role. Use system, user or assistant.", name);
+}
+
+chat::Message turn_of(const Message& message, const chat::ImageGate* gate, bool is_last) {
+  using enum chat::Message::Role;
+  chat::Message turn{role_of(message.role)};
+  for (size_t i = 0; i < message.images.size(); ++i) {
+    try {
+      if (gate == nullptr) fail("The model has no vision tower.");
+      if (turn.role != kUser && turn.role != kTool) fail("Only the user and tools can show images.");
+      turn.images.push_back({turn.content.size(), gate->open(message.images[i])});
+    } catch (const Error& error) {
+      if (is_last) fail("Image {} of the last message cannot be read. {}", i + 1, error.what());
+      turn.content += chat::image_note(error.what()) + "\n";
+    }
+  }
+  turn.content += message.content;
+  return turn;
 }
 
 Stop stop_of(engine::Stop stop) {
@@ -71,9 +90,10 @@ class Model::Parts {
  public:
   Parts(const std::filesystem::path& path, const LoadOptions& options, std::string_view draft)
       : file_(path),
+        mmproj_(chat::find_mmproj(file_, options.mmproj.string())),
         frontend_(text::Tokenizer(file_.metadata()), text::chat_template_of(file_.metadata()),
-                  {chat::with_model_recommendations({}, file_.metadata())}),
-        engine_(file_, settings_of(options, draft), options.on_progress),
+                  {chat::with_model_recommendations({}, file_.metadata())}, 0, mmproj_.tokens),
+        engine_(file_, settings_of(options, draft, mmproj_), options.on_progress),
         scheduler_(engine_, engine::for_one_client()) {}
 
   Reply chat(const std::vector<Message>& messages, const GenerateOptions& options) {
@@ -81,7 +101,8 @@ class Model::Parts {
     if (messages.empty()) fail("The conversation has no message to answer.");
     std::vector<chat::Message> turns;
     turns.reserve(messages.size());
-    for (const Message& message : messages) turns.push_back({role_of(message.role), message.content});
+    for (const Message& message : messages)
+      turns.push_back(turn_of(message, frontend_.images(), &message == &messages.back()));
     return answer({chat::conversation_of(std::move(turns), frontend_.renderer().format())}, options);
   }
 
@@ -91,6 +112,7 @@ class Model::Parts {
   }
 
   int context() const { return engine_.context(); }
+  bool takes_images() const { return frontend_.images() != nullptr; }
 
  private:
   Reply answer(chat::GenerationRequest request, const GenerateOptions& options) {
@@ -117,6 +139,7 @@ class Model::Parts {
   }
 
   gguf::Reader file_;
+  chat::Mmproj mmproj_;
   chat::Frontend frontend_;
   engine::Engine engine_;
   engine::Scheduler scheduler_;
@@ -143,6 +166,8 @@ Reply Model::complete(std::string_view prompt, const GenerateOptions& options) {
 }
 
 int Model::context() const { return parts_->context(); }
+
+bool Model::takes_images() const { return parts_->takes_images(); }
 
 std::string_view version() { return this_build().version; }
 

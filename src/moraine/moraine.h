@@ -25,11 +25,16 @@ struct LoadOptions {
   std::optional<int> context;  ///< The most tokens of a prompt and its answer together.
   /// Is told how many bytes have been loaded, perhaps on another thread. It may throw to give up.
   std::function<void(std::uint64_t done, std::uint64_t total)> on_progress;
+  /// The file with the vision tower, `off`, or `auto` for the one beside the model.
+  std::filesystem::path mmproj = "auto";
 };
 
 struct Message {
   std::string role;  ///< `system`, `user` or `assistant`.
   std::string content;
+  /// The bytes of PNG, JPEG, WebP or GIF files, which the user shows before the content. If one cannot be read, `chat`
+  /// throws for the last message, and tells the model so for an earlier one.
+  std::vector<std::string> images{};
 };
 
 /// As the value of a sampling setting: take what the model's file recommends, or else Moraine's default.
@@ -86,6 +91,8 @@ class __attribute__((visibility("default"))) Model {
 
   /// The most tokens of a prompt and its answer together.
   int context() const;
+  /// Whether it has a vision tower.
+  bool takes_images() const;
 
  private:
   class __attribute__((visibility("hidden"))) Parts;

@@ -61,6 +61,7 @@ JsonText capabilities_of(const chat::Frontend& frontend) {
   if (frontend.tokenizer().infill().is_usable()) capabilities.push("insert");
   if (!frontend.chat_template()) return capabilities;
   capabilities.push("tools");
+  if (frontend.images() != nullptr) capabilities.push("vision");
   return frontend.renderer().format().thinks ? capabilities.push("thinking") : capabilities;
 }
 

@@ -19,7 +19,8 @@ constexpr auto kFiles = std::to_array<File>({
 
 /// Only the page's own files run, it can call only this server, and only the sanitiser may turn a string into HTML.
 constexpr const char* kPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; connect-src "
+    "'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
     "trusted-types dompurify highlighter";
 

@@ -112,8 +112,11 @@ std::string model_name_in(const http::Request& request, const Field* body) {
 
 Stamp stamp_for(const ServedModel& model) {
   std::random_device random;
-  return {model.name, fmt::format("{:08x}{:08x}{:08x}", random(), random(), random()),
-          std::chrono::system_clock::to_time_t(std::chrono::system_clock::now())};
+  Stamp stamp{model.name, fmt::format("{:08x}{:08x}{:08x}", random(), random(), random()),
+              std::chrono::system_clock::to_time_t(std::chrono::system_clock::now())};
+  if (const chat::ImageGate* gate = model.frontend.images())
+    stamp.open_image = [gate](std::string file) { return gate->open(std::move(file)); };
+  return stamp;
 }
 
 void log_failure_at(std::string_view path, int status, const ApiError& error) {

@@ -27,7 +27,7 @@ struct Recipe {
 Residency::Needs needs_of(const Recipe& recipe) {
   const engine::Settings& settings = recipe.engine;
   const placement::Settings& limits = settings.placement;
-  const engine::ModelSpec spec(*recipe.file, settings.kv_type, settings.draft);
+  const engine::ModelSpec spec(*recipe.file, settings.kv_type, settings.draft, settings.mmproj);
   const plan::LayerSizes sizes = spec.layout().total();
   const plan::Plan plan =
       plan::make_plan({.available_ram = UINT64_MAX / 4}, spec.layout(),

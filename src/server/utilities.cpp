@@ -48,7 +48,7 @@ std::string props_body(const Settings& settings, const ServedModel& model, const
                        {"eos_token", spelling(tokenizer.eos())},
                        {"infill_tokens", infill},
                        {"embedding_length", frontend.embedding_width()},
-                       {"modalities", Json::object({{"vision", false}, {"audio", false}})},
+                       {"modalities", Json::object({{"vision", frontend.images() != nullptr}, {"audio", false}})},
                        {"is_sleeping", !status.is_loaded},
                        {"build_info", "moraine " + settings.version}})
       .text();

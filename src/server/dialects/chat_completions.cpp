@@ -70,12 +70,13 @@ ToolCall read_call(const Field& id, const Field& function) {
   return {.id = id.as_text(), .name = function["name"].as_text(), .arguments = read_arguments(function["arguments"])};
 }
 
-Message read_message(const Field& field) {
-  Message message{.role = openai::read_role(field["role"]), .content = read_text(field["content"])};
+Message read_message(const Field& field, ContentReader& reader) {
+  Message message{.role = openai::read_role(field["role"])};
   if (const std::string role = field["role"].as_text(); role == "tool" || role == "function") {
     message.role = Message::Role::kTool;
     message.call_id = field["tool_call_id"].as_text();
   }
+  reader.add_content(message, field["content"]);
   if (message.role != Message::Role::kAssistant) return message;
   if (!field["audio"].is_blank()) append_text(message.content, omission_note("audio"));
   message.reasoning = read_text(field["reasoning_content"].otherwise(field["reasoning"]));
@@ -105,10 +106,10 @@ void read_tools(Conversation& chat, const Field& body) {
   chat.tool_choice.parallel = body["parallel_tool_calls"].boolean_or(true);
 }
 
-Conversation read_chat(const Field& body) {
+Conversation read_chat(const Field& body, ContentReader reader) {
   Conversation chat{.reasoning = openai::read_reasoning(body["reasoning_effort"])};
-  for (const Field& message : body["messages"].items()) chat.messages.push_back(read_message(message));
-  settle_messages(chat, body["messages"]);
+  for (const Field& message : body["messages"].items()) chat.messages.push_back(read_message(message, reader));
+  settle_messages(chat, body["messages"], reader);
   continue_final_answer(chat);
   read_tools(chat, body);
   read_template_options(chat, body);
@@ -122,7 +123,7 @@ class ChatCompletions final : public openai::Api {
     for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
 
     ParsedBody parsed{openai::read_completion(body)};
-    parsed.request.prompt = read_chat(body);
+    parsed.request.prompt = read_chat(body, ContentReader(stamp));
     parsed.request.logprobs = openai::read_chat_logprobs(body);
     read_choices(parsed, body["n"]);
     const openai::Envelope envelope({"chatcmpl", "chat.completion.chunk", "chat.completion"}, body, stamp);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,11 +27,15 @@ class Writer {
   virtual std::string fail(const ApiError& error) = 0;
 };
 
-/// What a response says of its origin.
+/// Turns a file into an image that the model can take, or throws `Error`.
+using ImageOpener = std::function<chat::SharedImage(std::string file)>;
+
+/// The model that serves a request, and what the response says of its origin.
 struct Stamp {
   std::string model;
   std::string id;       ///< Letters and digits, unique to the request. The ids of messages and calls derive from it.
   int64_t created = 0;  ///< Unix time.
+  ImageOpener open_image{};  ///< Null for a model without a tower. It is only for parsing.
 };
 
 struct ParsedBody {

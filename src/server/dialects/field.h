@@ -28,6 +28,8 @@ class Field {
   bool is_object() const;
   /// Absent, false or empty.
   bool is_blank() const;
+  /// Whether both are the same place.
+  bool is(const Field& other) const { return value_ == other.value_; }
 
   // What is absent has no members and no items.
   /// `key` is a name that the API defines, so errors may log it.

@@ -26,18 +26,22 @@ void read_system(Conversation& chat, const Field& content) {
 std::string type_of(const Field& block) { return block.is_object() ? block["type"].as_text() : ""; }
 
 /// Results become messages of their own, ahead of what the user adds to them.
-void read_user_blocks(Conversation& chat, const Field& content) {
-  std::optional<std::string> text;
+void read_user_blocks(Conversation& chat, const Field& content, ContentReader& reader) {
+  std::optional<Message> own;
   for (const Field& block : content.items()) {
     if (type_of(block) != "tool_result") {
-      append_text(text ? *text : text.emplace(), read_part(block));
+      reader.add_part(own ? *own : own.emplace(), block);
       continue;
     }
-    chat.messages.push_back({.role = Message::Role::kTool,
-                             .content = (block["is_error"].is_blank() ? "" : "Error: ") + read_text(block["content"]),
-                             .call_id = block["tool_use_id"].as_text()});
+    Message result{.role = Message::Role::kTool, .call_id = block["tool_use_id"].as_text()};
+    reader.add_content(result, block["content"]);
+    if (constexpr std::string_view kError = "Error: "; !block["is_error"].is_blank()) {
+      result.content.insert(0, kError);
+      for (chat::PlacedImage& image : result.images) image.at += kError.size();
+    }
+    chat.messages.push_back(std::move(result));
   }
-  if (text) chat.messages.push_back({.content = std::move(*text)});
+  if (own) chat.messages.push_back(std::move(*own));
 }
 
 void read_assistant_blocks(Message& turn, const Field& content) {
@@ -54,13 +58,13 @@ void read_assistant_blocks(Message& turn, const Field& content) {
   }
 }
 
-void read_message(Conversation& chat, const Field& message) {
+void read_message(Conversation& chat, const Field& message, ContentReader& reader) {
   const std::string role = message["role"].as_text();
   const Field content = message["content"];
   if (role == "system") {
     read_system(chat, content);
   } else if (role != "assistant" && content.is_array()) {
-    read_user_blocks(chat, content);
+    read_user_blocks(chat, content, reader);
   } else if (role != "assistant") {
     chat.messages.push_back({.content = read_text(content)});
   } else if (content.is_array()) {
@@ -99,12 +103,12 @@ Reasoning read_reasoning(const Field& body) {
           .budget = thinking["budget_tokens"].optional_integer(0)};
 }
 
-Conversation read_chat(const Field& body) {
+Conversation read_chat(const Field& body, ContentReader reader) {
   Conversation chat{.reasoning = read_reasoning(body)};
   if (body["messages"].is_blank()) body["messages"].refuse("must hold at least one message");
   read_system(chat, body["system"]);
-  for (const Field& message : body["messages"].items()) read_message(chat, message);
-  settle_messages(chat, body["messages"]);
+  for (const Field& message : body["messages"].items()) read_message(chat, message, reader);
+  settle_messages(chat, body["messages"], reader);
   continue_final_answer(chat);
   read_tools(chat, body["tools"]);
   read_tool_choice(chat, body["tool_choice"]);
@@ -118,7 +122,7 @@ class Messages final : public Dialect {
     refuse_unsupported(body, {"container", "mcp_servers"});
 
     GenerationRequest request = read_generation(body);
-    request.prompt = read_chat(body);
+    request.prompt = read_chat(body, ContentReader(stamp));
     request.max_tokens = read_token_limit(body["max_tokens"]);
     request.stop = read_stop(body["stop_sequences"]);
     if (const Field format = body["output_config"]["format"].otherwise(body["output_format"])) {

@@ -43,20 +43,19 @@ GenerationRequest read_options(const Field& body) {
   return request;
 }
 
-void refuse_images(const Field& owner) {
-  if (!owner["images"].is_blank()) owner["images"].refuse("cannot be read; this server reads only text");
-}
-
 /// Clients may leave out the ids of calls. A result then answers the earliest open call of its tool.
 class MessageReader {
  public:
-  Message read(const Field& field) {
-    Message message{.role = openai::read_role(field["role"]), .content = read_text(field["content"])};
-    if (!field["images"].is_blank()) append_text(message.content, omission_note("image"));
+  explicit MessageReader(const Stamp& stamp) : content_(stamp) {}
+
+  Message read(const Field& field, bool is_last) {
+    Message message{.role = openai::read_role(field["role"])};
     if (field["role"].as_text() == "tool") {
       message.role = Message::Role::kTool;
       message.call_id = answered_call(field["tool_call_id"].as_text(), field["tool_name"].as_text());
     }
+    content_.add_content(message, field["content"]);
+    content_.add_images(message, field["images"], is_last && message.role == Message::Role::kUser);
     if (message.role != Message::Role::kAssistant) return message;
     message.reasoning = field["thinking"].as_text();
     open_.clear();
@@ -80,33 +79,36 @@ class MessageReader {
     return found;
   }
 
+  ContentReader content_;
   std::deque<ToolCall> open_;
   int unnamed_ = 0;
 };
 
-std::optional<Prompt> read_ollama_chat(const Field& body) {
+std::optional<Prompt> read_ollama_chat(const Field& body, const Stamp& stamp) {
   const std::vector<Field> messages = body["messages"].items();
   if (messages.empty()) return std::nullopt;
   Conversation chat{.reasoning = read_think(body["think"])};
-  MessageReader reader;
-  for (const Field& message : messages) chat.messages.push_back(reader.read(message));
-  if (chat.messages.back().role == Message::Role::kUser) refuse_images(messages.back());
+  MessageReader reader(stamp);
+  for (const Field& message : messages) chat.messages.push_back(reader.read(message, &message == &messages.back()));
   merge_leading_system_messages(chat.messages);
   continue_final_answer(chat);
   for (const Field& tool : body["tools"].items()) add_tool(chat, read_tool(tool["function"], "parameters"), tool);
   return chat;
 }
 
-std::optional<Prompt> read_ollama_prompt(const Field& body) {
+std::optional<Prompt> read_ollama_prompt(const Field& body, const Stamp& stamp) {
   refuse_unsupported(body, {"template", "context"});
-  refuse_images(body);
-  std::string prompt = body["prompt"].string_or("");
-  if (!body["suffix"].is_blank()) return Infill{std::move(prompt), body["suffix"].string()};
-  if (prompt.empty()) return std::nullopt;
-  if (body["raw"].boolean_or(false)) return prompt;
+  Message question{.content = body["prompt"].string_or("")};
+  ContentReader(stamp).add_images(question, body["images"], true);
+  const bool is_infill = !body["suffix"].is_blank(), is_raw = body["raw"].boolean_or(false);
+  if (!question.images.empty() && (is_infill || is_raw))
+    body["images"].refuse("need the chat template, which 'raw' and 'suffix' leave out");
+  if (is_infill) return Infill{std::move(question.content), body["suffix"].string()};
+  if (question.content.empty() && question.images.empty()) return std::nullopt;
+  if (is_raw) return std::move(question.content);
   Conversation chat{.reasoning = read_think(body["think"])};
   if (!body["system"].is_blank()) chat.messages.push_back({Message::Role::kSystem, body["system"].string()});
-  chat.messages.push_back({Message::Role::kUser, std::move(prompt)});
+  chat.messages.push_back(std::move(question));
   return chat;
 }
 
@@ -129,7 +131,8 @@ std::optional<Prompt> read_inputs(const Field& input, const Field& body) {
 template <Shape kShape>
 ParsedBody parse_answer(const Field& body, const Stamp& stamp) {
   ParsedBody parsed =
-      with_prompt(read_options(body), kShape == Shape::kChat ? read_ollama_chat(body) : read_ollama_prompt(body), body);
+      with_prompt(read_options(body),
+                  kShape == Shape::kChat ? read_ollama_chat(body, stamp) : read_ollama_prompt(body, stamp), body);
   parsed.writer = ollama::answer_writer(kShape, parsed, stamp);
   return parsed;
 }

@@ -162,9 +162,9 @@ std::string arguments_object(const std::string& text) {
   return parsed ? parsed->root().json() : JsonText::object({{"arguments", text}}).text();
 }
 
-void settle_messages(Conversation& chat, const Field& origin) {
+void settle_messages(Conversation& chat, const Field& origin, const ContentReader& reader) {
   auto& messages = chat.messages;
-  if (origin.is_array() && !origin.is_blank()) check_newest_message(chat, origin);
+  if (origin.is_array() && !origin.is_blank()) reader.check_newest_message(chat, origin);
   if (messages.empty()) origin.refuse("must hold at least one message");
   merge_leading_system_messages(messages);
 }

@@ -7,6 +7,7 @@
 
 #include "server/dialects/chat_types.h"
 #include "server/dialects/content.h"
+#include "server/dialects/content_reader.h"
 #include "server/dialects/dialect.h"
 
 // What the dialects' parsers have in common.
@@ -36,7 +37,7 @@ Message& assistant_turn(Conversation& chat);
 std::string read_arguments(const Field& arguments);
 std::string arguments_object(const std::string& text);
 /// Checks the newest message of `origin`, which the chat has been read from, and merges the leading system messages.
-void settle_messages(Conversation& chat, const Field& origin);
+void settle_messages(Conversation& chat, const Field& origin, const ContentReader& reader);
 /// Marks a final message of the assistant's as one to be continued.
 void continue_final_answer(Conversation& chat);
 

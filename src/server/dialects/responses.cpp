@@ -17,7 +17,8 @@ std::string read_flat_name(const Field& call) { return flat_name(call["namespace
 /// Puts a conversation together from a list of items, in which a turn's thought, text and calls stand apart.
 class ChatReader {
  public:
-  explicit ChatReader(const Field& body) : chat{.reasoning = openai::read_reasoning(body["reasoning"]["effort"])} {
+  ChatReader(const Field& body, const Stamp& stamp)
+      : chat{.reasoning = openai::read_reasoning(body["reasoning"]["effort"])}, content_(stamp) {
     read_tools(body["tools"], "");
     read_input(body);
     read_tool_choice(body["tool_choice"]);
@@ -63,13 +64,13 @@ class ChatReader {
     } else {
       for (const Field& item : input.items()) read_item(item);
     }
-    settle_messages(chat, input);
+    settle_messages(chat, input, content_);
   }
 
   void read_item(const Field& item) {
     const std::string type = item["type"] ? item["type"].as_text() : "message";
     if (type == "message") {
-      add_text(openai::read_role(item["role"]), read_text(item["content"]));
+      add_message({.role = openai::read_role(item["role"])}, item["content"]);
     } else if (type == "reasoning") {
       const std::string thought = read_text(item["content"].is_blank() ? item["summary"] : item["content"]);
       if (!thought.empty()) append_text(assistant_turn(chat).reasoning, thought);
@@ -78,19 +79,19 @@ class ChatReader {
     } else if (type == "custom_tool_call") {
       add_call(item, wrap_input(item["input"].as_text()));
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-      chat.messages.push_back(
-          {.role = Message::Role::kTool, .content = read_text(item["output"]), .call_id = item["call_id"].as_text()});
+      add_message({.role = Message::Role::kTool, .call_id = item["call_id"].as_text()}, item["output"]);
     } else if (type == "additional_tools") {
       read_tools(item["tools"], "");
     } else if (type != "web_search_call") {  // That one records a search elsewhere, without its results.
       // As the user's turn, so that the model is not taught to write such notes.
-      add_text(Message::Role::kUser, item["output"] ? read_text(item["output"]) : omission_note(type));
+      if (item["output"]) return add_message({}, item["output"]);
+      chat.messages.push_back({.content = omission_note(type)});
     }
   }
 
-  void add_text(Message::Role role, std::string text) {
-    if (role == Message::Role::kAssistant) return append_text(assistant_turn(chat).content, text);
-    chat.messages.push_back({.role = role, .content = std::move(text)});
+  void add_message(Message message, const Field& content) {
+    if (message.role == Message::Role::kAssistant) return append_text(assistant_turn(chat).content, read_text(content));
+    content_.add_content(chat.messages.emplace_back(std::move(message)), content);
   }
 
   void add_call(const Field& item, std::string arguments) {
@@ -98,6 +99,7 @@ class ChatReader {
         {.id = item["call_id"].as_text(), .name = read_flat_name(item), .arguments = std::move(arguments)});
   }
 
+  ContentReader content_;
   bool is_in_history_ = false;
 };
 
@@ -135,7 +137,7 @@ class Responses final : public openai::Api {
     refuse_unsupported(body, {"background"});
 
     GenerationRequest request = read_generation(body);
-    ChatReader reader(body);
+    ChatReader reader(body, stamp);
     request.prompt = std::move(reader.chat);
     request.max_tokens = read_token_limit(body["max_output_tokens"]);
     openai::read_format(request, body["text"]["format"], body["text"]["format"]);

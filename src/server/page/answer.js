@@ -1,6 +1,7 @@
 import { streamChat, Unauthorized } from "./api.js";
 import { promptOf } from "./attachments.js";
 import { causeOf, percent } from "./format.js";
+import { imageParts } from "./images.js";
 import { fieldsOf } from "./sampling.js";
 import { askForKey, preferences } from "./settings.js";
 
@@ -10,10 +11,13 @@ import { askForKey, preferences } from "./settings.js";
  * @param {Message[]} history
  * @param {string | undefined} model
  */
-function requestFor(history, model) {
+async function requestFor(history, model) {
   const { system, thinks, sampling } = preferences;
-  const messages = history.map((message) => {
-    return { role: message.role, content: promptOf(message), reasoning_content: message.reasoning || undefined };
+  const images = await imageParts(history.map((message) => message.images ?? []));
+  const messages = history.map((message, i) => {
+    const text = promptOf(message);
+    const content = images[i].length > 0 ? [...images[i], { type: "text", text }] : text;
+    return { role: message.role, content, reasoning_content: message.reasoning || undefined };
   });
   return {
     ...fieldsOf(sampling),
@@ -45,7 +49,8 @@ export class Answer {
     const message = this.message;
     let end = "stop";
     try {
-      for await (const { choices, prompt_progress, timings } of streamChat(this.#request, this.#controller.signal)) {
+      const chunks = streamChat(await this.#request, this.#controller.signal);
+      for await (const { choices, prompt_progress, timings } of chunks) {
         const { delta, finish_reason } = choices?.[0] ?? {};
         message.reasoning += delta?.reasoning_content ?? "";
         message.content += delta?.content ?? "";

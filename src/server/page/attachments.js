@@ -1,10 +1,12 @@
-// Text files that go with a message: picked, dropped or pasted.
+// Text files and images that go with a message: picked, dropped or pasted.
 
+import { about, getJson } from "./api.js";
 import { byId, element, icon, iconButton } from "./dom.js";
 import { size, sum } from "./format.js";
+import { fitOneRequest, imageView, isImage, readImage } from "./images.js";
 import { notify, withdraw } from "./notices.js";
 
-/** @import { Attachment, Message } from "./conversation.js" */
+/** @import { Attachment, Message, Picture } from "./conversation.js" */
 
 /** For all the files of a message. That is over 100,000 tokens, and a tenth of the browser's storage. */
 const MOST_BYTES = 512 * 1024;
@@ -52,8 +54,14 @@ export function promptOf({ content, files = [] }) {
   return [...quoted, content].filter((part) => part !== "").join("\n\n");
 }
 
-/** @param {Attachment} file */
-const labelOf = ({ name, bytes }) => [icon("file"), element("b", {}, name), element("small", {}, size(bytes))];
+/** @param {Attachment | Picture} file */
+const labelOf = (
+  file,
+) => [
+  "id" in file ? imageView(file) : icon("file"),
+  element("b", {}, file.name),
+  element("small", {}, size(file.bytes)),
+];
 
 /** A file that was sent. Its text unfolds. @param {Attachment} file */
 export function attachmentView(file) {
@@ -64,9 +72,14 @@ export function attachmentView(file) {
 /** The files of the message that is being written. */
 export class Attachments {
   /** @type {Attachment[]} */
-  files = [];
+  #files = [];
+  /** @type {Picture[]} */
+  #images = [];
+  #model;
 
-  constructor() {
+  /** @param {() => string} model Names the one that will get the message. */
+  constructor(model) {
+    this.#model = model;
     const picker = byId("attach-files", HTMLInputElement);
     byId("attach").addEventListener("click", () => picker.click());
     picker.addEventListener("change", async () => {
@@ -92,18 +105,22 @@ export class Attachments {
     }
   }
 
-  /** Hands the files over, to be sent. */
+  get isEmpty() {
+    return this.#files.length + this.#images.length === 0;
+  }
+
+  /** Hands the files over, as the fields of a message. */
   take() {
-    const files = this.files;
-    this.#set([]);
+    const [files, images] = [this.#files, this.#images];
+    this.#set([], []);
     withdraw("attachments");
-    return files;
+    return { files: files.length > 0 ? files : undefined, images: images.length > 0 ? images : undefined };
   }
 
   /** @param {File[]} files */
   async #add(files) {
     const remarks = [];
-    for (const file of files) remarks.push(await this.#read(file));
+    for (const file of files) remarks.push(await (isImage(file) ? this.#readImage(file) : this.#readText(file)));
     withdraw("attachments");
     if (remarks.some(Boolean)) notify("attachments", remarks.filter(Boolean).join(" "));
     byId("input").focus();
@@ -113,25 +130,44 @@ export class Attachments {
    * @param {File} file
    * @returns {Promise<string>} What the user should know, if anything.
    */
-  async #read(file) {
+  async #readImage(file) {
+    // A server that cannot say so yet will refuse the message itself.
+    const properties = await getJson(about(this.#model(), "props")).catch(() => null);
+    if (properties?.modalities.vision === false) return `${file.name} was not attached: this model reads only text.`;
+    const image = await readImage(file).catch(() => null);
+    if (!image) return `${file.name} is damaged or too large, so it was not attached.`;
+    if (!fitOneRequest([...this.#images, image])) return `${file.name} was not attached: the message is full.`;
+    this.#set(this.#files, [...this.#images, image]);
+    return image.bytes === file.size ? "" : `${file.name} (${size(file.size)}) was reduced to ${size(image.bytes)}.`;
+  }
+
+  /**
+   * @param {File} file
+   * @returns {Promise<string>} Likewise.
+   */
+  async #readText(file) {
     const { name, size: bytes } = file;
     const start = await file.slice(0, MOST_BYTES).arrayBuffer().catch(() => null);
     if (!start) return `${name} cannot be read. If it is a folder, attach the files in it.`;
     const { text, guess } = decode(new Uint8Array(start));
     if (BINARY.test(text)) return `${name} is not a text file, so it was not attached.`;
     if (text === "") return `${name} is empty, so it was not attached.`;
-    if (bytes + sum(this.files.map((other) => other.bytes)) > MOST_BYTES) {
+    if (bytes + sum(this.#files.map((other) => other.bytes)) > MOST_BYTES) {
       return `${name} (${size(bytes)}) was not attached: a message's files may have ${MOST_BYTES / 1024} KiB in all.`;
     }
-    this.#set([...this.files, { name, bytes, text: text.replace(/\r\n?/g, "\n") }]);
+    this.#set([...this.#files, { name, bytes, text: text.replace(/\r\n?/g, "\n") }], this.#images);
     return guess ? `${name} is not in UTF-8, so it was read as ${guess}.` : "";
   }
 
-  /** @param {Attachment[]} files */
-  #set(files) {
-    this.files = files;
-    byId("attached").replaceChildren(...files.map((file) => {
-      const remove = () => this.#set(this.files.filter((other) => other !== file));
+  /**
+   * @param {Attachment[]} files
+   * @param {Picture[]} images
+   */
+  #set(files, images) {
+    [this.#files, this.#images] = [files, images];
+    byId("attached").replaceChildren(...[...images, ...files].map((file) => {
+      const stays = (/** @type {object} */ other) => other !== file;
+      const remove = () => this.#set(this.#files.filter(stays), this.#images.filter(stays));
       return element("li", { class: "chip" }, ...labelOf(file), iconButton("close", `Remove ${file.name}`, remove));
     }));
   }

@@ -42,7 +42,7 @@ export class Chat {
   #input = byId("input", HTMLTextAreaElement);
   #follower = new Follower(byId("scroller"), byId("messages"));
   #fitInput = actAsComposer(this.#input, () => this.#send());
-  #attachments = new Attachments();
+  #attachments = new Attachments(() => this.#watch.model?.name ?? "");
   #frame = 0;
   #restUntil = 0;
   #savedChats;
@@ -128,10 +128,9 @@ export class Chat {
   }
 
   #send() {
-    const isEmpty = this.#input.value.trim() === "" && this.#attachments.files.length === 0;
+    const isEmpty = this.#input.value.trim() === "" && this.#attachments.isEmpty;
     if (isEmpty || this.#answers.has(this.conversation) || this.#lacksModel) return;
-    const files = this.#attachments.take();
-    const fields = { content: this.#input.value, files: files.length > 0 ? files : undefined };
+    const fields = { content: this.#input.value, ...this.#attachments.take() };
     this.#answer(this.conversation.add("user", this.conversation.leaf, fields).id);
     this.#setInput("");
   }
@@ -171,7 +170,8 @@ export class Chat {
   /** @param {Message} message */
   #viewOf(message) {
     const view = this.#views.get(message.id) ?? new MessageView(message, {
-      edit: ({ parent, files }, content) => this.#answer(this.conversation.add("user", parent, { content, files }).id),
+      edit: ({ parent, files, images }, content) =>
+        this.#answer(this.conversation.add("user", parent, { content, files, images }).id),
       retry: ({ parent }) => this.#answer(parent),
       turn: (shown, step) => this.#turn(shown, step),
     });

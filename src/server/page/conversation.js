@@ -4,6 +4,7 @@ const VERSION = 1;
 export const TITLE_LENGTH = 80;
 
 /** @typedef {{name: string, bytes: number, text: string}} Attachment */
+/** @typedef {{id: string, name: string, bytes: number}} Picture Its data lies in the image store. */
 
 /**
  * @typedef {object} Message
@@ -18,6 +19,7 @@ export const TITLE_LENGTH = 80;
  * @property {number} tokens
  * @property {number} speed In tokens a second.
  * @property {Attachment[]} [files]
+ * @property {Picture[]} [images]
  * @property {string} [model] Which one wrote the answer.
  * @property {number} [context] The tokens of an answer and of all before it.
  */
@@ -38,6 +40,8 @@ const BLANK = {
 
 /** @type {Attachment} */
 const BLANK_FILE = { name: "", bytes: 0, text: "" };
+/** @type {Picture} */
+const BLANK_IMAGE = { id: "", name: "", bytes: 0 };
 
 /**
  * @param {any} value
@@ -46,8 +50,12 @@ const BLANK_FILE = { name: "", bytes: 0, text: "" };
 const isLike = (value, blank) =>
   Object.entries(blank).every(([field, usual]) => typeof value?.[field] === typeof usual);
 
-/** @param {unknown} value */
-const isFile = (value) => isLike(value, BLANK_FILE);
+/**
+ * @param {unknown} list
+ * @param {object} blank
+ */
+const isAbsentOrAllLike = (list, blank) =>
+  list === undefined || Array.isArray(list) && list.every((item) => isLike(item, blank));
 
 export function newId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -84,7 +92,7 @@ export class Conversation {
     const parsed = new Conversation(id);
     for (const message of messages) {
       const isSound = isLike(message, BLANK) &&
-        (message.files === undefined || Array.isArray(message.files) && message.files.every(isFile)) &&
+        isAbsentOrAllLike(message.files, BLANK_FILE) && isAbsentOrAllLike(message.images, BLANK_IMAGE) &&
         ["user", "assistant"].includes(message.role) && message.id !== "" && !parsed.messages.has(message.id) &&
         (message.parent === "" || parsed.messages.has(message.parent));
       if (!isSound) throw new Error("is damaged");
@@ -102,13 +110,20 @@ export class Conversation {
 
   get title() {
     const first = this.path()[0];
-    return (this.name || first?.content.trim() || first?.files?.[0]?.name || "").slice(0, TITLE_LENGTH);
+    return (this.name || first?.content.trim() || (first?.files ?? first?.images)?.[0]?.name || "").slice(
+      0,
+      TITLE_LENGTH,
+    );
   }
 
   /** @param {string} name If it is blank, the first message is the title again. */
   rename(name) {
     this.name = name.trim();
     this.renamed = Math.max(Date.now(), this.renamed + 1);
+  }
+
+  get imageIds() {
+    return [...this.messages.values()].flatMap(({ images = [] }) => images.map(({ id }) => id));
   }
 
   get updated() {

@@ -1,6 +1,7 @@
 import { attachmentView } from "./attachments.js";
 import { actAsComposer, button, copyButton, element, iconButton, setText } from "./dom.js";
 import { count, speed } from "./format.js";
+import { imageView } from "./images.js";
 import { Markdown } from "./markdown.js";
 
 /** @import { Message } from "./conversation.js" */
@@ -59,7 +60,7 @@ export class MessageView {
         : iconButton("retry", "Retry", () => actions.retry(message)),
       this.#footnote,
     );
-    this.#files = message.files?.map(attachmentView) ?? [];
+    this.#files = [...message.images?.map(imageView) ?? [], ...message.files?.map(attachmentView) ?? []];
     const parts = isUser
       ? [...this.#files, this.#question]
       : [this.#thought, this.#content.node, this.#waiting, this.#failure];

@@ -1,5 +1,6 @@
 import { Conversation, newId } from "./conversation.js";
 import { causeOf } from "./format.js";
+import * as imageStore from "./image_store.js";
 import * as storage from "./storage.js";
 
 const PREFIX = "moraine.chat.";
@@ -36,14 +37,25 @@ export class SavedChats {
 
   /** @param {string} id */
   remove(id) {
+    const images = this.conversations.get(id)?.imageIds ?? [];
     storage.write(PREFIX + id, null);
     for (const conversation of this.unsaved) if (conversation.id === id) this.unsaved.delete(conversation);
     this.#follow(id);
+    const inUse = this.#imageIds();
+    imageStore.forget(images.filter((image) => !inUse.has(image)));
   }
 
-  export() {
+  async export() {
+    const images = Object.fromEntries(
+      await Promise.all([...this.#imageIds()].map(async (id) => [id, await imageStore.read(id)])),
+    );
     const unreadable = [...this.unreadable.values()].map(({ text }) => text);
-    return JSON.stringify({ version: EXPORT_VERSION, conversations: [...this.conversations.values()], unreadable });
+    return JSON.stringify({
+      version: EXPORT_VERSION,
+      conversations: [...this.conversations.values()],
+      unreadable,
+      images,
+    });
   }
 
   /**
@@ -52,18 +64,24 @@ export class SavedChats {
    * @returns {number} How many conversations the text has.
    */
   import(text) {
-    const { conversations } = storage.parseVersioned(text, EXPORT_VERSION);
+    const { conversations, images } = storage.parseVersioned(text, EXPORT_VERSION);
     if (!Array.isArray(conversations)) throw new Error("has no conversations");
     const idOf = (/** @type {any} */ item) => /^\w+$/.test(item?.id ?? "") ? String(item.id) : newId();
     for (const imported of conversations.map((item) => Conversation.parse(idOf(item), JSON.stringify(item)))) {
+      for (const id of imported.imageIds) imageStore.hold(id, images?.[id]);
       this.#write(this.#adopt(imported));
     }
     this.onChange();
     return conversations.length;
   }
 
+  #imageIds() {
+    return new Set([...this.conversations.values()].flatMap(({ imageIds }) => imageIds));
+  }
+
   /** @param {Conversation} conversation */
   #write(conversation) {
+    imageStore.keep(conversation.imageIds);
     this.conversations.set(conversation.id, conversation);
     this.#absorb(conversation.id);
     if (this.unreadable.has(conversation.id)) {

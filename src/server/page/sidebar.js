@@ -156,8 +156,8 @@ export class Sidebar {
     });
   }
 
-  #export() {
-    download("moraine-chats.json", this.#savedChats.export());
+  async #export() {
+    download("moraine-chats.json", await this.#savedChats.export());
   }
 
   /** @param {File} file */
