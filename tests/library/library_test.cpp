@@ -39,6 +39,23 @@ TEST_F(Library, TakesAWayOfDrafting) {
   EXPECT_TRUE(fails_with("needs a draft head", [&] { Model(file_, on_cpu(), "mtp"); }));
 }
 
+TEST_F(Library, ShowsImagesToAModelWithATower) {
+  using namespace std::string_literals;
+  const std::string dot = "GIF89a\1\0\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2\x44\1\0;"s, cut = dot.substr(0, 25);
+  EXPECT_FALSE(model_.takes_images());
+  EXPECT_TRUE(fails_with("no vision tower", [&] { model_.chat({{"user", "Look", {dot}}}); }));
+
+  Model sighted(standin::write({.name = "flash-next", .tower = true}, folder_ / "sighted.gguf"), on_cpu());
+  EXPECT_TRUE(sighted.takes_images());
+  const auto tokens_of = [&](const std::vector<Message>& chat) { return sighted.chat(chat, greedy(1)).prompt_tokens; };
+  const int plain = tokens_of({{"user", "Look"}}), each = tokens_of({{"user", "Look", {dot}}}) - plain;
+  EXPECT_GT(each, 2);
+  EXPECT_EQ(tokens_of({{"user", "Look", {dot, dot}}}), plain + 2 * each);
+  EXPECT_TRUE(fails_with("Image 2 of the last message cannot be read. The GIF file is cut short.",
+                         [&] { tokens_of({{"user", "Look", {dot, cut}}}); }));
+  EXPECT_GT(tokens_of({{"user", "Look", {cut}}, {"user", "No"}}), tokens_of({{"user", "Look"}, {"user", "No"}}));
+}
+
 TEST_F(Library, StreamsWhatItReturns) {
   std::vector<std::string> pieces;
   GenerateOptions options = greedy(3);

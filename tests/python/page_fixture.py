@@ -41,10 +41,10 @@ def visit(stack, browser):
 
     def leave(tab, server):
         faults, requested = tab.faults(), tab.requested()
-        tab.call("Storage.clearDataForOrigin", origin=server.url, storageTypes="local_storage")
+        tab.call("Storage.clearDataForOrigin", origin=server.url, storageTypes="local_storage,indexeddb")
         tab.close()
         assert faults == []
-        assert [url for url in requested if not url.startswith(server.url + "/")] == []
+        assert [url for url in requested if not url.startswith((server.url + "/", "data:image/"))] == []
 
     def open_tab(server, address="", **size):
         tab = Tab(browser, f"{server.url}/{address}", **size)

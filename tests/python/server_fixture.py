@@ -171,6 +171,13 @@ def tiny_model(moraine, folder, routing="raw"):
     return path
 
 
+def sighted_model(moraine, folder):
+    """A stand-in with its vision tower beside it."""
+    path = folder / "sighted.gguf"
+    moraine("standin", "flash-next", path, "--size", "tiny", "--tower")
+    return path
+
+
 def user(text):
     return {"role": "user", "content": text}
 

@@ -55,12 +55,6 @@ STARTING = {
     ),
 }
 REFUSED = {
-    "Unsloth, Qwen3.5 with images": (
-        "--model unsloth/Qwen3.5-35B-A3B-GGUF/Qwen3.5-35B-A3B-UD-Q4_K_XL.gguf --mmproj "
-        'unsloth/Qwen3.5-35B-A3B-GGUF/mmproj-F16.gguf --alias "unsloth/Qwen3.5-35B-A3B" --temp 0.6 --top-p 0.95 '
-        "--ctx-size 16384 --top-k 20 --min-p 0.00 --port 8001",
-        ["--mmproj"],
-    ),
     "Qwen, long texts": (
         "-m model.gguf -c 131072 --rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 32768",
         ["--rope-scaling", "--rope-scale", "--yarn-orig-ctx"],
@@ -118,6 +112,8 @@ def test_a_published_line_is_refused_with_a_remedy_for_each_flag(moraine, card):
     [
         ("-np 2 -t -1 --top_k -1 --temperature=0.5", {"parallel": "2", "threads": "0", "top-k": "0", "temp": "0.5"}),
         ("-np -1 -s -1 --reasoning-budget -1 --sleep-idle-seconds -1 -cram -1 --mirostat 0 --draft 16", {}),
+        ("-mm mmproj-F16.gguf --no-mmproj-offload", {"mmproj": "mmproj-F16.gguf"}),
+        ("--no-mmproj", {"mmproj": "off"}),
         ("-ctk q8_0", {"kv": "q8"}),
         ("-ngl 0", {"gpus": "none"}),
         ("-dev CUDA1,CUDA0 -ts 3,1", {"gpus": "1,0"}),

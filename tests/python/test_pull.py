@@ -138,6 +138,36 @@ def test_a_short_name_brings_a_table_and_another_repositorys_drafter(moraine, hu
     assert (path.parent / drafter).read_bytes() == b"A drafter"
 
 
+def test_the_tower_comes_with_the_model_or_later_and_goes_with_the_last(moraine, hub, pull, folder, environment):
+    tower = "mmproj-F16.gguf"
+    hub.files |= {"mmproj-F32.gguf": b"A larger tower", tower: b"A tower"}
+    path = pull(REPOSITORY, "--mmproj", "off").stdout
+    assert not (folder / tower).exists()
+
+    hub.refuse = lambda name: name == tower and (403, {})
+    result = pull()
+    assert result.stdout == path and "was not fetched" in result.stderr
+    hub.refuse = lambda name: None
+    hub.requests.clear()
+    assert pull().stdout == path and (folder / tower).read_bytes() == b"A tower" and hub.downloads(NAME) == []
+    hub.requests.clear()
+    assert pull().stdout == path and hub.requests == []
+
+    (folder / tower).unlink()
+    pull(REPOSITORY + ":Q8_0")
+    moraine("rm", REPOSITORY + ":Q8_0", env=environment)
+    assert sorted(file.name for file in folder.rglob("*.gguf")) == [NAME, tower]
+    moraine("rm", REPOSITORY, env=environment)
+    assert list(folder.rglob("*.gguf")) == []
+
+
+def test_no_tower_is_pulled_that_cannot_run(moraine, hub, pull, tmp_path):
+    moraine("standin", "coder-next", tmp_path / NAME, "--size", "tiny")
+    hub.files = {NAME: (tmp_path / NAME).read_bytes(), "mmproj-F16.gguf": b"A tower"}
+    pull()
+    assert hub.downloads("mmproj-F16.gguf") == []
+
+
 def test_pulls_the_drafter_unless_drafting_is_off(hub, pull, folder, tmp_path):
     drafter = "MTP/mtp-m-Q8_0.gguf"
     hub.files[drafter] = b"A draft head"

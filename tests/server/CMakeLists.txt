@@ -1,5 +1,5 @@
 add_executable(scripted_server scripted_model.cpp scripted_server.cpp)
 set_target_properties(scripted_server PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_link_libraries(scripted_server PRIVATE moraine_server)
+target_link_libraries(scripted_server PRIVATE moraine_image moraine_server)
 
 moraine_test(server SOURCES residency_test.cpp server_test.cpp USES moraine_http moraine_server moraine_standin)

@@ -1,6 +1,6 @@
 // The real server around a model that replays replies: `scripted_server SCRIPT.json`. The script is an object:
 //
-//   model     a GGUF file, of which only the tokenizer is used
+//   model     a GGUF file, of which only the tokenizer is used, and the header of a tower that lies beside it
 //   template  Jinja
 //   replies   each a string or an object; see `ScriptedReply`
 //   record    a file that gets a line of JSON for each prompt
@@ -19,7 +19,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "chat/mmproj.h"
 #include "gguf/reader.h"
+#include "image/picture.h"
 #include "scripted_model.h"
 #include "server/server.h"
 #include "server/single_model.h"
@@ -66,7 +68,8 @@ Script script_from(const Json& json) {
   script.queue = json.value("queue", script.queue);
   script.inventory = inventory_from(json.value("experts", Json::array()));
   script.record = [path = json.at("record").get<std::string>()](const std::string& prompt, const engine::Task& task) {
-    const Json line = {{"prompt", prompt}, {"tokens", task.prompt}};
+    Json line = {{"prompt", prompt}, {"tokens", task.prompt}, {"images", Json::array()}};
+    for (const auto& [image, first] : task.images) line["images"].push_back({image->width(), image->height()});
     std::ofstream(path, std::ios::app) << line.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
   };
   return script;
@@ -93,7 +96,8 @@ void run(const Json& json) {
   const Server server(settings_from(json));
   log::info("Listening on {} while the model loads.", server.url());
   const auto frontend = [&] {
-    return chat::Frontend(tokenizer, json.at("template").get<std::string>(), {.sampling = {.temperature = 0}});
+    return chat::Frontend(tokenizer, json.at("template").get<std::string>(), {.sampling = {.temperature = 0}}, 0,
+                          chat::find_mmproj(*file, "auto").tokens);
   };
   const auto load = [&, reloads = -1](ModelHost& /*host*/, const Progress& progress) mutable {
     while (json.contains("gate") && !std::filesystem::exists(json["gate"].get<std::string>())) {

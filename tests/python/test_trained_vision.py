@@ -1,0 +1,69 @@
+"""The trained SmolVLM looks at drawings that the official clients send."""
+
+import anthropic
+import openai
+import pytest
+from conftest import pull
+from pictures import as_base64, data_url, encoded, shape
+from server_fixture import serve, user
+
+QUESTION = "What colour is the shape, and which shape is it?"
+SIZE = (800, 200)  # Four tiles and the overview. A square would take 17.
+
+
+@pytest.fixture(scope="module")
+def server(moraine, gpus):
+    model = pull(moraine, "HuggingFaceTB/SmolVLM-256M-Instruct")
+    with serve(moraine, model, "--gpus", gpus, "--temp", 0, "--max-tokens", 16) as server:
+        yield server
+
+
+def test_openai_two_pictures_behind_one_text_get_their_own_answers(server):
+    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
+
+    def ask(*messages):
+        answer = client.chat.completions.create(model="any", messages=messages)
+        return answer.choices[0].message.content, answer.usage
+
+    def question(name, colour):
+        image = {"type": "image_url", "image_url": {"url": data_url(encoded(shape(name, colour, SIZE)))}}
+        return user([image, {"type": "text", "text": QUESTION}])
+
+    first, usage = ask(question("circle", "red"))
+    second, _ = ask(question("triangle", "blue"))
+    assert "red" in first.lower() and "circle" in first.lower(), first
+    assert "blue" in second.lower() and "triangle" in second.lower(), second
+
+    later, reuse = ask(question("circle", "red"), {"role": "assistant", "content": first}, user("Name its colour."))
+    assert "red" in later.lower(), later
+    assert reuse.prompt_tokens_details.cached_tokens > usage.prompt_tokens - 64
+
+
+def test_anthropic_a_picture_in_a_question_and_in_a_tools_result(server):
+    client = anthropic.Anthropic(base_url=server.url, api_key="none", max_retries=0)
+
+    def ask(*messages):
+        return client.messages.create(model="any", max_tokens=16, messages=messages).content[0].text.lower()
+
+    def block(name, colour, format):
+        data = as_base64(encoded(shape(name, colour, SIZE), format))
+        return {"type": "image", "source": {"type": "base64", "media_type": f"image/{format}", "data": data}}
+
+    answer = ask(user([block("square", "green", "jpeg"), {"type": "text", "text": QUESTION}]))
+    assert "green" in answer and "square" in answer, answer
+
+    use = {"type": "tool_use", "id": "1", "name": "screenshot", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [block("circle", "yellow", "webp")]}
+    history = [user("Take a screenshot."), {"role": "assistant", "content": [use]}]
+    answer = ask(*history, user([result, {"type": "text", "text": QUESTION}]))
+    assert "yellow" in answer and "circle" in answer, answer
+
+
+def test_a_cut_picture_is_refused_and_then_passed_over(server):
+    client = anthropic.Anthropic(base_url=server.url, api_key="none", max_retries=0)
+    data = as_base64(encoded(shape("circle", "red"))[:-99])
+    cut = user([{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}])
+    with pytest.raises(anthropic.BadRequestError, match=r"messages\[0\].content\[0\].*PNG file is cut short"):
+        client.messages.create(model="any", max_tokens=16, messages=[cut])
+    history = [cut, {"role": "assistant", "content": "I see nothing."}, user("What is the capital of France?")]
+    assert "Paris" in client.messages.create(model="any", max_tokens=16, messages=history).content[0].text
