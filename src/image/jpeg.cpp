@@ -12,6 +12,7 @@ namespace moraine::image {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr std::string_view kEndOfImage = "\xFF\xD9";
 constexpr int kMaxScans = 100;  ///< Encoders write about 10. Each costs a pass over the picture, and only a few bytes.
 
 [[noreturn]] void on_jpeg_error(j_common_ptr jpeg) {
@@ -62,6 +63,9 @@ Header read_jpeg_header(std::string_view file) {
   JpegReader reader;
   jpeg_save_markers(&reader.jpeg, kExifMarker, 0xFFFF);
   reader.read_header(file);
+  // A progressive file would show that only after taking memory for all its coefficients.
+  const std::string_view scans = file.substr(file.size() - reader.jpeg.src->bytes_in_buffer);
+  if (scans.rfind(kEndOfImage) == std::string_view::npos) fail_as_cut("JPEG");
   Header header{reader.jpeg.image_width, reader.jpeg.image_height};
   for (jpeg_saved_marker_ptr marker = reader.jpeg.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);

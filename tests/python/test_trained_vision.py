@@ -7,7 +7,8 @@ from conftest import pull
 from pictures import as_base64, data_url, encoded, shape
 from server_fixture import serve, user
 
-QUESTION = "What colour is the shape, and which shape is it?"
+# One at a time: of a double question it often answers half, in transformers too.
+COLOUR, SHAPE = "What colour is the shape?", "Is this a circle, a square or a triangle?"
 SIZE = (800, 200)  # Four tiles and the overview. A square would take 17.
 
 
@@ -23,20 +24,17 @@ def test_openai_two_pictures_behind_one_text_get_their_own_answers(server):
 
     def ask(*messages):
         answer = client.chat.completions.create(model="any", messages=messages)
-        return answer.choices[0].message.content, answer.usage
+        return answer.choices[0].message.content.lower(), answer.usage
 
-    def question(name, colour):
+    def question(name, colour, text):
         image = {"type": "image_url", "image_url": {"url": data_url(encoded(shape(name, colour, SIZE)))}}
-        return user([image, {"type": "text", "text": QUESTION}])
+        return user([image, {"type": "text", "text": text}])
 
-    first, usage = ask(question("circle", "red"))
-    second, _ = ask(question("triangle", "blue"))
-    assert "red" in first.lower() and "circle" in first.lower(), first
-    assert "blue" in second.lower() and "triangle" in second.lower(), second
-
-    later, reuse = ask(question("circle", "red"), {"role": "assistant", "content": first}, user("Name its colour."))
-    assert "red" in later.lower(), later
-    assert reuse.prompt_tokens_details.cached_tokens > usage.prompt_tokens - 64
+    for name, colour in [("circle", "red"), ("triangle", "blue")]:
+        assert name in ask(question(name, colour, SHAPE))[0]
+        answer, usage = ask(question(name, colour, COLOUR))
+        assert colour in answer
+        assert usage.prompt_tokens_details.cached_tokens > usage.prompt_tokens - 64
 
 
 def test_anthropic_a_picture_in_a_question_and_in_a_tools_result(server):
@@ -49,14 +47,15 @@ def test_anthropic_a_picture_in_a_question_and_in_a_tools_result(server):
         data = as_base64(encoded(shape(name, colour, SIZE), format))
         return {"type": "image", "source": {"type": "base64", "media_type": f"image/{format}", "data": data}}
 
-    answer = ask(user([block("square", "green", "jpeg"), {"type": "text", "text": QUESTION}]))
-    assert "green" in answer and "square" in answer, answer
+    picture = block("triangle", "green", "jpeg")
+    assert "green" in ask(user([picture, {"type": "text", "text": COLOUR}]))
+    assert "triangle" in ask(user([picture, {"type": "text", "text": SHAPE}]))
 
     use = {"type": "tool_use", "id": "1", "name": "screenshot", "input": {}}
     result = {"type": "tool_result", "tool_use_id": "1", "content": [block("circle", "yellow", "webp")]}
     history = [user("Take a screenshot."), {"role": "assistant", "content": [use]}]
-    answer = ask(*history, user([result, {"type": "text", "text": QUESTION}]))
-    assert "yellow" in answer and "circle" in answer, answer
+    assert "yellow" in ask(*history, user([result, {"type": "text", "text": COLOUR}]))
+    assert "circle" in ask(*history, user([result, {"type": "text", "text": SHAPE}]))
 
 
 def test_a_cut_picture_is_refused_and_then_passed_over(server):
