@@ -28,6 +28,7 @@ WITH_WMMA = {
     ("multiply_quantised_tiles", "multiply"): WMMA_BYTES,
     ("multiply_half_tiles", "multiply"): "v_wmma_f32_16x16x16_bf16",
     ("attention_tiles", "weigh_blocks"): WMMA_HALVES,
+    ("patch_products", "multiply_patches"): "v_wmma_f32_16x16x16_b?f16",
     ("patch_tiles", "attend_window"): WMMA_HALVES,
     ("delta_net_chunks", "prepare_chunk"): WMMA_HALVES,
     ("delta_net_chunks", "walk_chunks"): WMMA_HALVES,

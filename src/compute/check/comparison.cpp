@@ -34,6 +34,7 @@ class Comparison {
     experts();
     attention();
     delta_net();
+    patches();
     begin("Pinned RAM");
     compare("Fetching", kSameBits, [](Workbench& bench) { return fetch_expert(bench, awkward_shapes()[0]); });
     compare("Mixing", kSameBits, [](Workbench& bench) { return mix(bench, 4); });
@@ -103,10 +104,20 @@ class Comparison {
       compare(fmt::format("Quantised heads of {}", attention.head_size), kHalves,
               [&](Workbench& bench) { return attend(bench, attention, pieces); });
     }
-    for (const int size : full_ ? std::vector{64, 72, 96} : std::vector{72}) {
-      compare(fmt::format("Patches with heads of {}", size), kHalves,
-              [&](Workbench& bench) { return attend_patches(bench, full_ ? 2 : 1, size, {full_ ? 150 : 70, 5}); });
-    }
+  }
+
+  void patches() {
+    begin("Vision towers");
+    const auto block = [&](quant::Type type, int heads, int size, const std::vector<int>& windows) {
+      compare(fmt::format("{} with heads of {}", quant::info(type).name, size),
+              type == quant::Type::BF16 ? 4 * kHalves : kHalves,
+              [&](Workbench& bench) { return patch_block(bench, type, heads, size, windows); });
+    };
+    block(quant::Type::F16, 1, 64, {70, 5});
+    if (!full_) return;
+    block(quant::Type::F16, 4, 72, {150, 5});
+    block(quant::Type::BF16, 1, 96, {5, 150});
+    block(quant::Type::F32, 2, 48, {33});
   }
 
   void delta_net() {

@@ -1,5 +1,6 @@
 #include "compute/check/samples.h"
 #include "compute/routines/routine.h"
+#include "quant/convert.h"
 
 namespace moraine::compute::samples {
 namespace {
@@ -88,7 +89,8 @@ std::vector<Attention> attentions() {
           {.heads = 3, .kv_heads = 1, .head_size = 512, .normalises_values = true, .rotary_size = 128}};
 }
 
-std::vector<float> attend_patches(Workbench& bench, int heads, int head_size, const std::vector<int>& windows) {
+std::vector<float> patch_block(Workbench& bench, quant::Type type, int heads, int head_size,
+                               const std::vector<int>& windows) {
   constexpr int kColumns = 13;
   std::vector<int> bounds = {0};
   for (const int length : windows) bounds.push_back(bounds.back() + length);
@@ -99,16 +101,31 @@ std::vector<float> attend_patches(Workbench& bench, int heads, int head_size, co
   for (const float angle : bench.noise(kColumns * head_size / 4)) turns.push_back({std::cos(angle), std::sin(angle)});
 
   const int width = heads * head_size;
-  const AttendPatches work = {{bench.random_rows(rows, 3 * width),
-                               heads,
-                               head_size,
-                               bench.put(bench.noise(3 * width)),
-                               {bench.put(turns)},
-                               bench.put(cells)},
-                              {bench.put(bounds), static_cast<int>(windows.size()), std::ranges::max(windows)},
-                              bench.blank_rows(rows, width)};
-  bench.device.run_once([&] { bench.device.run(work); });
-  return bench.get(work.out);
+  const auto affine = [&](int in, int out) {
+    std::vector<std::byte> bytes(quant::size_of(type, in) * out);
+    quant::encode(type, bench.noise(static_cast<size_t>(in) * out, 0, 1 / std::sqrt(static_cast<float>(in))),
+                  bytes.data());
+    return Affine{{bench.put(bytes), type, in, out}, bench.put(bench.noise(out, 0, 0.2F))};
+  };
+  // Small rows, so that the result is nearly all the block's.
+  const Rows residual = {bench.put(bench.noise(static_cast<size_t>(rows) * width, 0.003F, 0.01F)), rows, width};
+  const PatchNorm norm = {bench.put(bench.noise(width, 1, 0.2F)), bench.put(bench.noise(width, 0, 0.2F)), 1e-6F};
+  const AddPatchAttention attention = {
+      residual,
+      norm,
+      affine(width, 3 * width),
+      affine(width, width),
+      heads,
+      {bench.put(turns)},
+      bench.put(cells),
+      {bench.put(bounds), static_cast<int>(windows.size()), std::ranges::max(windows)}};
+  constexpr int kHidden = 160;
+  const AddPatchFeedForward feed_forward = {residual, norm, affine(width, kHidden), affine(kHidden, width), heads > 1};
+  bench.device.run_prefill([&] {
+    bench.device.run(attention);
+    bench.device.run(feed_forward);
+  });
+  return bench.get(residual);
 }
 
 DeltaNetCase::DeltaNetCase(Workbench& on, DeltaNet sizes, int rows, bool is_kda) : bench(on), net(sizes) {

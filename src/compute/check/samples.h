@@ -46,8 +46,9 @@ std::vector<Attention> attentions();
 std::vector<float> attend(Workbench& bench, Attention attention, const std::vector<Piece>& pieces, int start = 0,
                           int budget = 0);
 
-/// Attention over patches with RoPE, in windows of these lengths.
-std::vector<float> attend_patches(Workbench& bench, int heads, int head_size, const std::vector<int>& windows);
+/// What a vision transformer's block adds to its rows, in windows of these lengths. The width must be whole groups.
+std::vector<float> patch_block(Workbench& bench, quant::Type type, int heads, int head_size,
+                               const std::vector<int>& windows);
 
 struct DeltaNetCase {
   DeltaNetCase(Workbench& on, DeltaNet sizes, int rows, bool is_kda = false);

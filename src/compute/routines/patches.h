@@ -69,18 +69,28 @@ struct AddPositions {
   }
 };
 
+/// The arithmetic that is the same on every processor.
+struct ExactMath {
+  MORAINE_SHARED static float exp(float x) { return quant::exp(x); }
+  MORAINE_SHARED static float inverse(float x) { return 1 / x; }
+};
+
 /// GELU within 3e-7, by formula 7.1.26 of Abramowitz and Stegun for the error function.
-MORAINE_SHARED float gelu(float x) {
-  const float t = 1 / fmaf(0.231641888F, fabsf(x), 1);
+template <class Math = ExactMath>
+MORAINE_ROUTINE float gelu(float x) {
+  const float t = Math::inverse(fmaf(0.231641888F, fabsf(x), 1));
   float series = fmaf(1.061405429F, t, -1.453152027F);
   series = fmaf(series, t, 1.421413741F);
   series = fmaf(series, t, -0.284496736F);
   series = fmaf(series, t, 0.254829592F);
-  const float tail = 0.5F * series * t * quant::exp(-0.5F * x * x);
+  const float tail = 0.5F * series * t * Math::exp(-0.5F * x * x);
   return x * (x < 0 ? tail : 1 - tail);
 }
 
-MORAINE_SHARED float gelu_by_tanh(float x) { return x * quant::sigmoid(1.59576912F * x * fmaf(0.044715F * x, x, 1)); }
+template <class Math = ExactMath>
+MORAINE_ROUTINE float gelu_by_tanh(float x) {
+  return x * Math::inverse(1 + Math::exp(-1.59576912F * x * fmaf(0.044715F * x, x, 1)));
+}
 
 /// x = GELU(x + bias).
 struct Gelu {

@@ -6,6 +6,7 @@
 #include "compute/family_routines.h"
 #include "compute/operation_cost.h"
 #include "compute/routines/drafting.h"
+#include "compute/routines/patch_block.h"
 #include "compute/routines/patches.h"
 #include "compute/routines/plain.h"
 #include "compute/routines/ring_buffer.h"
@@ -25,10 +26,11 @@ struct Routine {
   FamilyRoutines::AnyOfThemOr<Round, AddNormalised, AddBias, AddExpertBiases, NormaliseLayer, Ban, Cap,
                               CopyState,  // plain.h
                               CutPatches, AddPositions, Gelu, AttendPatches,
-                              MergePatches,                   // patches.h
-                              Remember,                       // ring_buffer.h
-                              NormaliseStreams, ReadStreams,  // stream_norms.h
-                              PairWithPast, Tap, FindPeaks    // drafting.h
+                              MergePatches,                            // patches.h
+                              AddPatchAttention, AddPatchFeedForward,  // patch_block.h
+                              Remember,                                // ring_buffer.h
+                              NormaliseStreams, ReadStreams,           // stream_norms.h
+                              PairWithPast, Tap, FindPeaks             // drafting.h
                               >
       work;
 };

@@ -59,71 +59,45 @@ class Vit::Encoding {
   void embed() const {
     const compute::Operand pixels = operand(residual_.count, vit_.embedding_.weights.columns);
     device_.run(compute::CutPatches{rgb_, picture_width_, vit_.patch_size_, vit_.levels_.in(segment_), cells_, pixels});
-    apply(vit_.embedding_, pixels, {residual_});
+    placed(vit_.embedding_).apply(device_, pixels, {residual_});
     if (samples_ != nullptr) device_.run(compute::AddPositions{residual_, vit_.table_.in(segment_), samples_});
-    if (vit_.first_norm_) normalise(*vit_.first_norm_, residual_, {residual_});
+    if (vit_.first_norm_) placed(*vit_.first_norm_).apply(device_, residual_, {residual_});
   }
 
   void attend(const Block& block, const compute::PatchWindows& windows) const {
-    const compute::Scratch::Scope scope(device_.scratch());
-    const compute::Operand rows = operand(residual_.count, vit_.width_);
-    const compute::Rows qkv = device_.scratch().rows(residual_.count, 3 * vit_.width_);
-    normalise(block.attention_norm, residual_, rows);
-    multiply(block.qkv, rows, {qkv});
-    const compute::PatchHeads heads = {qkv,   vit_.heads_, vit_.width_ / vit_.heads_, block.qkv.bias.in(segment_),
-                                       rope_, cells_};
-    device_.run(compute::AttendPatches{heads, windows, rows.values});
-    device_.run(compute::Round{rows});
-    apply(block.attention_out, rows, {residual_, 1, true});
+    device_.run(compute::AddPatchAttention{residual_, placed(block.attention_norm), placed(block.qkv),
+                                           placed(block.attention_out), vit_.heads_, rope_, cells_, windows});
   }
 
   void feed_forward(const Block& block, compute::Rows residual) const {
-    const compute::Scratch::Scope scope(device_.scratch());
-    const compute::Operand in = operand(residual.count, vit_.width_);
-    normalise(block.feed_forward_norm, residual, in);
+    const compute::PatchNorm norm = placed(block.feed_forward_norm);
+    const compute::Affine up = placed(block.up), down = placed(block.down);
     if (style_.feed_forward != VitStyle::FeedForward::kSwiGlu) {
       const bool by_tanh = style_.feed_forward == VitStyle::FeedForward::kGeluByTanh;
-      return apply(block.down, activated(block.up, in, by_tanh), {residual, 1, true});
+      return device_.run(compute::AddPatchFeedForward{residual, norm, up, down, by_tanh});
     }
-    const auto matrix = [&](const Linear& linear) { return linear.weights.in(segment_); };
-    device_.feed_forward(in, {matrix(block.gate), matrix(block.up), matrix(block.down)}, {residual, 1, true});
-    add_bias(block.down, residual);
+    const compute::Scratch::Scope scope(device_.scratch());
+    const compute::Operand in = operand(residual.count, vit_.width_);
+    norm.apply(device_, residual, in);
+    device_.feed_forward(in, {placed(block.gate).weights, up.weights, down.weights}, {residual, 1, true});
   }
 
   void merge_and_project() const {
     const compute::Rows patches = device_.scratch().rows(residual_.count, vit_.width_);
-    normalise(vit_.last_norm_, residual_, {patches});
+    placed(vit_.last_norm_).apply(device_, residual_, {patches});
     const int places = vit_.merge_ * vit_.merge_;
     compute::Operand rows = operand(result_.count, places * vit_.width_);
     device_.run(compute::MergePatches{patches, merge_sources_, places, style_.merges_channels_outermost, rows});
     for (const Linear& linear : std::span(vit_.projector_).first(vit_.projector_.size() - 1))
-      rows = activated(linear, rows, false);
-    apply(vit_.projector_.back(), rows, {result_});
+      rows = placed(linear).activated(device_, rows, false);
+    placed(vit_.projector_.back()).apply(device_, rows, {result_});
   }
 
-  void normalise(const Norm& norm, compute::Rows in, compute::Operand out) const {
-    if (style_.has_rms_norms) return device_.normalise(in, norm.weight.in(segment_), vit_.epsilon_, out);
-    device_.run(compute::NormaliseLayer{in, norm.weight.in(segment_), norm.bias.in(segment_), vit_.epsilon_, out});
+  // Weights where the present segment lies.
+  compute::PatchNorm placed(const Norm& norm) const {
+    return {norm.weight.in(segment_), style_.has_rms_norms ? nullptr : norm.bias.in(segment_), vit_.epsilon_};
   }
-
-  void multiply(const Linear& linear, compute::Operand in, const compute::Target& target) const {
-    const compute::Projection projection = {linear.weights.in(segment_), target};
-    device_.project(in, {&projection, 1});
-  }
-  void add_bias(const Linear& linear, compute::Rows rows) const {
-    if (linear.has_bias) device_.run(compute::AddBias{rows, linear.bias.in(segment_)});
-  }
-  void apply(const Linear& linear, compute::Operand in, const compute::Target& target) const {
-    multiply(linear, in, target);
-    add_bias(linear, target.rows);
-  }
-  /// GELU of the result, in scratch memory.
-  compute::Operand activated(const Linear& linear, compute::Operand in, bool by_tanh) const {
-    const compute::Operand hidden = operand(in.count(), linear.weights.rows);
-    multiply(linear, in, {hidden.values});
-    device_.run(compute::Gelu{hidden, linear.bias.in(segment_), by_tanh});
-    return hidden;
-  }
+  compute::Affine placed(const Linear& linear) const { return {linear.weights.in(segment_), linear.bias.in(segment_)}; }
 
   compute::Operand operand(int rows, int width) const { return device_.scratch().operand(rows, width); }
 

@@ -51,7 +51,6 @@ class Vit {
   struct Linear {
     MatrixAt weights;
     FloatsAt bias;  ///< Zeros, if there is none.
-    bool has_bias = false;
   };
   struct Norm {
     FloatsAt weight, bias;

@@ -69,15 +69,12 @@ Vit::Linear Vit::load_linear(TowerLoader& loader, const std::vector<std::string>
                              int total_out) {
   std::vector<std::string> weights;
   std::vector<float> biases(total_out);
-  bool has_bias = false;
   for (const std::string& name : names) {
-    if (loader.has(name + ".bias")) {
+    if (loader.has(name + ".bias"))
       std::ranges::copy(loader.host_floats(name + ".bias", out), &biases[weights.size() * out]);
-      has_bias = true;
-    }
     weights.push_back(name + ".weight");
   }
-  return {loader.matrix(weights, in, out, total_out), loader.add(biases), has_bias};
+  return {loader.matrix(weights, in, out, total_out), loader.add(biases)};
 }
 
 Vit::Norm Vit::load_norm(TowerLoader& loader, const std::string& name) const {
@@ -93,8 +90,9 @@ void Vit::load_embedding(TowerLoader& loader) {
   // An embedding for video spans two frames, and a still image is both.
   if (const std::string second = "v.patch_embd.weight.1"; loader.has(second))
     std::ranges::transform(weights, loader.host_floats(second, pixels, width_), weights.begin(), std::plus());
-  embedding_ = {loader.matrix(weights, pixels), {}, loader.has("v.patch_embd.bias")};
-  if (embedding_.has_bias) embedding_.bias = loader.add(loader.host_floats("v.patch_embd.bias", width_));
+  const std::string bias = "v.patch_embd.bias";
+  embedding_ = {loader.matrix(weights, pixels),
+                loader.add(loader.has(bias) ? loader.host_floats(bias, width_) : std::vector<float>(width_))};
 
   if (style_.learned_position != nullptr) {
     const std::string table = "v.position_embd.weight";
@@ -121,7 +119,9 @@ Vit::Block Vit::load_block(TowerLoader& loader, const std::string& prefix) const
   block.down = load_linear(loader, {down}, hidden, width_, width_);
   if (style_.feed_forward != VitStyle::FeedForward::kSwiGlu) return block;
   block.gate = load_linear(loader, {prefix + "ffn_gate"}, width_, hidden, in_whole_groups(hidden));
-  if (block.gate.has_bias || block.up.has_bias) refuse_feature(up + ".bias", "SwiGLU with biases");
+  for (const std::string& name : {prefix + "ffn_gate", up, down}) {
+    if (loader.has(name + ".bias")) refuse_feature(name + ".bias", "SwiGLU with biases");
+  }
   return block;
 }
 
