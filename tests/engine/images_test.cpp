@@ -4,7 +4,9 @@
 #include <gmock/gmock.h>
 
 #include "compute/check/workbench.h"
+#include "compute/device_full.h"
 #include "engine/client.h"
+#include "standin/head.h"
 #include "support/error_of.h"
 
 namespace moraine::engine {
@@ -85,8 +87,10 @@ TEST_P(Images, ChunksThreadsAndDraftsChangeNoBit) {
   Settings other = with_tower();
   other.prompt_chunk = 64;
   other.placement.cpu.threads = 2;
-  other.draft = {.mode = drafting::Mode::kLookup, .depth = 3};
-  EXPECT_EQ(alone(job, other).logits_hash, expected.logits_hash);
+  other.draft = {.mode = drafting::Mode::kHead, .file = standin::write_head(sighted().file.path(), 0.5), .depth = 3};
+  const Outcome drafted = alone(job, other);
+  EXPECT_GT(drafted.timings.drafted, 0);
+  EXPECT_EQ(drafted.logits_hash, expected.logits_hash);
 }
 
 TEST_P(Images, TwoPicturesBehindTheSameTokensShareNothingFromThereOn) {
@@ -157,6 +161,32 @@ TEST_P(ImagesOnGpu, ATowerYieldsTheRowsOfTheCpuAndGivesItsMemoryBack) {
   const std::vector<float> rows = tower->encode({*gpu, gpu.get()}, picture);
   EXPECT_EQ(gpu->arena().spare_bytes(), spare);
   EXPECT_LT(compute::relative_error(rows, tower->encode({*compute::open_cpu({.threads = 1})}, picture)), 2e-3);
+}
+
+TEST_P(ImagesOnGpu, AFullGpuIsAskedForRoomAndThenLeavesTheImageToTheCpu) {
+  const Sighted& model = sighted_model(GetParam());
+  Settings settings = settings_for({0});
+  settings.placement.split = {models::Model::describe(model.file, settings.kv_type).layer_count()};
+  settings.draft.mode = drafting::Mode::kOff;
+  settings.mmproj = model.mmproj;
+  Engine engine(model.file, settings);
+  compute::Gpu& gpu = *engine.placement().stages().front().gpu();
+  std::vector<compute::Buffer> others;
+  for (size_t bytes = gpu.arena().spare_bytes(); bytes >= kKiB; bytes /= 2) {
+    try {
+      others.push_back(gpu.allocate(bytes, compute::Lifetime::kSequence));
+    } catch (const compute::DeviceFull&) {
+      continue;
+    }
+  }
+  const auto image = noise_image(60, 40, 1);
+  const auto tower = models::Tower::load(model.file, gguf::Reader(model.mmproj), nullptr);
+  const std::vector<float> on_cpu = tower->encode({*compute::open_cpu({.threads = 1})}, image->decode());
+  EXPECT_EQ(*engine.image_encoder()->encode(*image, [] { return false; }), on_cpu);
+
+  const ImageRows on_gpu = engine.image_encoder()->encode(*image, [&] { return !std::exchange(others, {}).empty(); });
+  EXPECT_TRUE(others.empty());
+  EXPECT_NE(*on_gpu, on_cpu);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ImagesOnGpu, testing::Values("flash-next", "glimmer", "deepseek-v4.1"));

@@ -79,7 +79,7 @@ TEST_F(StartUpCheck, SeesAWrongInstructionInEachKernelThatUsesIt) {
   for (const Finding& finding : compare_with_cpu(device("rdna3 wrong-matrix"), Kernels::kAuto, Depth::kQuick)) {
     if (!finding.fault.empty()) failed += finding.subject + ";";
   }
-  EXPECT_EQ(failed, "Products in a prompt;Large products;Experts;Attention;Delta net;");
+  EXPECT_EQ(failed, "Products in a prompt;Large products;Experts;Attention;Delta net;Vision towers;");
 }
 
 TEST_F(StartUpCheck, RefusesADeviceWhoseFallbacksAreWrongToo) {

@@ -101,7 +101,9 @@ class Glimmer:
 
         rows = []
         for picture, (across, down) in zip(pictures, self.cells, strict=True):
-            pixels = np.asarray(picture.resize((28 * across, 28 * down), Image.LANCZOS)) / 255
+            # The width always comes first there. Pillow would sometimes begin with the height, and round differently.
+            widened = picture.resize((28 * across, picture.height), Image.LANCZOS)
+            pixels = np.asarray(widened.resize((28 * across, 28 * down), Image.LANCZOS)) / 255
             pixels = (pixels - COLOURS["image_mean"]) / COLOURS["image_std"]
             patches = pixels.reshape(2 * down, 14, 2 * across, 14, 3).transpose(0, 2, 4, 1, 3).reshape(-1, 588)
             rows.append(np.tile(patches, 2))
@@ -218,7 +220,7 @@ def llama_cpp_logits(model, mmproj, text, paths, decoded):
 
 
 STAND_INS = {
-    "flash-next": (QWEN_IMAGE, [(330, 230), (41, 90)]),
+    "qwen3.6": (QWEN_IMAGE, [(330, 230), (41, 90)]),
     # Beyond 32 patches a side, llama.cpp repeats the edge of the table of positions, where transformers has zeros.
     "glimmer": ("<|patch|>", [(300, 130), (60, 100)]),
     "deepseek-v4.1": ("<｜deepseek_image｜>", [(330, 130), (41, 90)]),
@@ -232,10 +234,6 @@ def test_stand_ins_match_llama_cpp(moraine, gpus, name, tmp_path):
     moraine("standin", name, tmp_path / "halves/model.gguf", "--routing", "raw", "--type", "F32", "--tower")
     model, mmproj = tmp_path / "model.gguf", tmp_path / "mmproj-model.gguf"
     keys = {"tokenizer.chat_template": (template_with(image), gguf.GGUFValueType.STRING)}
-    if name == "flash-next":  # Without this key, llama.cpp hashes an image's rows as another token.
-        reader = gguf.GGUFReader(tmp_path / "halves/model.gguf")
-        token = reader.fields["tokenizer.ggml.tokens"].contents().index("<|image_pad|>")
-        keys["qwen4exp.ple.image_token_id"] = (token, gguf.GGUFValueType.UINT32)
     rewrite(gguf, tmp_path / "halves/model.gguf", model, keys=keys)
     rewrite(gguf, tmp_path / "halves/mmproj-model.gguf", mmproj)  # As floats, so that llama.cpp rounds no activation.
 
