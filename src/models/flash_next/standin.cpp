@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "models/qwen/standin_tower.h"
 #include "standin/blocks.h"
 #include "standin/families.h"
 #include "standin/vocabulary.h"
@@ -224,9 +225,9 @@ std::vector<Mix> mixes(std::string_view name) {
 }  // namespace
 
 std::vector<StandIn> standins() {
-  return {{"flash-next", kFlashNext, kTinyFlashNext, lay_out, mixes, nullptr, 4},  // Qwen3.8-Flash-Next
+  return {{"flash-next", kFlashNext, kTinyFlashNext, lay_out, mixes, nullptr, 4, qwen::tower},  // Qwen3.8-Flash-Next
           {"flash-next-coder", with_half_the_experts(kFlashNext), with_half_the_experts(kTinyFlashNext), lay_out, mixes,
-           nullptr, 4},
+           nullptr, 4, qwen::tower},
           {"qwen4", kQwen4, as_qwen4(kTinyFlashNext), lay_out, nullptr, nullptr, 4}};
 }
 
