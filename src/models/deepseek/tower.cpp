@@ -84,7 +84,8 @@ class DeepSeekTower final : public Tower {
     if (down < 1) return {merge, (kMostBlockRows - 3) * merge};
     const int cell = patch * merge;
     const double scale = std::min(std::floor(across) * cell / width, std::floor(down) * cell / height);
-    return {static_cast<int>(height * scale / patch), static_cast<int>(width * scale / patch)};
+    return {std::max(1, static_cast<int>(height * scale / patch)),
+            std::max(1, static_cast<int>(width * scale / patch))};
   }
 
   Vit vit_;
