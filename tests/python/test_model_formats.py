@@ -29,7 +29,7 @@ class Family:
     eos: str
     controls: list[str]
     tags: list[str]
-    ends: list[str]  # The first is the one that ends a turn in the template.
+    ends: list[str]  # Of a turn with calls, and of an answer.
     writes_bos: bool = True
     has_parallel_calls: bool = True
 
@@ -197,17 +197,22 @@ def test_the_server_reads_what_the_template_writes(build_dir, model, name):
     history = [CHAT[0], user(SAMPLES[3]), calling, *AGENT[-2:][: len(calls)]]
     turns = [(history[:2], calling), (history, answering)]
 
+    thinking = {"enable_thinking": True} if name.startswith("gemma") else {}
     prompts, replies = [], []
     for (messages, message), end in zip(turns, model.family.ends * 2, strict=False):
-        prompts.append(model.expected(messages=messages, tools=TOOLS))
-        whole = model.expected(messages=[*messages, message], tools=TOOLS, add_generation_prompt=False)
-        assert os.path.commonprefix([whole, prompts[-1]]) == prompts[-1]
-        text = whole.removeprefix(prompts[-1]).rsplit(model.family.ends[0], 1)[0]
+        prompts.append(model.expected(messages=messages, tools=TOOLS, **thinking))
+        # Harmony drops earlier thoughts once there is an answer, so the reply is read off a history without them.
+        bare = [{key: value for key, value in earlier.items() if key != "reasoning_content"} for earlier in messages]
+        opening = model.expected(messages=bare, tools=TOOLS, **thinking)
+        whole = model.expected(messages=[*bare, message], tools=TOOLS, add_generation_prompt=False, **thinking)
+        assert os.path.commonprefix([whole, opening]) == opening
+        text = re.split("|".join(map(re.escape, model.family.ends)), whole.removeprefix(opening))[0]
         replies.append({"when": "a < b" if replies else SAMPLES[3], "text": text + end + "Beyond the end."})
 
     with model.serve(build_dir, replies[::-1]) as server:
         for messages, expected in turns:
             body = {"messages": [for_openai(message) for message in messages], "tools": TOOLS}
+            body["chat_template_kwargs"] = thinking
             message = server.post("/v1/chat/completions", body).json["choices"][0]["message"]
             assert (message["content"] or "") == expected["content"]
             assert message.get("reasoning_content") == expected.get("reasoning_content")
