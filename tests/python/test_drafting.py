@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from logits import random_prompt, relative_errors
 from server_fixture import serve
-from test_architectures import SHARED, VOCABULARY, randomise, save_model
+from test_architectures import SHARED, VOCABULARY, randomise, rewrite, save_model, write_gguf
 from test_plan import PC
 
 LAYERS = 4
@@ -135,6 +135,50 @@ def test_a_head_matches_transformers(moraine, head_logits, name, is_apart, tmp_p
 
     tokens = random_prompt(VOCABULARY)[:127]  # The draft crosses into the third page.
     assert_close(head_logits(path, tokens, DEPTH), head.logits(tokens))
+
+
+def test_glms_head_matches_transformers(moraine, head_logits, tmp_path):
+    """The head is a copy of the model's fourth layer, with a plain residual in place of the four streams."""
+    torch, gguf = pytest.importorskip("torch"), pytest.importorskip("gguf")
+    model, _ = checkpoint = save_model("glm5", tmp_path)
+    body = model.get_decoder()
+    layer, width, generator = body.layers[3], body.config.hidden_size, torch.Generator().manual_seed(2)
+    own = {name: 1 + 0.2 * torch.randn(width, generator=generator) for name in ("enorm", "hnorm", "shared_head_norm")}
+    own["eh_proj"] = torch.randn(width, 2 * width, generator=generator) / (2 * width) ** 0.5
+
+    def add_head(tensors):
+        lent = {name: values for name, values in tensors.items() if name.startswith("blk.3.") and "hc_" not in name}
+        tensors.update({name.replace("blk.3.", "blk.5."): values for name, values in lent.items()})
+        tensors.update({f"blk.5.nextn.{name}.weight": values.numpy() for name, values in own.items()})
+
+    types, plain, path = gguf.GGUFValueType, tmp_path / "plain.gguf", tmp_path / "model.gguf"
+    keys = {
+        "glm5-next.block_count": (6, types.UINT32),
+        "glm5-next.nextn_predict_layers": (1, types.UINT32),
+        "glm5-next.attention.head_count_kv": ([0, 1, 0, 1, 0, 1], types.ARRAY, types.INT32),
+    }
+    write_gguf(moraine, checkpoint, plain, "F32")
+    rewrite(gguf, plain, path, add_head, keys)
+
+    def norm(x, name):
+        return torch.nn.functional.rms_norm(x, [width], own[name], body.config.rms_norm_eps)
+
+    prompt, rows, masks = random_prompt(VOCABULARY)[:127], [], []
+    tokens = list(prompt)
+    before = torch.cat([torch.zeros(1, width), body(torch.tensor([tokens[:-1]]), use_cache=False)[0][0]])
+    for _ in range(DEPTH):
+        with layer.register_forward_pre_hook(
+            lambda _, __, given: masks.append(given["attention_mask"]), with_kwargs=True
+        ):
+            body(torch.tensor([tokens]), use_cache=False)
+        paired = torch.cat([norm(body.embed_tokens(torch.tensor(tokens)), "enorm"), norm(before, "hnorm")], -1)
+        x = (paired @ own["eh_proj"].T)[None]
+        x = x + layer.self_attn(layer.input_layernorm(x), masks[-1])[0]
+        read = norm(x + layer.mlp(layer.post_attention_layernorm(x)), "shared_head_norm")[0, -1:]
+        rows.append(model.lm_head(read[0]))
+        tokens.append(int(rows[-1].argmax()))
+        before = torch.cat([before, read])
+    assert_close(head_logits(path, prompt, DEPTH), torch.stack(rows).numpy())
 
 
 BLOCK = 16
