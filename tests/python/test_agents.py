@@ -6,16 +6,16 @@ All their settings are what `moraine connect` wrote. Their flags only choose the
 import importlib.util
 import json
 import shutil
-import struct
 import subprocess
 import sys
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from client_fixture import call
+from pictures import encoded, shape
 from programs import need
+from server_fixture import sighted_model
 
 ISOLATE = ["unshare", "--net", "--mount", "--map-root-user"]
 COMMAND = "echo round   trip"  # Only a shell's output has the two words one space apart.
@@ -42,16 +42,6 @@ def claude(*flags):
     return [bundled("claude_agent_sdk", "_bundled/claude"), "--print", "Try the shell.", *flags]
 
 
-def red_square():
-    """As a PNG file."""
-
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header, rows = struct.pack(">IIBBBBB", 16, 16, 8, 2, 0, 0, 0), (b"\0" + b"\xff\0\0" * 16) * 16
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-
-
 @dataclass
 class Session:
     output: str
@@ -74,7 +64,7 @@ def run_agent(build_dir, tmp_path, project, smollm2):
     if not shutil.which("unshare") or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode != 0:
         pytest.skip("This machine does not allow private namespaces")
 
-    def run(client, command, replies, context, env=None):
+    def run(client, command, replies, context, env=None, model=smollm2):
         home, temporary = tmp_path / "home", tmp_path / "tmp"
         home.mkdir()
         temporary.mkdir()
@@ -82,7 +72,7 @@ def run_agent(build_dir, tmp_path, project, smollm2):
             "build_dir": str(build_dir),
             "folder": str(tmp_path),
             "project": str(project),
-            "model": str(smollm2),
+            "model": str(model),
             "replies": replies,
             "context": context,
             "client": client,
@@ -132,10 +122,24 @@ def test_claude_code(round_trip):
     assert result["usage"]["cache_read_input_tokens"] > 1000
 
 
+@pytest.mark.parametrize("client", ["codex", "claude-code"])
+def test_an_image_that_a_tool_opens_reaches_the_model(moraine, run_agent, project, tmp_path, client):
+    path = project / "square.png"
+    path.write_bytes(encoded(shape("square", "red")))
+    if client == "codex":
+        command, look = codex(), call("view_image", {"path": str(path)})
+    else:
+        command, look = claude("--allowedTools", "Read"), call("Read", {"file_path": str(path)})
+    replies = [{"when": "<tool_response>", "text": ANSWER}, look]
+    session = run_agent(client, command, replies, 262144, model=sighted_model(moraine, tmp_path))
+    assert ANSWER in session.output
+    assert session.prompts[-1].split("<tool_response>")[-1].count("<|image_pad|>") == (480 // 32) * (352 // 32)
+
+
 @pytest.fixture
 def long_session(run_agent, project):
     """The model calls a tool in each turn. Most print numbers, which fill the least context that `connect` accepts."""
-    (project / "square.png").write_bytes(red_square())
+    (project / "square.png").write_bytes(encoded(shape("square", "red")))
     assert len(LONG_FILE.encode()) > 20_000
 
     def run(client, command, context, asks_for_summary, shell, look, write):

@@ -100,6 +100,15 @@ def test_ollama_generates_from_an_image_and_clients_are_told(server):
     assert "vision" in server.post("/api/show", {"model": "any"}).json["capabilities"]
 
 
+def test_connect_tells_the_clients_that_ask(moraine, server, tmp_path):
+    def settings(client):
+        return json.loads(moraine("connect", client, "--port", server.port, env={"HOME": str(tmp_path)}).stdout)
+
+    assert "image" in settings("opencode")["provider"]["moraine"]["models"]["local"]["modalities"]["input"]
+    (model,) = settings("zed")["language_models"]["openai_compatible"]["moraine"]["available_models"]
+    assert model["capabilities"]["images"] is True
+
+
 def test_images_count_against_the_context(server):
     request = {"messages": [user([block(WIDE)])]}
     count = server.post("/v1/messages/count_tokens", request).json["input_tokens"]

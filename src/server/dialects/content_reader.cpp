@@ -43,7 +43,8 @@ std::string file_in(const Field& field) {
 }
 
 /// Templates put nothing between an image and a text.
-void add_text(Message& message, std::string_view text) {
+void add_text(Message& message, std::string text) {
+  if (message.content.empty()) return message.content.swap(text);  // It may be tens of megabytes.
   const bool follows_image = !message.images.empty() && message.images.back().at == message.content.size();
   append_text(message.content, text, follows_image ? "" : "\n");
 }
