@@ -110,7 +110,7 @@ void decode_gif(std::string_view file, std::vector<uint8_t>* rgb) {
 
 }  // namespace
 
-const Codec kGif{[](std::string_view file) { return file.starts_with("GIF87a") || file.starts_with("GIF89a"); },
-                 [](std::string_view file) { return GifReader(file).header(); }, decode_gif};
+constexpr Codec kGif{[](std::string_view file) { return file.starts_with("GIF87a") || file.starts_with("GIF89a"); },
+                     [](std::string_view file) { return GifReader(file).header(); }, decode_gif};
 
 }  // namespace moraine::image

@@ -106,7 +106,7 @@ void decode_jpeg(std::string_view file, std::vector<uint8_t>* rgb) {
 
 }  // namespace
 
-const Codec kJpeg{[](std::string_view file) { return file.starts_with("\xFF\xD8\xFF"); }, read_jpeg_header,
-                  decode_jpeg};
+constexpr Codec kJpeg{[](std::string_view file) { return file.starts_with("\xFF\xD8\xFF"); }, read_jpeg_header,
+                      decode_jpeg};
 
 }  // namespace moraine::image

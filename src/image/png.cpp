@@ -20,7 +20,7 @@ class PngReader {
     png_set_read_fn(png, &rest_, [](png_structp reader, png_bytep into, size_t count) {
       auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(reader));
       if (rest.size() < count) fail_as_cut("PNG");
-      std::copy_n(rest.data(), count, into);
+      std::copy_n(rest.begin(), count, into);
       rest.remove_prefix(count);
     });
     // Text and colour profiles are not needed, and may inflate to any size.
@@ -79,6 +79,7 @@ void decode_png(std::string_view file, std::vector<uint8_t>* rgb) {
 
 }  // namespace
 
-const Codec kPng{[](std::string_view file) { return file.starts_with(kPngSignature); }, read_png_header, decode_png};
+constexpr Codec kPng{[](std::string_view file) { return file.starts_with(kPngSignature); }, read_png_header,
+                     decode_png};
 
 }  // namespace moraine::image

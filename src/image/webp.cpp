@@ -61,6 +61,6 @@ bool is_webp(std::string_view file) {
 
 }  // namespace
 
-const Codec kWebp{is_webp, read_webp_header, decode_webp};
+constexpr Codec kWebp{is_webp, read_webp_header, decode_webp};
 
 }  // namespace moraine::image
