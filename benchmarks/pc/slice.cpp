@@ -67,3 +67,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   properties->sharedMemPerBlockOptin = std::min(properties->sharedMemPerBlockOptin, kGeForceSharedMemory);
   return status;
 }
+
+/// cuBLAS asks the driver itself, and would choose launches that only the whole card can hold.
+extern "C" int cublasCreate_v2(void** handle) {  // NOLINT(readability-identifier-naming): cuBLAS names it.
+  const auto create = reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(RTLD_NEXT, __func__));
+  const auto confine = reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_NEXT, "cublasSetSmCountTarget"));
+  const int status = create(handle);
+  return status != 0 ? status : confine(*handle, static_cast<int>(slice().multiprocessors.sm.smCount));
+}

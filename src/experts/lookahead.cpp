@@ -20,14 +20,17 @@ compute::SelectedExperts guess_experts(compute::Device& device, const Layer& nex
   return guessed;
 }
 
-int GuessBudget::open(int rows, double seconds) {
+int GuessBudget::allowance(int rows, double seconds, double lead) const {
   // The layer waits for a guess that comes late, right or wrong. A right one spares it a miss, which the CPU and the
   // hits would have shortened to about this share of its time on PCIe.
   constexpr double kMissShare = 0.75;
   constexpr double kMostExperts = 1024;
+  return static_cast<int>(std::clamp(lead + rests_[rows] / seconds + kMissShare * accuracy_, 0.0, kMostExperts));
+}
+
+void GuessBudget::open(int rows) {
   rows_ = rows;
   since_opening_ = {};
-  return static_cast<int>(std::min(rests_[rows] / seconds + kMissShare * accuracy_, kMostExperts));
 }
 
 void GuessBudget::close() {

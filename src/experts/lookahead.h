@@ -22,8 +22,11 @@ compute::SelectedExperts guess_experts(compute::Device& device, const Layer& nex
 /// Decides how many guessed experts may cross PCIe, from how long it has rested and how often the guesses were right.
 class GuessBudget {
  public:
-  /// PCIe is free from now on. Returns how many experts may cross, if each takes `seconds`.
-  int open(int rows, double seconds);
+  /// How many experts may cross if each takes `seconds`, and PCIe is free so many experts' time before the layer ends.
+  /// `lead` is negative if it is busy for longer.
+  int allowance(int rows, double seconds, double lead) const;
+  /// The layer has ended for the host.
+  void open(int rows);
   /// The next layer's selection has come.
   void close();
   /// Of the experts that crossed, so many were selected.

@@ -26,10 +26,6 @@ constexpr double kPromptHalfLife = 4096;
 
 }  // namespace
 
-double TieredStore::queued_experts(int index) {
-  return static_cast<double>(gpu_.prefetch_backlog()) / static_cast<double>(host_cache_.layers()[index].shape.bytes);
-}
-
 /// Returns once the GPU has done all that was launched, and so has sent the layer's selection.
 void TieredStore::fetch_guesses(int index) {
   const Layer& next = host_cache_.layers()[index];

@@ -1,7 +1,6 @@
 #include "experts/tiered_store.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 namespace moraine::experts {
@@ -48,14 +47,7 @@ void TieredStore::request(int layer, const compute::Batch& batch, const ExpertWo
   const std::vector<Copy> copies =
       copies_to_host(work, mailbox_.work(host_cache_.layers()[layer], rows), rows <= plan::kMaxSharedRows);
   if (!batch.is_prompt) {
-    gpu_.send(copies);
-    gpu_.on_host([this, layer, rows] { order_step(layer, rows); });
-    if (!looks_ahead(host_cache_.layers(), layer)) return;
-    // The GPU does this while it waits for the orders.
-    const Layer& next = host_cache_.layers()[layer + 1];
-    const std::span<int> guesses = mailbox_.guesses(next, rows);
-    const Copy copy = {guesses.data(), guess_experts(gpu_, next, work.input).experts, guesses.size_bytes()};
-    gpu_.send({&copy, 1});
+    request_step(layer, rows, work, copies);
   } else if (!gpu_.is_rehearsing()) {
     for (const Copy& copy : copies) gpu_.start_download(copy);
     fetch_guesses(layer);
@@ -70,19 +62,7 @@ compute::Mixture TieredStore::collect(int layer, const compute::Batch& batch, co
   if (batch.is_prompt && !gpu_.is_rehearsing()) {
     stream_prompt(work, on_gpu);
   } else {
-    const Copy orders = {on_gpu.data, on_host.data, on_host.bytes};
-    gpu_.receive({&orders, 1});
-    gpu_.on_host([this] {
-      keep_guesses();
-      compute_on_cpu();
-    });
-    gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
-    gpu_.receive({});
-    gpu_.on_host([this] {
-      settle();
-      if (!guesses_.empty()) prefetch_guesses();
-      cache_.release();
-    });
+    collect_step(layer, work, on_host, on_gpu);
   }
   return {.selected = work.selected,
           .outputs = work.outputs,
@@ -160,6 +140,10 @@ void TieredStore::start_transfer(int slot, const std::byte* source, size_t bytes
   counters_.prefetched_bytes += bytes;
 }
 
+double TieredStore::queued_experts(int index) {
+  return static_cast<double>(gpu_.prefetch_backlog()) / static_cast<double>(host_cache_.layers()[index].shape.bytes);
+}
+
 void TieredStore::compute_on_cpu() {
   if (for_cpu_.is_empty()) return;
   cpu_.run_once([this] {
@@ -177,88 +161,6 @@ void TieredStore::settle() {
   }
   exclusive_.review();
   is_settled_ = true;
-}
-
-/// In a step, the GPU's own kernels fetch the misses: asking the driver for a copy would take longer than the hits do.
-/// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
-/// staging buffer takes as long as computing it. Only the busiest of those is copied, so that the cache still follows.
-void TieredStore::order_step(int index, int rows) {
-  guess_budget_.close();
-  const auto fetched = static_cast<int>(std::ranges::count(fetched_ahead_, true));
-  // No slot may be used or given away while a guess is on its way there.
-  while (fetched > 0 && gpu_.prefetch_backlog() > 0) std::this_thread::yield();
-  assign(index, rows);
-  guess_budget_.note(fetched, static_cast<int>(gpu_jobs_.size() - hits_.size()));
-  since_orders_ = {};
-  ordered_bytes_ = 0;
-  const int link_share = splitter_.link_share(for_link_);
-  for (const Use& use : std::span(for_link_).subspan(link_share)) {
-    for_cpu_.add(use);
-    give_to_cpu(use, &Counters::cpu);
-  }
-  for_link_.resize(link_share);
-  for_cpu_.add_missing(from_disk_);
-  for (const Use& use : from_disk_) give_to_cpu(use, &Counters::disk);
-  bool may_stage = true;
-  for (const Use& use : for_link_) {
-    const std::byte* const weights = host_cache_.weights(layer_, use.expert);
-    const bool is_pinned = host_cache_.is_pinned(layer_, use.expert);
-    const bool can_cross = is_pinned || std::exchange(may_stage, false);
-    if (const std::optional<int> slot = can_cross ? cache_.admit(layer_, use.expert) : std::nullopt) {
-      add_gpu_jobs(use, *slot, is_pinned ? gpu_.mapped(weights) : stage(weights));
-      counters_.link += use.count;
-      ordered_bytes_ += layer().shape.bytes;
-      counters_.link_bytes += layer().shape.bytes;
-    } else {
-      for_cpu_.add(use);
-      give_to_cpu(use, &Counters::cpu);
-    }
-  }
-  write_gpu_jobs();
-}
-
-/// Runs while the GPU must still wait for this layer's CPU results. Once it has them, it may send the next guesses.
-void TieredStore::keep_guesses() {
-  guesses_.clear();
-  if (!looks_ahead(host_cache_.layers(), layer_)) return;
-  const std::span<const int> sent = mailbox_.guesses(host_cache_.layers()[layer_ + 1], rows_);
-  guesses_.assign(sent.begin(), sent.end());
-}
-
-/// Starts to copy the likeliest of the next layer's misses, once this layer's have crossed. The GPU may still be
-/// computing from this layer's slots, so those must be held.
-void TieredStore::prefetch_guesses() {
-  const int index = layer_ + 1;
-  const Layer& next = host_cache_.layers()[index];
-  const double byte_seconds = splitter_.rates().link;
-  for (const int expert : guesses_) cache_.hold(index, expert);
-  fetched_ahead_.assign(next.count, false);
-  while (since_orders_.seconds() < static_cast<double>(ordered_bytes_) * byte_seconds) std::this_thread::yield();
-
-  int budget = guess_budget_.open(rows_, static_cast<double>(next.shape.bytes) * byte_seconds);
-  for (int turn = 0; turn < std::ssize(guesses_) && budget > 0; ++turn) {
-    const int expert = guesses_[turn % rows_ * next.used + turn / rows_];  // Every row's best comes first.
-    if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || !host_cache_.is_pinned(index, expert))
-      continue;
-    const std::byte* const source = host_cache_.weights(index, expert);
-    const std::optional<int> slot = cache_.admit(index, expert);
-    if (!slot) return;
-    fetched_ahead_[expert] = true;
-    start_transfer(*slot, source, next.shape.bytes);
-    --budget;
-  }
-}
-
-const std::byte* TieredStore::stage(const std::byte* weights) {
-  const size_t bytes = layer().shape.bytes;
-  const int parts = cpu_.threads();
-  cpu_.run_once([&] {
-    cpu_.parallel_for(parts, [&](int part) {
-      const size_t first = bytes * part / parts;
-      std::copy(weights + first, weights + bytes * (part + 1) / parts, staging_.get() + first);
-    });
-  });
-  return staging_.get();
 }
 
 }  // namespace moraine::experts

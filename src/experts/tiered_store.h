@@ -44,19 +44,28 @@ class TieredStore final : public Store {
   void write_gpu_jobs();
   void compute_on_cpu();
   void settle();
-  void order_step(int layer, int rows);
-  void keep_guesses();
-  void prefetch_guesses();
-  const std::byte* stage(const std::byte* weights);
-
   void start_transfer(int slot, const std::byte* source, size_t bytes);
+  double queued_experts(int index);
+
+  // In tiered_step.cpp.
+  void request_step(int layer, int rows, const compute::ExpertWork& work, std::span<const compute::Copy> copies);
+  void collect_step(int layer, const compute::ExpertWork& work, const Orders& on_host, const Orders& on_gpu);
+  bool has_long_transfers(int index) const;
+  void order_step(int index, int rows);
+  size_t link_share(bool has_guesses);
+  void bring_across(const Use& use, int slot);
+  void bridge_transfers();
+  void await_transfers(size_t but_bytes);
+  void keep_guesses();
+  void prefetch_guesses(double lead);
+  void end_step_layer();
+  const std::byte* stage(const std::byte* weights);
 
   // In tiered_prompt.cpp.
   struct PromptLayer {
     const compute::ExpertWork& work;
     const Orders& on_gpu;
   };
-  double queued_experts(int index);
   void fetch_guesses(int index);
   void order_prompt(int index, int rows);
   void stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu);
@@ -98,6 +107,7 @@ class TieredStore final : public Store {
   int host_selected_ = 0;
   Stopwatch since_orders_;
   size_t ordered_bytes_ = 0;         ///< That a step's kernels fetch.
+  double cpu_time_ = 0;              ///< Of a step's misses, in the time that an expert takes on the link.
   std::vector<bool> fetched_ahead_;  ///< By expert, before the layer's selected experts were known.
 };
 

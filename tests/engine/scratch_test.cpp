@@ -19,9 +19,11 @@ standin::Shape slim(standin::Shape shape) {
   shape.width = 256;
   shape.feed_forward = std::min(shape.feed_forward, 256U);
   shape.table.width = std::min(shape.table.width, 32U);
-  shape.attention = {shape.latent.output_groups > 0 ? shape.latent.output_groups : 4, 1, 64};
+  shape.attention = {shape.latent.output_groups > 0 ? shape.latent.output_groups : 4,
+                     shape.architecture == "gemma4" ? 4U : 1U, 64};
   if (shape.has_experts()) shape.experts = {6, 2, 64};
-  if (shape.is_hybrid()) shape.delta_net = {1, 1, shape.delta_net.head};
+  const uint32_t delta_heads = shape.architecture == "glm5-next" ? shape.attention.heads : 1;
+  if (shape.is_hybrid()) shape.delta_net = {delta_heads, delta_heads, shape.delta_net.head};
   return shape;
 }
 
@@ -58,7 +60,7 @@ class LeastVram : public testing::TestWithParam<std::string> {
     if (compute::find_gpus().empty()) GTEST_SKIP() << "There is no GPU module.";
     const standin::Shape& shape = standin_.shape;
     settings_.draft.mode = drafting::Mode::kOff;
-    if (shape.is_hybrid() ||
+    if ((shape.is_hybrid() && shape.architecture != "qwen4") ||
         standin::standin_of(shape.architecture).value_or(standin::StandIn{}).write_head != nullptr) {
       standin::write_head(file_.path(), 1);
       settings_.draft.mode = drafting::Mode::kHead;

@@ -97,14 +97,16 @@ TEST_P(Snapshots, HoldTheStateOfTheModelAndItsDraftHead) {
   const TempFolder folder;
   const gguf::Reader file(
       standin::write({.name = std::get<0>(GetParam()), .routing = standin::Routing::kRaw}, folder / "a.gguf"));
-  standin::write_head(file.path(), 0.5);
+  const bool has_head = std::get<0>(GetParam()) != "inkling-2-mini";
+  if (has_head) standin::write_head(file.path(), 0.5);
   Settings headed = settings();
-  headed.draft.mode = drafting::Mode::kHead;
+  if (has_head) headed.draft.mode = drafting::Mode::kHead;
   Engine engine(file, headed);
   Evaluator& evaluator = engine.evaluator();
   const Tokens tokens = random_tokens(200, 1);
   const auto go_on = [&](Sequence& sequence) {
     Bits bits = read_all(engine, sequence, random_tokens(2, 2));
+    if (!has_head) return bits;
     const Tokens block(engine.layout().draft_block, 5);
     evaluator.draft(std::vector<engine::Run>{{&sequence, block}}, 0);
     append(bits, evaluator.logits(static_cast<int>(block.size()) - 1, 1));

@@ -123,7 +123,7 @@ class Tiers : public GpuTest {
   bool can_pin = true;
   uint64_t pin_limit = UINT64_MAX;
   uint64_t link_rate = 0;
-  Rates rates{.link = 1, .cpu = 1, .cpu_per_row = 0.1};
+  Rates rates{.link = 1e-9, .cpu = 1e-9, .cpu_per_row = 1e-10};
   TempFolder folder;
   std::unique_ptr<platform::InputFile> file;
   std::vector<Layer> layers;
@@ -167,23 +167,48 @@ TEST_P(Tiers, AStepPrefetchesTheNextLayersExpertsAndAWrongGuessChangesNoBit) {
   }
 }
 
+TEST_P(Tiers, LongTransfersOverlapWithTheCpuAndChangeNoBit) {
+  const std::vector batches = {1, 1, 1, 1, 3, 3, -40, 1, 1, 1, 16, 1, 1, 1};
+  const size_t all = total_bytes(layers);
+  rates = {.link = 1e-7, .cpu = 1e-7};
+  for (const Guesses kind : {Guesses::kNone, Guesses::kRight, Guesses::kWrong}) {
+    guesses = kind;
+    link_rate = 0;
+    const std::vector<float> expected = run_resident(batches);
+    for (const auto& [handoff, cache_bytes, pinned, rate] : {std::tuple{Handoff::kSpin, all / 2, all, 10'000'000},
+                                                             {Handoff::kSpin, all / 2, all / 3, 0},
+                                                             {Handoff::kSync, all / 2, all, 0},
+                                                             {Handoff::kSpin, Cache::least_bytes(layers), all, 0}}) {
+      pin_limit = pinned == all ? UINT64_MAX : pinned;
+      link_rate = rate;
+      const auto store = tiered_store(handoff, cache_bytes, all);
+      EXPECT_TRUE(same_floats(run(*store, batches), expected));
+      const Counters counters = store->take_counters(0);
+      EXPECT_GT(counters.cpu, 0U);
+      EXPECT_EQ(counters.prefetched_bytes == counters.link_bytes, pinned == all);  // No kernel has fetched.
+    }
+  }
+}
+
 TEST(GuessBudget, FillsTheTimeThatPcieRests) {
   constexpr std::chrono::milliseconds kRest(2);
   GuessBudget budget;
-  EXPECT_EQ(budget.open(1, 1e-3), 0);
+  EXPECT_EQ(budget.allowance(1, 1e-3, 0), 0);
   double longest = 0;
   for (int step = 0; step < 60; ++step) {
     const Stopwatch stopwatch;
-    budget.open(1, 1e-3);
+    budget.open(1);
     std::this_thread::sleep_for(kRest);
     budget.close();
     longest = std::max(longest, stopwatch.seconds());
   }
-  const int experts = budget.open(1, 1e-4);
+  const int experts = budget.allowance(1, 1e-4, 0);
   EXPECT_GE(experts, 19);
   EXPECT_LE(experts, longest / 1e-4 + 1);
-  EXPECT_EQ(budget.open(2, 1e-4), 0);  // A step of two rows has its own rests.
-  EXPECT_EQ(budget.open(1, 10 * longest), 0);
+  EXPECT_EQ(budget.allowance(2, 1e-4, 0), 0);  // A step of two rows has its own rests.
+  EXPECT_EQ(budget.allowance(1, 10 * longest, 0), 0);
+  EXPECT_EQ(budget.allowance(1, 1e-4, 3), experts + 3);
+  EXPECT_EQ(budget.allowance(1, 1e-4, -experts - 2), 0);
 }
 
 TEST_P(Tiers, ASlowLinkTakesItsTimeAndChangesNoBit) {
@@ -210,8 +235,7 @@ TEST_P(Tiers, ALongPromptMovesEachExpertOnceAndLeavesTheCacheWarm) {
 }
 
 TEST_P(Tiers, AFastCpuTakesAsMuchOfALongPromptAsItMay) {
-  rates.cpu_per_row = 1e-9;
-  rates.cpu = 1e-3;
+  rates = {.link = 1, .cpu = 1e-3, .cpu_per_row = 1e-9};
   for (const int rows : {plan::kMaxSharedRows, kLongestPrompt}) {
     const std::vector<float> expected = run_resident({-rows});
     const auto store = tiered_store(Handoff::kSpin, Cache::least_bytes(layers), total_bytes(layers));

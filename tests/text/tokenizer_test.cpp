@@ -192,7 +192,7 @@ std::string error_with(const std::string& key, gguf::Value value) {
 TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(error_with("pre", "qwen2"), HasSubstr("no token 3: the model's ids run from 0 to 2"));
   EXPECT_THAT(error_with("pre", "viking"), AllOf(HasSubstr("\"viking\""), HasSubstr("qwen2")));
-  EXPECT_THAT(error_with("model", "llama"), AllOf(HasSubstr("\"llama\""), HasSubstr("gpt2")));
+  EXPECT_THAT(error_with("model", "rwkv"), AllOf(HasSubstr("\"rwkv\""), HasSubstr("gpt2")));
   EXPECT_THAT(error_with("model", "none"), HasSubstr("no tokenizer"));
   EXPECT_THAT(error_with("eos_token_id", 3U), HasSubstr("names token 3"));
   EXPECT_THAT(error_with("eos_token_ids", std::vector<int32_t>{0, -1}), HasSubstr("names token -1"));

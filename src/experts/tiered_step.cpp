@@ -1,0 +1,170 @@
+// The tiered store in a step: what the GPU records for a layer, and the host's tasks beside it.
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "experts/tiered_store.h"
+
+namespace moraine::experts {
+
+using compute::Copy;
+using compute::ExpertWork;
+
+void TieredStore::request_step(int layer, int rows, const ExpertWork& work, std::span<const Copy> copies) {
+  gpu_.send(copies);
+  gpu_.on_host([this, layer, rows] { order_step(layer, rows); });
+  if (!looks_ahead(host_cache_.layers(), layer)) return;
+  // The GPU does this while it waits for the orders.
+  const Layer& next = host_cache_.layers()[layer + 1];
+  const std::span<int> guesses = mailbox_.guesses(next, rows);
+  const Copy copy = {guesses.data(), guess_experts(gpu_, next, work.input).experts, guesses.size_bytes()};
+  gpu_.send({&copy, 1});
+}
+
+void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& on_host, const Orders& on_gpu) {
+  if (has_long_transfers(layer)) gpu_.on_host([this] { bridge_transfers(); });
+  const Copy orders = {on_gpu.data, on_host.data, on_host.bytes};
+  gpu_.receive({&orders, 1});
+  gpu_.on_host([this] {
+    keep_guesses();
+    compute_on_cpu();
+  });
+  gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
+  gpu_.receive({});
+  gpu_.on_host([this] { end_step_layer(); });
+}
+
+/// Whether one expert takes longer to cross than a mixer takes. A guess is then still on its way when its layer begins,
+/// and a layer has too few misses to keep both the link and the CPU busy. The disk would outweigh either.
+bool TieredStore::has_long_transfers(int index) const {
+  constexpr double kLongSeconds = 200e-6;
+  const auto bytes = static_cast<double>(host_cache_.layers()[index].shape.bytes);
+  return host_cache_.has_room_for_all() && bytes * splitter_.rates().link > kLongSeconds;
+}
+
+/// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
+/// staging buffer takes as long as computing it. Only the busiest of those is copied, so that the cache still follows.
+void TieredStore::order_step(int index, int rows) {
+  guess_budget_.close();
+  const auto fetched = static_cast<int>(std::ranges::count(fetched_ahead_, true));
+  if (fetched > 0 && !has_long_transfers(index)) await_transfers(0);
+  assign(index, rows);
+  guess_budget_.note(fetched, static_cast<int>(gpu_jobs_.size() - hits_.size()));
+  since_orders_ = {};
+  ordered_bytes_ = 0;
+  cpu_time_ = 0;
+  const auto leave_to_cpu = [&](const Use& use) {
+    for_cpu_.add(use);
+    give_to_cpu(use, &Counters::cpu);
+    cpu_time_ += splitter_.cpu_time(use);
+  };
+  const size_t share = link_share(fetched > 0);
+  std::ranges::for_each(std::span(for_link_).subspan(share), leave_to_cpu);
+  for_link_.resize(share);
+  for_cpu_.add_missing(from_disk_);
+  for (const Use& use : from_disk_) give_to_cpu(use, &Counters::disk);
+  bool may_stage = true;
+  for (const Use& use : for_link_) {
+    const bool can_cross = host_cache_.is_pinned(layer_, use.expert) || std::exchange(may_stage, false);
+    const std::optional<int> slot = can_cross ? cache_.admit(layer_, use.expert) : std::nullopt;
+    slot ? bring_across(use, *slot) : leave_to_cpu(use);
+  }
+  write_gpu_jobs();
+}
+
+/// How many of the misses cross the link.
+size_t TieredStore::link_share(bool has_guesses) {
+  if (!has_guesses || !has_long_transfers(layer_)) return splitter_.link_share(for_link_);
+  constexpr double kNextGuess = 0.5;  // What the link leaves to the CPU, it can spend on the next layer.
+  return for_link_.size() - splitter_.cpu_share(for_link_, queued_experts(layer_) + kNextGuess);
+}
+
+/// The GPU's own kernels fetch a small expert: asking the driver for a copy would take longer than the hits do.
+void TieredStore::bring_across(const Use& use, int slot) {
+  const std::byte* const weights = host_cache_.weights(layer_, use.expert);
+  const bool is_pinned = host_cache_.is_pinned(layer_, use.expert);
+  const size_t bytes = layer().shape.bytes;
+  counters_.link += use.count;
+  if (is_pinned && has_long_transfers(layer_)) {
+    start_transfer(slot, weights, bytes);
+    return add_gpu_jobs(use, slot, nullptr);
+  }
+  add_gpu_jobs(use, slot, is_pinned ? gpu_.mapped(weights) : stage(weights));
+  ordered_bytes_ += bytes;
+  counters_.link_bytes += bytes;
+}
+
+/// Holds the orders back until this layer's long transfers have arrived. Meanwhile the CPU computes its misses, and the
+/// next layer's guesses queue up behind.
+void TieredStore::bridge_transfers() {
+  constexpr double kShortWait = 0.25;  // In experts. The GPU's hits should not wait for the CPU in place of that.
+  const double queued = queued_experts(layer_);
+  const uint64_t before = counters_.prefetched_bytes;
+  keep_guesses();
+  if (ordered_bytes_ == 0) prefetch_guesses(std::max(cpu_time_ - queued, 0.0));
+  if (queued > kShortWait) compute_on_cpu();
+  await_transfers(counters_.prefetched_bytes - before);
+}
+
+/// No kernel may read or write a slot while a transfer is on its way there. Transfers arrive in order.
+void TieredStore::await_transfers(size_t but_bytes) {
+  while (gpu_.prefetch_backlog() > but_bytes) std::this_thread::yield();
+}
+
+/// Runs while the GPU must still wait for this layer's CPU results. Once it has them, it may send the next guesses.
+void TieredStore::keep_guesses() {
+  guesses_.clear();
+  if (!looks_ahead(host_cache_.layers(), layer_)) return;
+  const std::span<const int> sent = mailbox_.guesses(host_cache_.layers()[layer_ + 1], rows_);
+  guesses_.assign(sent.begin(), sent.end());
+}
+
+/// Starts to copy the likeliest of the next layer's misses. The GPU may still be computing from this layer's slots, so
+/// those must be held.
+void TieredStore::prefetch_guesses(double lead) {
+  if (guesses_.empty()) return;
+  const int index = layer_ + 1;
+  const Layer& next = host_cache_.layers()[index];
+  for (const int expert : guesses_) cache_.hold(index, expert);
+  fetched_ahead_.resize(next.count);
+
+  int budget = guess_budget_.allowance(rows_, static_cast<double>(next.shape.bytes) * splitter_.rates().link, lead);
+  for (int turn = 0; turn < std::ssize(guesses_) && budget > 0; ++turn) {
+    const int expert = guesses_[turn % rows_ * next.used + turn / rows_];  // Every row's best comes first.
+    if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || !host_cache_.is_pinned(index, expert))
+      continue;
+    const std::byte* const source = host_cache_.weights(index, expert);
+    const std::optional<int> slot = cache_.admit(index, expert);
+    if (!slot) return;
+    fetched_ahead_[expert] = true;
+    start_transfer(*slot, source, next.shape.bytes);
+    --budget;
+  }
+}
+
+void TieredStore::end_step_layer() {
+  settle();
+  if (!guesses_.empty()) {
+    // PCIe rests from the moment at which the kernels' fetches have crossed.
+    const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;
+    while (since_orders_.seconds() < seconds) std::this_thread::yield();
+    guess_budget_.open(rows_);
+    prefetch_guesses(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1));
+  }
+  cache_.release();
+}
+
+const std::byte* TieredStore::stage(const std::byte* weights) {
+  const size_t bytes = layer().shape.bytes;
+  const int parts = cpu_.threads();
+  cpu_.run_once([&] {
+    cpu_.parallel_for(parts, [&](int part) {
+      const size_t first = bytes * part / parts;
+      std::copy(weights + first, weights + bytes * (part + 1) / parts, staging_.get() + first);
+    });
+  });
+  return staging_.get();
+}
+
+}  // namespace moraine::experts
