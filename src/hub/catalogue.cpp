@@ -92,9 +92,9 @@ constexpr CatalogueModel kQwen27b{
     delta_net_bytes(48, 16, 48, 128), "UD-Q4_K_XL", 0, "", 1'400'000'000};
 // Its middle twelve layers run three times.
 constexpr CatalogueModel kInkling{
-    "inkling-2-mini", "Inkling-2-Mini", "unsloth/Inkling-2-Mini-GGUF", "inkling2_loop",
-    Purpose::kGeneral, 26'090'000'000, 1048576, 24, 2304, 201024, 128, 8, 1152, kv_bytes(8, 8, 128),
-    1280 * kv_bytes(40, 8, 128), "UD-Q4_K_XL"};
+    "inkling-2-mini", "Inkling-2-Mini", "ggml-org/Inkling-2-Mini-GGUF", "inkling2_loop",
+    Purpose::kGeneral, 26'070'385'152, 1048576, 24, 2304, 201024, 128, 8, 1152, kv_bytes(8, 8, 128),
+    1280 * kv_bytes(40, 8, 128), "IQ4_NL"};
 constexpr CatalogueModel kGemma{
     "gemma-4", "Gemma 4 26B-A4B", "ggml-org/gemma-4-26B-A4B-it-GGUF", "gemma4",
     Purpose::kGeneral, 25'233'142'046, 262144, 30, 2816, 262144, 128, 8, 704, kv_bytes(5, 2, 512),
@@ -192,7 +192,7 @@ std::vector<Release> releases() {
       {kQwen27b, {"UD-Q6_K", Type::Q6_K}, 21'983'677'344, "Qwen3.8-27B-UD-Q6_K.gguf"},
       {kQwen27b, {"UD-Q4_K_XL", Type::Q4_K}, 17'559'178'144, "Qwen3.8-27B-UD-Q4_K_XL.gguf"},
       {kQwen27b, {"UD-IQ4_XS", Type::IQ4_XS}, 14'252'845'984, "Qwen3.8-27B-UD-IQ4_XS.gguf"},
-      {kInkling, searched("UD-Q4_K_XL", Type::Q8_0, 15'780'000'000), 17'629'759'456, "Inkling-2-Mini-UD-Q4_K_XL.gguf"},
+      {kInkling, searched("IQ4_NL", Type::Q8_0, 15'780'000'000), 17'627'940'768, "Inkling-2-Mini-IQ4_NL.gguf"},
       {kGemma,
        {"Q4_K_M", Type::Q6_K, Type::Q4_K, Type::Q5_0, Type::Q8_0, 0.5},
        16'796'010'720,

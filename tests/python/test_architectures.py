@@ -380,6 +380,23 @@ def test_banned_tokens_lose_and_others_stay(moraine, gpus, tmp_path):
     assert np.array_equal(np.delete(before, [7, 999], 1), np.delete(after, [7, 999], 1))
 
 
+def test_inkling_for_unsloths_fork_is_refused_with_a_remedy(moraine, tmp_path):
+    gguf = pytest.importorskip("gguf")
+    path, other = tmp_path / "model.gguf", tmp_path / "other.gguf"
+    moraine("standin", "inkling-2-mini", path)
+    rewrite(gguf, path, other, keys={"inkling2.num_loops": (3, gguf.GGUFValueType.UINT32)}, architecture="inkling2")
+    assert "moraine pull inkling-2-mini" in moraine("run", other, "--ids", 1, status=1).stderr
+
+
+def test_early_glm_files_give_the_same_logits(moraine, gpus, tmp_path):
+    path, other = tmp_path / "model.gguf", tmp_path / "other.gguf"
+    moraine("standin", "glm-5.3-flash", path, "--type", "F32", "--routing", "raw")
+    rewrite(pytest.importorskip("gguf"), path, other, architecture="glm5next")
+    assert np.array_equal(
+        *(run_with_logits(moraine, file, 1000, tmp_path, "--gpus", gpus)[1] for file in (path, other))
+    )
+
+
 def llama_cpp_logits(llama_cpp, path, tokens, **options):
     threads = dict(n_threads=1, n_threads_batch=1)
     peer = llama_cpp.Llama(str(path), n_ctx=256, logits_all=True, verbose=False, **threads, **options)

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/error.h"
 #include "models/architectures.h"
 #include "models/blocks/delta_net.h"
 #include "models/blocks/experts.h"
@@ -29,6 +30,10 @@ struct Loop {
 
 Loop read_loop(const Loader& loader, int block_layers) {
   const Keys& keys = loader.keys();
+  if (keys.has("num_loops")) {
+    fail("This file has the layout of Unsloth's fork ({}). Use one for llama.cpp itself: moraine pull inkling-2-mini",
+         keys.name("num_loops"));
+  }
   if (!keys.has("loop.count")) return {};
   const int end = keys.size("loop.end", loader.layers());
   const Loop loop = {keys.size("loop.start", end - 1), end, keys.size("loop.count", kMaxPasses)};
