@@ -1,5 +1,6 @@
 #include "compute/cpu/routines.h"
 
+#include "compute/cpu/rows.h"
 #include "compute/routines/routine.h"
 
 namespace moraine::compute::cpu {
@@ -61,6 +62,11 @@ void run_items(Context& context, const Work& work) {
     if (has_vectors) return run_with_vectors(work, team, row, part);
     work(team, row, part);
   });
+}
+
+void run_items(Context& context, const AddNormalised& work) {
+  run_items<AddNormalised>(context, work);
+  if (work.next_weight != nullptr) normalise(context, work.sum, work.next_weight, work.next_epsilon, work.next);
 }
 
 }  // namespace

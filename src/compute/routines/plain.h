@@ -43,6 +43,7 @@ struct Round {
 };
 
 /// sum = scale * (earlier + the RMS norm of `in`). With `next_weight`, `next` becomes the RMS norm of that sum.
+/// Each device adds that part itself, with the bits of its `Device::normalise`, so a stage may begin between the two.
 struct AddNormalised {
   Rows in;
   const float* weight;
@@ -62,9 +63,6 @@ struct AddNormalised {
     float* to = sum.row(row);
     const float inverse = inverse_rms_of(team, from, in.width, epsilon);
     team.fill(to, in.width, [&](int i) { return scale * fmaf(from[i] * inverse, weight[i], base[i]); });
-    if (next_weight == nullptr) return;
-    const float next_inverse = inverse_rms_of(team, to, in.width, next_epsilon);
-    team.write(next, row, 0, in.width, [&](int i) { return to[i] * next_inverse * next_weight[i]; });
   }
 };
 

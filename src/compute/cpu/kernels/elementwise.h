@@ -33,7 +33,7 @@ struct Elementwise {
   }
 
   static void activate(quant::Activation activation, const float* gate, const float* up, int count, float* to) {
-    if (activation.is_soft) {
+    if (activation.is_soft) {  // NOLINT(bugprone-branch-clone): the check does not look into OpenMP's loops.
 #pragma omp simd
       for (int i = 0; i < count; ++i) to[i] = activation.soft(gate[i], up[i]);
     } else {

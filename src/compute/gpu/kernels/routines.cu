@@ -105,7 +105,9 @@ void run_items(const Queue& queue, const Work& work) {
 void run_items(const Queue& queue, const compute::NormaliseStreams& work) { normalise(queue, work); }
 void run_items(const Queue& queue, const compute::ReadStreams& work) { normalise(queue, work); }
 void run_items(const Queue& queue, const compute::AddNormalised& work) {
-  work.in.width <= kWidestAddedNorm ? normalise(queue, work) : run_items<>(queue, work);
+  if (work.in.width <= kWidestAddedNorm) return normalise(queue, work);
+  run_items<>(queue, work);
+  if (work.next_weight != nullptr) normalise(queue, work.sum, work.next_weight, work.next_epsilon, work.next);
 }
 
 template <class Work>
