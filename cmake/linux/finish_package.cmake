@@ -34,6 +34,8 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   # Debian's zsh looks in site-functions only under /usr/local.
   file(RENAME ${root}/usr/share/zsh/site-functions ${root}/usr/share/zsh/vendor-completions)
   moraine_bundle_libraries(${root}/usr)
+  # CPack has no other way to pass dpkg-shlibdeps an option.
+  set(SHLIBDEPS_EXECUTABLE dpkg-shlibdeps -L${CMAKE_CURRENT_LIST_DIR}/shlibs.local)
 else()
   moraine_bundle_libraries(${root})
 endif()

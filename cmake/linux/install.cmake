@@ -22,7 +22,7 @@ target_link_options(moraine_library PRIVATE LINKER:--disable-new-dtags)
 
 install(TARGETS moraine DESTINATION ${home})
 moraine_install_link(bin moraine ../${home}/moraine)
-foreach(module ${GPU_MODULES})
+foreach(module ${GPU_MODULES} mpi)
   if(TARGET moraine_${module})
     install(TARGETS moraine_${module} DESTINATION ${home})
   endif()

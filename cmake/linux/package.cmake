@@ -21,6 +21,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 if(HIP_TARGETS)  # No package provides a runtime in this folder, so it stays optional.
   cmake_path(GET HIP_RUNTIME PARENT_PATH CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS)
 endif()
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)  # For downloads. libcurl only recommends it.
 
 include(CPack)

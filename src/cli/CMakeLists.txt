@@ -28,6 +28,7 @@ add_executable(moraine
   machine_file.cpp
   model_argument.cpp
   models.cpp
+  mpirun.cpp
   perplexity.cpp
   plan.cpp
   plan_report.cpp

@@ -9,6 +9,7 @@
 #include "cli/bench.h"
 #include "cli/commands.h"
 #include "cli/model_argument.h"
+#include "cli/mpirun.h"
 #include "cli/profile_report.h"
 #include "cli/progress_bar.h"
 #include "cli/settings.h"
@@ -163,6 +164,8 @@ std::string title_of(const Options& options, const gguf::Reader& file, const Loa
 void run_tests(const Options& options) {
   if (options.models.empty()) fail<UsageError>("Name a model with -m, or a subcommand. See \"moraine bench --help\".");
   if (!options.label.empty() && !options.bundle) fail<UsageError>("--label needs --bundle.");
+  if (options.settings.placement.world != nullptr && options.models.size() > 1)
+    fail<UsageError>("Under mpirun, bench takes one model.");
   const std::vector<Test> tests = list_tests(options);
   int longest = 0;
   for (const Test& test : tests) longest = std::max(longest, test.depth + test.tokens);
@@ -277,7 +280,10 @@ Command bench_command() {
   add_noted_model_options(command, options);
   add_hub_options(command, options.hub);
   command.ignored_settings = {"expert-history", "draft"};
-  command.action = [&options] { run_tests(options); };
+  command.action = [&options] {
+    run_on_ranks(options.models.empty() ? "" : options.models[0], options.hub, options.settings.placement,
+                 [&] { run_tests(options); });
+  };
   command.subcommands = bench_subcommands();
   return command;
 }

@@ -76,8 +76,9 @@ Trial run_trial(const gguf::Reader& file, std::optional<int> gpu, const std::vec
   settings.placement.gpus = gpu ? std::vector{*gpu} : std::vector<int>{};
   settings.placement.vram = vram;
   const engine::ModelSpec spec(file, settings.kv_type, settings.draft);
-  const auto [machine, plan] = placement::plan_here(*compute::open_cpu(settings.placement.cpu), settings.placement,
-                                                    spec.layout(), settings.context, placement::Rigour::kForForecast);
+  const auto [machine, plan, shares] =
+      placement::plan_here(*compute::open_cpu(settings.placement.cpu), settings.placement, spec.layout(),
+                           settings.context, placement::Rigour::kForForecast);
   const plan::StagePlan& stage = plan.stages.back();
   if (vram.empty()) report(gpu ? fmt::format("GPU {}", *gpu) : "CPU", describe_rates(machine, gpu));
 

@@ -37,7 +37,7 @@ plan::ModelSizes estimate_sizes(const hub::CatalogueEntry& entry, compute::KvTyp
 
 plan::Machine machine_for_estimates(const std::optional<std::filesystem::path>& file,
                                     const placement::Settings& settings) {
-  if (file) return read_machine_file(*file);
+  if (file) return read_machine_file(*file)[0].machine;
   const std::unique_ptr<compute::Cpu> cpu = compute::open_cpu(settings.cpu);
   probe::Prober prober(*cpu, settings, settings.gpu, settings.probes);
   prober.time_processors({});

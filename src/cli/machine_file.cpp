@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kVersion = 1;
 constexpr size_t kMaxGpus = 16;
+constexpr size_t kMaxFurtherPcs = 15;
 /// What a driver's context takes of a card.
 constexpr uint64_t kContextBytes = 400 * kMiB;
 
@@ -128,6 +129,31 @@ plan::GpuProfile read_gpu(const toml::node& table) {
   return gpu;
 }
 
+/// The keys that the file's top level and a further PC share.
+std::map<std::string, Read> pc_keys(plan::Pc& pc) {
+  const auto read_gpus = [&pc](const toml::node& list) {
+    if (!list.is_array()) fail("Begin each GPU with [[gpu]].");
+    if (list.as_array()->size() > kMaxGpus) fail("There may be at most {}.", kMaxGpus);
+    for (const toml::node& table : *list.as_array()) pc.machine.gpus.push_back(read_gpu(table));
+  };
+  return {{"name", [&pc](const toml::node& node) { pc.name = printable(value_of<std::string>(node, "text")); }},
+          {"ram", size_into(pc.machine.available_ram)},
+          {"disk", rate_into(pc.machine.disk_rate)},
+          {"cpu", [&pc](const toml::node& table) { read_cpu(table, pc.machine.cpu); }},
+          {"gpu", read_gpus}};
+}
+
+plan::Pc read_further_pc(const toml::node& table, size_t rank) {
+  plan::Pc pc = {fmt::format("PC {}", rank)};
+  auto keys = pc_keys(pc);
+  keys["network"] = rate_into(pc.network.rate);
+  keys["latency-ms"] = [&](const toml::node& node) { pc.network.latency = positive(node) / 1e3; };
+  read_table(table, keys);
+  if (pc.machine.available_ram == 0)
+    fail<Placed>(R"({}: A PC needs its available RAM, such as ram = "62GiB".)", document::place_of(table.source()));
+  return pc;
+}
+
 }  // namespace
 
 uint64_t parse_rate(std::string_view text) {
@@ -137,24 +163,25 @@ uint64_t parse_rate(std::string_view text) {
   return parse_size(text);
 }
 
-plan::Machine read_machine_file(const std::filesystem::path& path) {
+std::vector<plan::Pc> read_machine_file(const std::filesystem::path& path) {
   const toml::table file = document::read_toml(path);
   if (const auto version = file["version"].value_or<int64_t>(kVersion); version != kVersion)
     fail("{} has the format version {}, and this Moraine reads {}.", path.string(), version, kVersion);
 
-  plan::Machine machine;
-  const auto read_gpus = [&](const toml::node& list) {
-    if (!list.is_array()) fail("Begin each GPU with [[gpu]].");
-    if (list.as_array()->size() > kMaxGpus) fail("There may be at most {}.", kMaxGpus);
-    for (const toml::node& table : *list.as_array()) machine.gpus.push_back(read_gpu(table));
+  plan::Pc first = {"PC 0"};
+  std::vector<plan::Pc> pcs;
+  auto keys = pc_keys(first);
+  keys["version"] = [](const toml::node& node) { value_of<int64_t>(node, "a whole number"); };
+  keys["pc"] = [&](const toml::node& list) {
+    if (!list.is_array()) fail("Begin each further PC with [[pc]].");
+    if (list.as_array()->size() > kMaxFurtherPcs) fail("There may be at most {}.", kMaxFurtherPcs);
+    for (const toml::node& table : *list.as_array()) pcs.push_back(read_further_pc(table, pcs.size() + 1));
   };
-  read_table(file, {{"version", [](const toml::node& node) { value_of<int64_t>(node, "a whole number"); }},
-                    {"ram", size_into(machine.available_ram)},
-                    {"disk", rate_into(machine.disk_rate)},
-                    {"cpu", [&](const toml::node& table) { read_cpu(table, machine.cpu); }},
-                    {"gpu", read_gpus}});
-  if (machine.available_ram == 0) fail(R"({} must give the available RAM, such as ram = "62GiB".)", path.string());
-  return machine;
+  read_table(file, keys);
+  if (first.machine.available_ram == 0)
+    fail(R"({} must give the available RAM, such as ram = "62GiB".)", path.string());
+  pcs.insert(pcs.begin(), first);
+  return pcs;
 }
 
 }  // namespace moraine::cli

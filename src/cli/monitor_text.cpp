@@ -64,6 +64,20 @@ std::string memory(const Field& root) {
          row("RAM", "ram") + row("Disk", "disk");
 }
 
+std::string ranks_table(const Field& list) {
+  if (!list) return "";
+  constexpr std::string_view kRow = "{:<20}{:>8}{:>12}{:>12}{:>12}{:>8}\n";
+  std::string text = "\n" + fmt::format(kRow, "Rank", "Layers", "VRAM", "RAM", "Disk", "Time");
+  for (int number_of_rank = 0; const Field& rank : list.items()) {
+    const int64_t first = rank["first_layer"].integer(0, std::numeric_limits<int>::max());
+    const int64_t layers = rank["layers"].integer(0, std::numeric_limits<int>::max());
+    text += fmt::format(kRow, fmt::format("{} {:.17}", number_of_rank++, printable(rank["host"].string())),
+                        layers > 0 ? fmt::format("{}-{}", first, first + layers - 1) : "none", size(rank["vram_bytes"]),
+                        size(rank["ram_bytes"]), size(rank["disk_bytes"]), percent(number(rank["time_share"]), 1));
+  }
+  return text;
+}
+
 std::string requests(const Field& lists, size_t most) {
   constexpr std::string_view kRow = "{:<14}{:>10}{:>10}{:>10}{:>10}\n";
   std::vector<std::string> rows;
@@ -95,8 +109,8 @@ std::string monitor_text(std::string_view document, size_t most_requests) {
     if (const int64_t version = count(root["version"]); version > server::Monitor::kVersion) {
       fail("The server's figures have version {}, which needs a newer Moraine.", version);
     }
-    return fmt::format("{}\n{}{}\n{}{}", heading(root), activity(root), selected(root["experts"]), memory(root),
-                       requests(root["requests"], most_requests));
+    return fmt::format("{}\n{}{}\n{}{}{}", heading(root), activity(root), selected(root["experts"]), memory(root),
+                       ranks_table(root["ranks"]), requests(root["requests"], most_requests));
   } catch (const server::ApiError& error) {
     fail("The answer is not a Moraine server's. {}", error.what());
   }

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/model_argument.h"
+#include "cli/mpirun.h"
 #include "cli/progress_bar.h"
 #include "cli/settings.h"
 #include "text/text_file.h"
@@ -63,7 +64,9 @@ Command perplexity_command() {
   add_threads_option(command, options.settings);
   options.model.add_to(command);
   command.ignored_settings = {"ctx"};  // Here it is the window, which changes the figure.
-  command.action = [&options] { perplexity(options); };
+  command.action = [&options] {
+    run_on_ranks(options.model.name, options.model.hub, options.settings.placement, [&] { perplexity(options); });
+  };
   return command;
 }
 

@@ -4,9 +4,12 @@
 #include "chat/mmproj.h"
 #include "cli/commands.h"
 #include "cli/estimates.h"
+#include "cli/machine_file.h"
 #include "cli/model_argument.h"
+#include "cli/mpirun.h"
 #include "cli/plan_report.h"
 #include "cli/settings.h"
+#include "engine/rank_worker.h"
 #include "hub/reference.h"
 
 namespace moraine::cli {
@@ -26,19 +29,33 @@ const hub::CatalogueEntry* find_unpulled(const ModelArgument& model) {
   return hub::find_in_catalogue(reference->repository(), reference->quant);
 }
 
-placement::Planned plan_on(const plan::Machine& machine, const plan::ModelSizes& sizes,
-                           const engine::Settings& settings) {
-  return {machine, plan::make_plan(machine, sizes, settings.placement, settings.context)};
+/// For the PCs that `--machine` describes, or for this one without measuring its disk.
+placement::Planned estimate(const plan::ModelSizes& sizes, const Options& options, std::optional<int> last_cut = {}) {
+  const engine::Settings& settings = options.settings;
+  if (settings.placement.world != nullptr)
+    fail<UsageError>("Under mpirun, plan measures the PCs, so it needs the model pulled on each and no --machine.");
+  std::vector<plan::Pc> pcs = options.machine
+                                  ? read_machine_file(*options.machine)
+                                  : std::vector<plan::Pc>{{"", machine_for_estimates({}, settings.placement)}};
+  if (pcs.size() == 1)
+    return {pcs[0].machine, plan::make_plan(pcs[0].machine, sizes, settings.placement, settings.context)};
+  for (plan::Pc& pc : pcs) {
+    pc.limits = static_cast<const plan::Limits&>(settings.placement);
+    pc.limits.split.clear();
+  }
+  return placement::plan_over(pcs, sizes, {settings.placement.split, settings.context, last_cut});
 }
 
 /// Without its weights a file cannot serve to measure the disk.
 placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const Options& options) {
   const engine::Settings& settings = options.settings;
   engine::ModelSpec spec(file, settings.kv_type, settings.draft, chat::find_mmproj(file, options.model.mmproj).path);
+  if (settings.placement.world != nullptr && has_weights)
+    engine::open_on_workers(*settings.placement.world, file, settings.kv_type);
   return spec.fit([&](const models::Layout& layout) {
     placement::Planned planned =
         options.machine || !has_weights
-            ? plan_on(machine_for_estimates(options.machine, settings.placement), layout, settings)
+            ? estimate(layout, options, layout.first_tap)
             : placement::plan_here(*compute::open_cpu(settings.placement.cpu), settings.placement, layout,
                                    settings.context, placement::Rigour::kForForecast);
     spec.approve(planned, settings.placement, settings.context);
@@ -51,8 +68,7 @@ placement::Planned plan_for(const Options& options) {
   if (const hub::CatalogueEntry* entry = find_unpulled(options.model)) {
     log::info("{} has not been pulled, so its sizes are estimates{}.", entry->name(),
               options.machine ? "" : " and the disk's rate is assumed");
-    return plan_on(machine_for_estimates(options.machine, settings.placement), estimate_sizes(*entry, settings.kv_type),
-                   settings);
+    return estimate(estimate_sizes(*entry, settings.kv_type), options);
   }
   placement::Planned planned;
   hub::preview(options.model.name, options.model.hub, [&](const std::filesystem::path& path, bool has_weights) {
@@ -77,7 +93,9 @@ Command plan_command() {
   command.flag("--json", options.json, "Print one JSON object");
   options.model.add_mmproj_option(command);
   options.model.add_to(command);
-  command.action = [&options] { show_plan(options); };
+  command.action = [&options] {
+    run_on_ranks(options.model.name, options.model.hub, options.settings.placement, [&] { show_plan(options); });
+  };
   return command;
 }
 

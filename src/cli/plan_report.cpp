@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "cli/table.h"
+#include "ranks/peer.h"
 
 namespace moraine::cli {
 namespace {
@@ -75,6 +76,27 @@ Json to_json(const plan::StagePlan& stage) {
             {"disk", stage.disk_bytes()}}}};
 }
 
+std::string describe_process(const plan::Machine& machine, const plan::Plan& plan) {
+  std::string notes = fmt::format("The context holds {} tokens. The process takes {} of RAM.\n", plan.context,
+                                  format_size(plan.ram_bytes));
+  if (plan.far_bytes > 0) {
+    notes += fmt::format("At full length, {} of KV cache lies in RAM, which is slow. --kv q8 halves it.\n",
+                         format_size(plan.far_bytes));
+  }
+  for (const auto& [gpu, reason] : plan.left_out) notes += fmt::format("GPU {} is left out. {}\n", gpu, reason);
+  return fmt::format("{}\n{}\n{}\n", describe_machine(machine), describe_stages(plan), notes);
+}
+
+Json to_json(const plan::Share& share) {
+  Json stages = Json::array();
+  for (const plan::StagePlan& stage : share.plan.stages) stages.push_back(to_json(stage));
+  return {{"host", share.pc.name},
+          {"machine", to_json(share.pc.machine)},
+          {"stages", stages},
+          {"ram_bytes", share.plan.ram_bytes},
+          {"left_out", stages.empty() ? Json(share.left_out) : Json()}};
+}
+
 }  // namespace
 
 std::string describe_machine(const plan::Machine& machine) {
@@ -96,20 +118,20 @@ std::string describe_machine(const plan::Machine& machine) {
 }
 
 std::string describe_plan(const placement::Planned& planned) {
-  const auto& [machine, plan] = planned;
-  std::string notes = fmt::format("The context holds {} tokens. The process takes {} of RAM.\n", plan.context,
-                                  format_size(plan.ram_bytes));
-  if (plan.far_bytes > 0) {
-    notes += fmt::format("At full length, {} of KV cache lies in RAM, which is slow. --kv q8 halves it.\n",
-                         format_size(plan.far_bytes));
+  std::string text = planned.shares.empty() ? describe_process(planned.machine, planned.plan) : "";
+  for (int rank = 0; rank < std::ssize(planned.shares); ++rank) {
+    const auto& [pc, plan, left_out] = planned.shares[rank];
+    text += ranks::name_of(rank, pc.name);
+    if (rank > 0)
+      text += fmt::format(", at {} and {:.2g} ms from rank 0", format_rate(pc.network.rate), 1e3 * pc.network.latency);
+    text += plan.stages.empty() ? fmt::format(", is left out. {}\n\n", left_out)
+                                : "\n" + describe_process(pc.machine, plan);
   }
-  for (const auto& [gpu, reason] : plan.left_out) notes += fmt::format("GPU {} is left out. {}\n", gpu, reason);
-  return fmt::format("{}\n{}\n{}\n{}", describe_machine(machine), describe_stages(plan), notes,
-                     describe_forecast(plan.forecast));
+  return text + describe_forecast(planned.plan.forecast);
 }
 
 std::string plan_as_json(const placement::Planned& planned) {
-  const auto& [machine, plan] = planned;
+  const auto& [machine, plan, shares] = planned;
   Json all = {{"version", 1},
               {"machine", to_json(machine)},
               {"stages", Json::array()},
@@ -118,6 +140,11 @@ std::string plan_as_json(const placement::Planned& planned) {
               {"ram_bytes", plan.ram_bytes}};
   for (const plan::StagePlan& stage : plan.stages) all["stages"].push_back(to_json(stage));
   for (const auto& [gpu, reason] : plan.left_out) all["left_out"].push_back({{"gpu", gpu}, {"reason", reason}});
+  for (size_t rank = 0; rank < shares.size(); ++rank) {
+    Json& entry = all["ranks"].emplace_back(to_json(shares[rank]));
+    const auto [rate, latency] = shares[rank].pc.network;
+    if (rank > 0) entry["network"] = {{"bytes_per_second", rate}, {"latency_seconds", latency}};
+  }
   Json& predicted = all["predicted"] = {{"turn_seconds", plan.forecast.turn_seconds}, {"decode", plan.forecast.decode}};
   for (size_t index = 0; index < plan.forecast.prompts.size(); ++index)
     predicted[fmt::format("prompt_{}", plan::kForecastPrompts[index])] = plan.forecast.prompts[index];

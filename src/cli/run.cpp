@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/llama_flags.h"
 #include "cli/model_argument.h"
+#include "cli/mpirun.h"
 #include "cli/progress_bar.h"
 #include "cli/settings.h"
 #include "cli/terminal_chat.h"
@@ -258,7 +259,9 @@ Command run_command() {
   };
   command.custom("QUESTION", parse_question, "As --prompt, but after the text that is piped in, if any");
   command.translate = translate_llama_flags;
-  command.action = [&options] { run(options); };
+  command.action = [&options] {
+    run_on_ranks(options.model.name, options.model.hub, options.settings.placement, [&] { run(options); });
+  };
   return command;
 }
 

@@ -6,6 +6,7 @@
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/detach.h"
+#include "cli/mpirun.h"
 #include "cli/progress_bar.h"
 #include "cli/served_library.h"
 #include "cli/server_records.h"
@@ -127,6 +128,8 @@ void check_for_one_model(const Flags& flags) {
 
 void serve(ServeOptions& options, const Launch& launch, const Flags& flags, const std::filesystem::path& config) {
   const bool has_model = !options.model.name.empty();
+  if (options.engine.placement.world != nullptr && (!has_model || launch.detaches))
+    fail<UsageError>("Under mpirun, serve needs a model's name and cannot take --detach.");
   options.settle();
   options.scheduler.request_ram = request_ram(options);
   if (!has_model) check_for_one_model(flags);
@@ -169,7 +172,10 @@ Command serve_command(const std::filesystem::path& config) {
   command.on_parsed = [&flags](const Command& self) {
     for (const Option& option : self.options) flags[option.key()] = option.given;
   };
-  command.action = [&] { serve(options, launch, flags, config); };
+  command.action = [&] {
+    run_on_ranks(options.model.name, options.model.hub, options.engine.placement,
+                 [&] { serve(options, launch, flags, config); });
+  };
   return command;
 }
 

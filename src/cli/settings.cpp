@@ -52,7 +52,8 @@ void add_model_options(Command& command, engine::Settings& settings) {
   }).shown_default("auto");
   add("--vram", "SIZE[,SIZE...]", "A cap on all that the process holds on each GPU, such as 12GiB",
       [&placement](Text text) { placement.vram = parse_each<uint64_t>(text, parse_space); });
-  add("--split", "N[,N...]", "Each GPU's number of layers, instead of the plan's; the CPU takes the rest",
+  add("--split", "N[,N...]",
+      "Each GPU's number of layers, instead of the plan's; the CPU takes the rest. Under mpirun, each rank's",
       [&placement](Text text) {
         placement.split = parse_each<int>(text, [](Text item) { return parse_count(item, 0, kMaxTokens); });
       });

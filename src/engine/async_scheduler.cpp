@@ -37,6 +37,7 @@ cache::Key root_key(const gguf::Reader& file, const Engine& engine, compute::KvT
 
 Settings for_serving(Settings model, const SchedulerSettings& settings) {
   model.placement.serving = {settings.request_ram, settings.cache.ram_bytes};
+  model.placement.saves_state = !settings.cache.folder.empty();
   return model;
 }
 
@@ -48,6 +49,7 @@ std::optional<Fault> find_fault(Engine& engine) {
   }
   try {
     engine.files().check();
+    engine.placement().workers().check_files();
   } catch (const Error& error) {
     return Fault{Fault::Kind::kFileChanged, error.what()};
   }
@@ -226,8 +228,9 @@ class ThreadedScheduler final : public AsyncScheduler {
 
   void take_inventory() {
     const Engine& engine = state_->engine;
-    auto taken = std::make_shared<const Inventory>(Inventory{
-        engine.placement().survey(), engine.layout().dense_file_bytes, engine.has_gpu(), engine.placement().summary()});
+    auto taken = std::make_shared<const Inventory>(
+        Inventory{engine.placement().survey(), engine.layout().dense_file_bytes, engine.has_gpu(),
+                  engine.placement().summary(), engine.placement().usage_of_ranks()});
     count_selected();
     const std::scoped_lock lock(mutex_);
     status_ = state_->scheduler.status();

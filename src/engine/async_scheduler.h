@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/progress.h"
 #include "engine/scheduler_settings.h"
 #include "engine/scheduler_status.h"
+#include "placement/usage.h"
 
 namespace moraine::gguf {
 class Reader;
@@ -24,6 +26,7 @@ struct Inventory {
   uint64_t dense_bytes = 0;
   bool has_gpu = false;  ///< If so, it holds the dense weights and the running sequences.
   std::string summary;
+  std::vector<placement::RankUsage> ranks{};  ///< Empty for a single process.
 };
 
 /// A model and its `Scheduler` on a thread of their own, for many clients. Any thread may call it. Its destructor,

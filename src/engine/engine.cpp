@@ -7,22 +7,18 @@
 #include "base/printable.h"
 #include "engine/drafting/heads.h"
 #include "engine/drafting/lookup.h"
+#include "engine/rank_worker.h"
 
 namespace moraine::engine {
 namespace {
 
-std::unique_ptr<placement::Placement> place_model(const Settings& settings, ModelSpec& spec) {
+std::unique_ptr<placement::Placement> place_model(const gguf::Reader& file, const Settings& settings, ModelSpec& spec) {
   return spec.fit([&](const models::Layout& layout) {
+    if (ranks::World* world = settings.placement.world) open_on_workers(*world, file, settings.kv_type);
     auto placement = std::make_unique<placement::Placement>(settings.placement, layout, settings.context);
     spec.approve(placement->planned(), settings.placement, settings.context);
     return placement;
   });
-}
-
-std::vector<models::DeviceLayers> device_map_of(const placement::Placement& placement) {
-  std::vector<models::DeviceLayers> device_map;
-  for (const placement::Stage& stage : placement.stages()) device_map.push_back({&stage.device(), stage.plan().layers});
-  return device_map;
 }
 
 StateSizes state_sizes_of(const plan::Plan& plan, const models::Layout& layout) {
@@ -62,10 +58,11 @@ void report(const Progress& progress, const models::Layout& layout, uint64_t byt
 
 Engine::Engine(const gguf::Reader& file, const Settings& settings, const Progress& progress)
     : spec_(file, settings.kv_type, settings.draft, settings.mmproj),
-      placement_(place_model(settings, spec_)),
+      placement_(place_model(file, settings, spec_)),
       state_sizes_(state_sizes_of(placement_->plan(), layout())),
-      files_(file, spec_.head(), std::ranges::any_of(placement_->plan().stages, &plan::StagePlan::reads_disk)),
-      model_(file, settings.kv_type, spec_.head(), device_map_of(*placement_),
+      files_(file, spec_.head(),
+             std::ranges::any_of(placement_->planned().own_plan().stages, &plan::StagePlan::reads_disk)),
+      model_(file, settings.kv_type, spec_.head(), placement_->device_map(),
              [&](uint64_t bytes) { report(progress, layout(), bytes); }),
       evaluator_(model_, layout(), *placement_, files_, choose_chunk(placement_->plan(), settings)),
       verifier_(evaluator_, placement_->cpu(), drafters_for(settings.draft, layout(), evaluator_),
@@ -98,6 +95,13 @@ Sequence Engine::new_sequence(Allocator allocate) {
 Allocator Engine::allocator() {
   return [this](const Sizes& sizes) {
     auto buffer = std::make_shared<ShardedBuffer>();
+    for (placement::RemoteStage& stage : placement_->workers().stages()) {
+      const size_t bytes = sizes[buffer->shards.size()];
+      buffer->shards.push_back({.device = &stage,
+                                .memory = bytes > 0 ? stage.allocate_state(bytes, sizes == state_sizes_.page) : nullptr,
+                                .bytes = bytes,
+                                .keeper = stage.keeps_copies() ? &stage : nullptr});
+    }
     for (placement::Stage& stage : placement_->stages()) {
       const size_t bytes = sizes[buffer->shards.size()];
       buffer->shards.push_back({&stage.device(),

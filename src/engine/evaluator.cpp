@@ -34,14 +34,18 @@ void add_rows(models::Recent last, std::span<const Token> tokens, std::vector<mo
 
 Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, placement::Placement& placement,
                      FileWatch& files, int chunk)
-    : model_(model),
+    : placement_(placement),
+      model_(model),
       files_(files),
       vocabulary_(layout.vocabulary),
       is_recurrent_(layout.is_recurrent()),
       chunk_(chunk) {
   for (placement::Stage& stage : placement.stages())
     runners_.emplace_back(model, layout, stage, placement.plan().context);
-  if (runners_.size() == 1) return;
+  for (placement::RemoteStage& stage : placement.workers().stages()) remote_runners_.emplace_back(stage, layout);
+  for (RemoteRunner& runner : remote_runners_) stages_.push_back(&runner);
+  for (Runner& runner : runners_) stages_.push_back(&runner);
+  if (stages_.size() == 1) return;
   between_memory_ = platform::allocate_pages(sizeof(float) * chunk * layout.row_width());
   between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.row_width()};
 }
@@ -67,12 +71,12 @@ void Evaluator::prefill(Sequence& sequence, std::span<const Token> tokens, const
     add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
     hide_image_tokens(sequence, recent_);
     const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
-    run_pipeline(runners_, {sequence,
-                            announced,
-                            {std::clamp(readout.rows - later, 0, count), readout.take},
-                            between_,
-                            snapshots,
-                            some_of(given, done, count)});
+    run_pipeline(stages_, {sequence,
+                           announced,
+                           {std::clamp(readout.rows - later, 0, count), readout.take},
+                           between_,
+                           snapshots,
+                           some_of(given, done, count)});
     files_.check();
     sequence.extend(window);
     rows_evaluated_ += count;
@@ -86,7 +90,7 @@ void Evaluator::embed(Sequence& sequence, std::span<const Token> tokens, const R
   check(tokens);
   recent_.clear();
   add_rows(last_tokens_of(sequence), tokens, recent_);
-  run_pipeline(runners_, {sequence, {recent_}, readout, between_});
+  run_pipeline(stages_, {sequence, {recent_}, readout, between_});
   files_.check();
   rows_evaluated_ += tokens.size();
   ++chunks_;
@@ -99,7 +103,7 @@ void Evaluator::embed(Sequence& sequence, std::span<const Token> tokens, const R
 
 Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
   check(runs);
-  const compute::Rows input = runners_[0].step_input(kMaxStepRows);
+  const compute::Rows input = stages_[0]->step_input(kMaxStepRows);
   int rows = 0;
   recent_.clear();
   for (const Run& run : runs) {
@@ -121,14 +125,16 @@ Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
 }
 
 Logits Evaluator::step_stages(std::span<const Run> runs, int wanted_rows) {
-  for (size_t stage = 0; stage < runners_.size(); ++stage) {
+  for (size_t stage = 0; stage < stages_.size(); ++stage) {
     row_meta_.clear();
     for (const Run& run : runs) {
       const int count = static_cast<int>(run.tokens.size());
       run.sequence->describe_run(stage, 0, count, count == 1 ? 1 : 0, row_meta_);
     }
     try {
-      runners_[stage].step(row_meta_, recent_, stage + 1 < runners_.size() ? &runners_[stage + 1] : nullptr);
+      const int rows = static_cast<int>(row_meta_.size());
+      stages_[stage]->step(row_meta_, recent_,
+                           stage + 1 < stages_.size() ? stages_[stage + 1]->step_input(rows) : compute::Rows{});
     } catch (const compute::DeviceFull& full) {
       if (stage == 0) throw;
       throw Error(full.what());  // The step has entered the state, so it cannot be repeated.
@@ -151,13 +157,13 @@ void Evaluator::commit(std::span<const int> kept) {
   }
   // Whatever fails from here on spoils only these sequences.
   const std::vector<PastRun> runs = std::exchange(uncommitted_, {});
-  for (size_t stage = 0; is_recurrent_ && deferred > 0 && stage < runners_.size(); ++stage) {
+  for (size_t stage = 0; is_recurrent_ && deferred > 0 && stage < stages_.size(); ++stage) {
     row_meta_.clear();
     for (size_t run = 0; run < counts.size(); ++run) {
       const auto& [sequence, tokens] = runs[run];
       sequence->describe_run(stage, 0, static_cast<int>(tokens.size()), counts[run], row_meta_);
     }
-    runners_[stage].commit(row_meta_);
+    stages_[stage]->commit(row_meta_);
   }
   for (size_t run = 0; run < counts.size(); ++run)
     runs[run].sequence->extend(std::span(runs[run].tokens).first(counts[run]));
@@ -169,7 +175,7 @@ std::vector<Token> Evaluator::draft(std::span<const Run> runs, int ahead) {
   recent_.clear();
   for (const Run& run : runs) {
     run.sequence->reserve(ahead + 1);  // A block's further rows need no pages.
-    run.sequence->describe_run(runners_.size() - 1, ahead, static_cast<int>(run.tokens.size()), 0, row_meta_);
+    run.sequence->describe_run(stages_.size() - 1, ahead, static_cast<int>(run.tokens.size()), 0, row_meta_);
     add_rows({}, run.tokens, recent_);
   }
   return runners_.back().draft(row_meta_, recent_);
@@ -186,12 +192,7 @@ void Evaluator::hide_image_tokens(const Sequence& sequence, std::span<models::Re
   }
 }
 
-experts::Counters Evaluator::take_counters() {
-  experts::Counters counters;
-  for (const Runner& runner : runners_) counters += runner.stage().store().take_counters(rows_evaluated_);
-  rows_evaluated_ = 0;
-  return counters;
-}
+experts::Counters Evaluator::take_counters() { return placement_.take_counters(std::exchange(rows_evaluated_, 0)); }
 
 void Evaluator::check(std::span<const Token> tokens) const {
   if (!uncommitted_.empty()) fail("The last step has not been committed.");

@@ -5,6 +5,7 @@
 
 #include "base/progress.h"
 #include "engine/file_watch.h"
+#include "engine/remote_runner.h"
 #include "engine/runner.h"
 #include "engine/sequence.h"
 #include "models/model.h"
@@ -75,7 +76,10 @@ class Evaluator {
   void hide_image_tokens(const Sequence& sequence, std::span<models::Recent> rows) const;
   Logits step_stages(std::span<const Run> runs, int wanted_rows);
 
-  std::vector<Runner> runners_;  ///< By stage.
+  std::vector<RemoteRunner> remote_runners_;
+  std::vector<Runner> runners_;       ///< This process's, which follow those.
+  std::vector<StageRunner*> stages_;  ///< All of them, in order.
+  const placement::Placement& placement_;
   const models::Model& model_;
   FileWatch& files_;
   int vocabulary_;

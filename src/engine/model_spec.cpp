@@ -114,7 +114,7 @@ void ModelSpec::approve(const placement::Planned& planned, const plan::Limits& l
     fail("This draft head needs layers {} to {} on one device, and the plan divides them.", *layout_.first_tap,
          layout_.layer_count() - 1);
   }
-  if (head_ == nullptr || !weighs_head_) return;
+  if (head_ == nullptr || !weighs_head_ || !planned.shares.empty()) return;
   // The head's cost while it is not drafting: its experts get evicted, but its dense weights keep their memory.
   plan::ModelSizes resting = layout_;
   resting.head.expert_bytes = 0;

@@ -17,7 +17,7 @@ using compute::kPageTokens;
 
 class Pipeline {
  public:
-  Pipeline(std::span<Runner> runners, const Window& window)
+  Pipeline(std::span<StageRunner* const> runners, const Window& window)
       : runners_(runners), window_(window), rows_done_(runners.size()) {}
 
   void run() {
@@ -42,7 +42,7 @@ class Pipeline {
 
   void work(size_t stage) {
     const int total = static_cast<int>(window_.tokens.rows.size());
-    int chunk = runners_[stage].stage().plan().chunk;
+    int chunk = runners_[stage]->plan().chunk;
     for (int done = 0; done < total;) {
       const int count = chunk_rows(window_.sequence.size() + done, total - done, chunk);
       if (!await_input(stage, done + count)) return;
@@ -92,15 +92,16 @@ class Pipeline {
     const int later = static_cast<int>(window_.tokens.rows.size()) - first - count;
     const auto upcoming =
         later > 0 ? window_.tokens.rows.subspan(first + count, std::min(count, later)) : window_.tokens.upcoming;
-    runners_[stage].prefill({row_meta,
-                             {window_.tokens.rows.subspan(first, count), upcoming},
-                             runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
-                             {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take, input_ends},
-                             snapshots,
-                             some_of(window_.given, first, count)});
+    runners_[stage]->prefill({row_meta,
+                              {window_.tokens.rows.subspan(first, count), upcoming},
+                              runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
+                              {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take, input_ends},
+                              snapshots,
+                              some_of(window_.given, first, count),
+                              first});
   }
 
-  std::span<Runner> runners_;
+  std::span<StageRunner* const> runners_;
   const Window& window_;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -110,6 +111,6 @@ class Pipeline {
 
 }  // namespace
 
-void run_pipeline(std::span<Runner> runners, const Window& window) { Pipeline(runners, window).run(); }
+void run_pipeline(std::span<StageRunner* const> runners, const Window& window) { Pipeline(runners, window).run(); }
 
 }  // namespace moraine::engine

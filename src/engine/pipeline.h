@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "engine/runner.h"
 #include "engine/sequence.h"
+#include "engine/stage_runner.h"
 
 namespace moraine::engine {
 
@@ -26,6 +26,6 @@ inline int chunk_rows(int position, int left, int most) {
 
 /// Takes a window through all stages at once, each on a thread and in chunks of its own. The last runs on the caller's
 /// thread. Throws `compute::DeviceFull` only while the sequence's state is as it was.
-void run_pipeline(std::span<Runner> runners, const Window& window);
+void run_pipeline(std::span<StageRunner* const> runners, const Window& window);
 
 }  // namespace moraine::engine

@@ -29,6 +29,19 @@ constexpr uint64_t kDraftShape = 2 << 8;
 size_t float_bytes(int rows, int width) { return sizeof(float) * rows * width; }
 float* as_floats(std::byte* memory) { return reinterpret_cast<float*>(memory); }
 
+/// Counts its lifetime as a stage's work.
+class StageTimer {
+ public:
+  explicit StageTimer(placement::Stage& stage) : stage_(stage) {}
+  StageTimer(const StageTimer&) = delete;
+  StageTimer& operator=(const StageTimer&) = delete;
+  ~StageTimer() { stage_.add_seconds(stopwatch_.seconds()); }
+
+ private:
+  placement::Stage& stage_;
+  Stopwatch stopwatch_;
+};
+
 }  // namespace
 
 Runner::Runner(const models::Model& model, const models::Layout& layout, placement::Stage& stage, int context)
@@ -64,6 +77,7 @@ void Runner::reserve_step_scratch(const models::Layout& layout) {
 }
 
 void Runner::prefill(const Chunk& chunk) {
+  const StageTimer timer(stage_);
   const int count = static_cast<int>(chunk.row_meta.size());
   model_.announce(layers_, chunk.tokens);
   const compute::Buffer row_meta = device_.allocate(chunk.row_meta.size_bytes(), Lifetime::kSequence);
@@ -125,7 +139,8 @@ void Runner::read_out(Rows residual, const Readout& readout) {
 
 Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + kRowMetaBytes), rows, width_}; }
 
-void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens, const Runner* next) {
+void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens, Rows output) {
+  const StageTimer timer(stage_);
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(row_meta.size());
   // A repeated step overwrites all that the first attempt wrote, but for recurrent state that it has moved on. So where
@@ -139,8 +154,8 @@ void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Rec
     row_meta = std::span(unkept).first(rows);
   }
   run_step(rows, row_meta, rows, [this, rows] { step_program(rows); });
-  if (next == nullptr) return;
-  download(next->step_input(rows), step_residual(rows).data);
+  if (is_last_) return;
+  download(output, step_residual(rows).data);
   commit_postponed();
 }
 
@@ -167,6 +182,7 @@ void Runner::run_step(uint64_t shape, std::span<const RowMeta> row_meta, int inp
 }
 
 Logits Runner::await_logits(int step_rows, int wanted_rows) {
+  const StageTimer timer(stage_);
   if (copies_logits(step_rows)) {
     stage_.gpu()->finish();
   } else {
@@ -209,6 +225,7 @@ void Runner::draft_program(int rows) const {
 }
 
 std::vector<int> Runner::draft(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens) {
+  const StageTimer timer(stage_);
   model_.announce_draft(tokens);
   const int rows = static_cast<int>(row_meta.size());
   run_step(kDraftShape + rows, row_meta, 0, [this, rows] { draft_program(rows); });

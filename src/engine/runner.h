@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <vector>
 
 #include "compute/device.h"
+#include "engine/stage_runner.h"
 #include "models/model.h"
 #include "placement/stage.h"
 
@@ -14,57 +14,24 @@ struct FindPeaks;
 
 namespace moraine::engine {
 
-/// One row of logits a token, in host memory. They are valid, and free to be changed, until the evaluator's next call.
-using Logits = compute::Rows;
-
-inline std::span<float> row_of(compute::Rows rows, int row) { return {rows.row(row), static_cast<size_t>(rows.width)}; }
-
-/// Which logits a prompt should yield, and who gets them.
-struct Readout {
-  int rows = 0;                        ///< The logits of the last so many tokens are wanted.
-  std::function<void(Logits)> take{};  ///< Is called with a few rows at a time, in order.
-  std::span<const int> input_ends{};   ///< As `models::Pass` has them. Each input's last row is wanted.
-};
-
-/// For each of a prompt's tokens, the row from a vision tower that stands in for its embedding, or null. It may be
-/// empty if all are null.
-using GivenRows = std::span<const float* const>;
-
-inline GivenRows some_of(GivenRows rows, int first, int count) {
-  return rows.empty() ? rows : rows.subspan(first, count);
-}
-
-/// Takes batches through one stage's layers, and through the head if those are the last.
-class Runner {
+/// Takes batches through the layers of one of this process's stages, and through the head if those are the last.
+class Runner final : public StageRunner {
  public:
-  /// A prefill chunk on its way in and out. Its rows are in host memory.
-  struct Chunk {
-    std::span<const compute::RowMeta> row_meta;
-    models::Announcement tokens;
-    compute::Rows rows;  ///< What the stage before has left, and what this one leaves.
-    Readout readout;
-    std::span<const models::Snapshot> snapshots;
-    GivenRows given{};
-  };
-
   Runner(const models::Model& model, const models::Layout& layout, placement::Stage& stage, int context);
 
-  placement::Stage& stage() const { return stage_; }
+  const plan::StagePlan& plan() const override { return stage_.plan(); }
 
   /// Takes the scratch memory for decode steps and drafts of any width, which the plan has left room for.
   void reserve_step_scratch(const models::Layout& layout);
 
-  /// Throws `compute::DeviceFull` only while the sequence's state is as it was.
-  void prefill(const Chunk& chunk);
+  void prefill(const Chunk& chunk) override;
+  compute::Rows step_input(int rows) const override;
+  void step(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens,
+            compute::Rows output) override;
+  void commit(std::span<const compute::RowMeta> row_meta) override;
 
-  /// Where a step's rows must be put, in host memory.
-  compute::Rows step_input(int rows) const;
-  /// Runs a decode step, and leaves its rows in `next`'s input. The last stage has no next, and leaves logits. A step
-  /// that times out is repeated.
-  void step(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens, const Runner* next);
   /// Waits for the step to end, and returns the first rows of its logits.
   Logits await_logits(int step_rows, int wanted_rows);
-  void commit(std::span<const compute::RowMeta> row_meta);
   /// On the last stage: the token that the draft head finds likeliest for each row.
   std::vector<int> draft(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens);
   /// Some rows of the logits of the last step or draft.

@@ -1,8 +1,10 @@
 #include "engine/sharded_buffer.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/units.h"
+#include "placement/remote_stage.h"
 #include "platform/pages.h"
 #include "platform/parallel.h"
 
@@ -42,7 +44,13 @@ void ShardedBuffer::zero() const {
 
 void ShardedBuffer::upload(const std::byte* from) const {
   for (const Shard& shard : shards) {
-    if (shard.memory) shard.device->upload(shard.memory.get(), from, shard.bytes);
+    if (shard.memory && shard.keeper != nullptr) {
+      const std::byte* kept = nullptr;
+      std::memcpy(static_cast<void*>(&kept), from, sizeof(kept));
+      shard.keeper->restore(shard.memory.get(), kept, shard.bytes);
+    } else if (shard.memory) {
+      shard.device->upload(shard.memory.get(), from, shard.bytes);
+    }
     from += shard.bytes;
   }
 }
@@ -50,12 +58,18 @@ void ShardedBuffer::upload(const std::byte* from) const {
 compute::Buffer ShardedBuffer::download() const {
   compute::Buffer copy = platform::allocate_pages(bytes());
   std::byte* to = copy.get();
-  touch(to, bytes());
+  std::vector<compute::Buffer> kept;
   for (const Shard& shard : shards) {
-    if (shard.memory) shard.device->download(to, shard.memory.get(), shard.bytes);
+    if (shard.memory && shard.keeper != nullptr) {
+      const std::byte* const address = kept.emplace_back(shard.keeper->keep(shard.memory.get(), shard.bytes)).get();
+      std::memcpy(to, static_cast<const void*>(&address), sizeof(address));
+    } else if (shard.memory) {
+      touch(to, shard.bytes);
+      shard.device->download(to, shard.memory.get(), shard.bytes);
+    }
     to += shard.bytes;
   }
-  return copy;
+  return kept.empty() ? copy : compute::Buffer(copy.get(), [copy, kept](std::byte*) {});
 }
 
 }  // namespace moraine::engine

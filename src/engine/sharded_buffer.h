@@ -9,6 +9,10 @@
 #include "compute/arena.h"
 #include "compute/device.h"
 
+namespace moraine::placement {
+class RemoteStage;
+}
+
 namespace moraine::engine {
 
 /// A number of bytes for each stage.
@@ -24,6 +28,8 @@ struct ShardedBuffer {
     compute::Buffer memory;  ///< Null if it has no bytes.
     size_t bytes;
     const compute::Arena* arena = nullptr;  ///< A GPU's.
+    /// If set, copies of this part stay in that rank's RAM, and its place on the host holds only their address.
+    placement::RemoteStage* keeper = nullptr;
   };
 
   std::vector<Shard> shards;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -28,24 +29,46 @@ size_t count_experts(const Stage& stage) {
 /// Whether the stage must choose which experts to hold. Only then is their history of use.
 bool caches_experts(const plan::StagePlan& stage) { return stage.mode == plan::Mode::kTiered || stage.reads_disk(); }
 
+experts::History history_for(const Settings& settings, const models::Layout& layout, const Planned& planned) {
+  const bool is_kept = settings.keeps_history && std::ranges::any_of(planned.own_plan().stages, caches_experts);
+  return {is_kept ? settings.probes.folder : "", layout.expert_layers};
+}
+
 }  // namespace
 
 Placement::Placement(const Settings& settings, const models::Layout& layout, std::optional<int> context)
     : cpu_(compute::open_cpu(settings.cpu)),
       planned_(plan_here(*cpu_, settings, layout, context, Rigour::kForLoading)),
-      history_(
-          settings.keeps_history && std::ranges::any_of(plan().stages, caches_experts) ? settings.probes.folder : "",
-          layout.expert_layers),
-      uses_(history_.load()),
-      disk_(settings.disk) {
+      history_(history_for(settings, layout, planned_)),
+      disk_(settings.disk),
+      workers_(settings, planned_) {
+  open_stages(settings, layout);
+}
+
+Placement::Placement(const Settings& settings, const models::Layout& layout, Planned planned)
+    : cpu_(compute::open_cpu(settings.cpu)),
+      planned_(std::move(planned)),
+      history_(history_for(settings, layout, planned_)),
+      disk_(settings.disk),
+      workers_(settings, planned_) {
+  open_stages(settings, layout);
+}
+
+void Placement::open_stages(const Settings& settings, const models::Layout& layout) {
   for (const auto& [gpu, reason] : plan().left_out)
     log::info("Skipping GPU {}, {}. {}", gpu, planned_.machine.gpus[gpu].name, reason);
-  for (const plan::StagePlan& stage : plan().stages)
+  const std::vector<plan::StagePlan>& own = planned_.own_plan().stages;
+  uses_ = history_.load();
+  for (const experts::Layer& layer : layout.expert_layers)
+    first_use_ += layer.block < own[0].first_layer ? layer.count : 0;
+  for (const plan::StagePlan& stage : own) {
     stages_.emplace_back(stage, layers_of(stage, layout.expert_layers), *cpu_, settings.gpu);
+    dense_bytes_.push_back(layout.sum(stage.first_layer, stage.layers).dense_bytes);
+  }
 }
 
 Placement::~Placement() {
-  auto next = uses_.begin();
+  auto next = uses_.begin() + static_cast<ptrdiff_t>(first_use_);
   for (const Stage& stage : stages_) {
     if (stage.host_cache() != nullptr) std::ranges::copy(stage.host_cache()->uses(), next);
     next += static_cast<ptrdiff_t>(count_experts(stage));
@@ -57,7 +80,7 @@ void Placement::load_experts(std::span<const experts::Layer> layers, const Progr
   uint64_t total = 0;
   for (const Stage& stage : stages_) total += total_bytes(stage.layers());
   uint64_t before = 0;
-  std::span<const float> uses = uses_;
+  std::span<const float> uses = std::span(uses_).subspan(first_use_);
   for (Stage& stage : stages_) {
     stage.load_experts(layers_of(stage.plan(), layers), planned_.machine, disk_, uses,
                        [&](uint64_t done, uint64_t /*of*/) {
@@ -67,12 +90,53 @@ void Placement::load_experts(std::span<const experts::Layer> layers, const Progr
     uses = uses.subspan(count_experts(stage));
     if (progress) progress(before, total);
   }
+  workers_.await_loading();
+}
+
+std::vector<models::DeviceLayers> Placement::device_map() const {
+  std::vector<models::DeviceLayers> map;
+  if (const int earlier = stages_[0].plan().first_layer; earlier > 0) map.push_back({nullptr, earlier});
+  for (const Stage& stage : stages_) map.push_back({&stage.device(), stage.plan().layers});
+  return map;
 }
 
 experts::Survey Placement::survey() const {
-  experts::Survey survey;
+  experts::Survey survey = workers_.survey();
   for (const Stage& stage : stages_) stage.store().add_to(survey);
   return survey;
+}
+
+experts::Counters Placement::take_counters(uint64_t rows) const {
+  experts::Counters counters = workers_.take_counters(rows);
+  for (const Stage& stage : stages_) counters += stage.store().take_counters(rows);
+  return counters;
+}
+
+Usage Placement::own_usage() const {
+  Usage usage = {stages_[0].plan().first_layer};
+  auto dense = dense_bytes_.begin();
+  for (const Stage& stage : stages_) {
+    experts::Survey held;
+    stage.store().add_to(held);
+    usage.layers += stage.plan().layers;
+    usage.vram_bytes += held.vram_bytes;
+    usage.ram_bytes += held.ram_bytes + stage.far_bytes();
+    (stage.gpu() != nullptr ? usage.vram_bytes : usage.ram_bytes) += *dense++ + stage.state_bytes();
+    usage.disk_bytes += held.disk_bytes;
+    usage.seconds += stage.seconds();
+  }
+  return usage;
+}
+
+std::vector<RankUsage> Placement::usage_of_ranks() const {
+  std::vector<RankUsage> all;
+  for (int rank = 0; const plan::Share& share : planned_.shares) {
+    all.push_back({share.pc.name, rank == 0                   ? own_usage()
+                                  : share.plan.stages.empty() ? Usage{}
+                                                              : workers_.usage(rank)});
+    ++rank;
+  }
+  return all;
 }
 
 uint64_t Placement::cache_bytes() const {
@@ -82,6 +146,7 @@ uint64_t Placement::cache_bytes() const {
 }
 
 void Placement::check_gpus() const {
+  workers_.check_gpus();
   for (const Stage& stage : stages_) {
     if (stage.gpu() == nullptr) continue;
     // Waiting for an idle stream need not reach the card, so this downloads a byte: the last of the weights.
@@ -92,15 +157,27 @@ void Placement::check_gpus() const {
 
 bool Placement::fills_processors() const {
   const auto uses_cpu = [](const plan::StagePlan& stage) { return stage.mode != plan::Mode::kResident; };
-  return !cpu_->has_spare_processor() && std::ranges::any_of(plan().stages, uses_cpu);
+  return !cpu_->has_spare_processor() && std::ranges::any_of(planned_.own_plan().stages, uses_cpu);
+}
+
+std::string Placement::summary_of_workers() const {
+  std::string text;
+  for (int rank = 1; rank < std::ssize(planned_.shares); ++rank) {
+    const auto& [pc, part, left_out] = planned_.shares[rank];
+    text += ranks::name_of(rank, pc.name);
+    text += part.stages.empty() ? fmt::format(" is left out. {} ", left_out)
+                                : fmt::format(" runs layers {} to {}. ", part.stages[0].first_layer,
+                                              part.stages.back().first_layer + part.stages.back().layers - 1);
+  }
+  return text;
 }
 
 std::string Placement::summary() const {
   const std::string processor = fmt::format("{}, {} thread{}", cpu_name(), threads(), threads() == 1 ? "" : "s");
-  std::string text;
+  std::string text = summary_of_workers();
   for (const Stage& stage : stages_) {
     const plan::StagePlan& share = stage.plan();
-    text += stages_.size() == 1
+    text += plan().stages.size() == 1
                 ? "Running on "
                 : fmt::format("Layers {} to {} run on ", share.first_layer, share.first_layer + share.layers - 1);
     const compute::Gpu* gpu = stage.gpu();
@@ -124,11 +201,8 @@ std::string Placement::summary() const {
 
 std::string Placement::assignment() const {
   std::string text;
-  for (const Stage& stage : stages_) {
-    const compute::Gpu* gpu = stage.gpu();
-    text += fmt::format("{} {} {}\n", stage.plan().layers, stage.device().name(),
-                        gpu != nullptr ? compute::name_of(gpu->options().kernels) : "");
-  }
+  for (const RemoteStage& stage : workers_.stages()) text += stage.assignment();
+  for (const Stage& stage : stages_) text += stage.assignment();
   return text;
 }
 

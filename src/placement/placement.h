@@ -4,12 +4,15 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/progress.h"
 #include "experts/history.h"
+#include "models/loader.h"
 #include "placement/planning.h"
 #include "placement/settings.h"
 #include "placement/stage.h"
+#include "placement/workers.h"
 
 namespace moraine::placement {
 
@@ -19,6 +22,8 @@ class Placement {
  public:
   /// Plans where everything goes. Throws `Error` if the model cannot run within the limits.
   Placement(const Settings& settings, const models::Layout& layout, std::optional<int> context);
+  /// A worker's part, as rank 0 has planned it.
+  Placement(const Settings& settings, const models::Layout& layout, Planned planned);
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
   /// Saves the experts' history.
@@ -29,11 +34,22 @@ class Placement {
 
   const Planned& planned() const { return planned_; }
   const plan::Plan& plan() const { return planned_.plan; }
-  /// In the order of their layers.
+  /// This process's, in the order of their layers.
   std::deque<Stage>& stages() { return stages_; }
   const std::deque<Stage>& stages() const { return stages_; }
-  /// Not during a pass.
+  Workers& workers() { return workers_; }
+  const Workers& workers() const { return workers_; }
+  /// Up to this process's last layer. The layers of earlier ranks have no device.
+  std::vector<models::DeviceLayers> device_map() const;
+
+  // None of these four during a pass.
   experts::Survey survey() const;
+  /// `rows` have been evaluated since the last call.
+  experts::Counters take_counters(uint64_t rows) const;
+  Usage own_usage() const;
+  /// By rank. Empty for a single process.
+  std::vector<RankUsage> usage_of_ranks() const;
+
   /// The size of the expert caches in VRAM now.
   uint64_t cache_bytes() const;
   /// Throws `Error` if a GPU no longer works, which lasts as long as the process. Not during a pass.
@@ -52,12 +68,18 @@ class Placement {
   int threads() const { return cpu_->threads(); }
 
  private:
+  void open_stages(const Settings& settings, const models::Layout& layout);
+  std::string summary_of_workers() const;
+
   std::unique_ptr<compute::Cpu> cpu_;
   Planned planned_;
   experts::History history_;
   std::vector<float> uses_;  ///< Of all experts, as the history had them.
+  size_t first_use_ = 0;     ///< That of this process's first expert.
   platform::DiskQueue disk_;
   std::deque<Stage> stages_;
+  std::vector<uint64_t> dense_bytes_;  ///< By stage.
+  Workers workers_;
 };
 
 }  // namespace moraine::placement

@@ -63,6 +63,11 @@ experts::Rates Stage::rates_for(const plan::Machine& machine) const {
   return {1 / link_rate(machine), 1 / machine.cpu.speed.bytes, products_per_byte / machine.cpu.speed.products};
 }
 
+std::string Stage::assignment() const {
+  return fmt::format("{} {} {}\n", plan_.layers, device().name(),
+                     gpu_ ? compute::name_of(gpu_->options().kernels) : "");
+}
+
 bool Stage::may_time_out() const {
   return plan_.mode == plan::Mode::kTiered && gpu_->options().handoff == compute::Handoff::kSpin;
 }

@@ -42,6 +42,15 @@ class Stage {
   /// The GPU's PCIe rate, in bytes a second.
   double link_rate(const plan::Machine& machine) const;
 
+  /// Names all that the stage's results depend on: its layers, its device and the kernels.
+  std::string assignment() const;
+  /// The KV pages and other state in the device's own memory, and the KV pages in pinned RAM.
+  uint64_t state_bytes() const { return state_bytes_; }
+  uint64_t far_bytes() const { return far_bytes_; }
+  /// The time spent in passes.
+  double seconds() const { return seconds_; }
+  void add_seconds(double seconds) { seconds_ += seconds; }
+
   /// Whether a step may throw `compute::StepTimedOut`.
   bool may_time_out() const;
   /// Call it after a step has timed out. At the second time in ten minutes, the GPU changes to `Handoff::kSync`.
@@ -68,6 +77,7 @@ class Stage {
   std::unique_ptr<experts::Store> store_;
   uint64_t state_bytes_ = 0;  ///< In the device's own memory.
   uint64_t far_bytes_ = 0;
+  double seconds_ = 0;
   std::optional<Stopwatch> since_time_out_;
 };
 

@@ -1,1 +1,1 @@
-moraine_layer(plan SOURCES candidates.cpp effort.cpp fit.cpp plan.cpp search.cpp USES moraine_compute)
+moraine_layer(plan SOURCES candidates.cpp effort.cpp fit.cpp pcs.cpp plan.cpp search.cpp USES moraine_compute)

@@ -129,13 +129,12 @@ Effort Worker::read(int rows) const {
 }
 
 Effort Worker::turn() const {
-  constexpr int kAnswer = 2048;
-  const Effort effort = read(16384) + decode(kAnswer);
+  const Effort effort = read(16384) + decode(kTurnAnswer);
   if (stage.far_bytes == 0) return effort;
   // Each step reads the pages that lie in RAM. This is their mean over all depths of the context.
   const auto far = static_cast<double>(stage.far_bytes);
   const double pages = ceil_div(problem.context, compute::kPageTokens) * static_cast<double>(range.sizes.page_bytes);
-  return effort + Effort{.serial = kAnswer * far * far / pages / 2 / gpu->profile.link_rate};
+  return effort + Effort{.serial = kTurnAnswer * far * far / pages / 2 / gpu->profile.link_rate};
 }
 
 }  // namespace moraine::plan

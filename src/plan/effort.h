@@ -5,6 +5,9 @@
 /// How long things take.
 namespace moraine::plan {
 
+/// The tokens of the answer in `Worker::turn`.
+inline constexpr int kTurnAnswer = 2048;
+
 /// The time that stages spend on some work.
 struct Effort {
   double serial = 0;      ///< Seconds in which no other stage works.

@@ -25,19 +25,6 @@ constexpr int kLeastUsefulContext = 4096;
 constexpr int kEssentialContext = 32768;
 constexpr uint64_t kUnlimited = UINT64_MAX / 2;
 
-/// For a `--split` by which a device begins with the layer `first`.
-void check_cut(const ModelSizes& model, int first) {
-  const auto is_joined = [&](int layer) { return layer < model.layer_count() && model.layers[layer].joined; };
-  if (!is_joined(first)) return;
-  int start = first;
-  int end = first;
-  while (is_joined(start)) --start;
-  while (is_joined(end)) ++end;
-  fail<UsageError>(
-      "--split cuts the model before layer {}, but layers {} to {} share their cache and must stay together.", first,
-      start, end - 1);
-}
-
 /// The CPU's shares of the layers to try, in turn.
 std::vector<CpuShare> cpu_shares(const ModelSizes& model, const Limits& limits, bool has_gpu) {
   const int layers = model.layer_count();
@@ -207,6 +194,18 @@ std::vector<LeftOut> left_out(const Problem& problem, const Limits& limits, std:
 }
 
 }  // namespace
+
+void check_cut(const ModelSizes& model, int first) {
+  const auto is_joined = [&](int layer) { return layer < model.layer_count() && model.layers[layer].joined; };
+  if (!is_joined(first)) return;
+  int start = first;
+  int end = first;
+  while (is_joined(start)) --start;
+  while (is_joined(end)) ++end;
+  fail<UsageError>(
+      "--split cuts the model before layer {}, but layers {} to {} share their cache and must stay together.", first,
+      start, end - 1);
+}
 
 uint64_t usable_ram(uint64_t available) { return available - std::min(available / 16, 4 * kGiB); }
 

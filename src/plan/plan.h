@@ -47,6 +47,9 @@ class ShortOfRam : public Error {
   using Error::Error;
 };
 
+/// Throws `UsageError` if `--split` cannot have a device begin with the layer `first`.
+void check_cut(const ModelSizes& model, int first);
+
 /// The system needs some of the RAM that it calls available, for its page cache and for other programs.
 uint64_t usable_ram(uint64_t available);
 

@@ -58,6 +58,23 @@ Json memory_json(const engine::Inventory& held, const engine::CacheStatus& cache
        {"disk", tier(0, held.experts.disk_bytes, cache.disk_bytes)}});
 }
 
+Json ranks_json(const std::vector<placement::RankUsage>& ranks) {
+  double seconds = 0;
+  for (const placement::RankUsage& rank : ranks) seconds += rank.usage.seconds;
+  Json list = Json::array();
+  for (const auto& [host, usage] : ranks) {
+    list.push(Json::object({{"host", host},
+                            {"first_layer", usage.first_layer},
+                            {"layers", usage.layers},
+                            {"vram_bytes", usage.vram_bytes},
+                            {"ram_bytes", usage.ram_bytes},
+                            {"disk_bytes", usage.disk_bytes},
+                            {"seconds", usage.seconds},
+                            {"time_share", seconds > 0 ? usage.seconds / seconds : 0.0}}));
+  }
+  return list;
+}
+
 Json counters_json(const experts::Counters& selected) {
   return Json::object({{"vram", selected.vram},
                        {"link", selected.link},
@@ -120,6 +137,7 @@ std::string Monitor::document(bool with_map) const {
                                 {"requests", requests_json(now, slots_).add("recent", recent_answers())},
                                 {"memory", memory_json(*inventory, now.cache)},
                                 {"experts", counters_json(now.counters.selected)}});
+  if (!inventory->ranks.empty()) document.add("ranks", ranks_json(inventory->ranks));
   if (with_map) document.add("map", map_json(inventory->experts));
   return document.text();
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from logits import random_prompt, relative_errors, run_with_logits
 from published_layouts import FAMILIES, write_published
+from ranks_fixture import check_ranks_against_one, splits_of
 
 VOCABULARY = 301
 SHARED = dict(
@@ -302,6 +303,12 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     errors = relative_errors(logits, model(torch.tensor([tokens])).logits[0].numpy())
     print(f"largest relative error {errors.max():.1e}")
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
+
+
+def test_several_ranks_give_the_logits_of_one(request, moraine, gpus, checkpoint, tmp_path):
+    path = tmp_path / "model.gguf"
+    write_gguf(moraine, checkpoint, path, "Q8_0")
+    check_ranks_against_one(request, moraine, gpus, path, splits_of(moraine, path, tmp_path)[-1:])
 
 
 def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None, architecture=None):

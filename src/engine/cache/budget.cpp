@@ -18,11 +18,13 @@ uint64_t room_for_state(const Engine& engine) {
   const Sizes most = engine.state_sizes().most();
   auto next = most.begin();
   double sequences = 1e6;
-  for (const placement::Stage& stage : engine.placement().stages()) {
-    const uint64_t chunk = stage.gpu() != nullptr ? stage.plan().scratch_bytes : 0;
+  const auto limit_by = [&](const auto& stage) {
+    const uint64_t chunk = stage.plan().gpu ? stage.plan().scratch_bytes : 0;
     const uint64_t room = less(stage.room_for_state(), chunk / kChunkDivisor);
     sequences = std::min(sequences, static_cast<double>(room) / static_cast<double>(*next++));
-  }
+  };
+  std::ranges::for_each(engine.placement().workers().stages(), limit_by);
+  std::ranges::for_each(engine.placement().stages(), limit_by);
   return static_cast<uint64_t>(sequences * static_cast<double>(sum_of(most)));
 }
 
@@ -69,7 +71,7 @@ Budget budget_for(const Engine& engine, const SchedulerSettings& settings) {
   }
   budget.ram_for_pages = less(budget.ram - budget.ram / kDispensableDivisor, kLiveCheckpoints * checkpoint);
   budget.most_ram = plan.ram_bytes + std::min(plan.spare_ram, budget.ram);
-  const plan::StagePlan& first = plan.stages.front();
+  const plan::StagePlan& first = engine.placement().stages().front().plan();
   if (!first.gpu) budget.most_ram += first.arena_bytes - first.host_cache_bytes;
   return budget;
 }

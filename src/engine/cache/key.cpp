@@ -56,14 +56,7 @@ Key derive(const Key& parent, std::span<const std::byte> content) {
   return platform::sha256(message);
 }
 
-Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType kv_type) {
-  std::string identity = fmt::format("{}\n{}\n{}\n", MORAINE_VERSION, device, static_cast<int>(kv_type));
-  for (const fs::path& file : program_files()) identity += size_and_date(file);
-  // Hashing a whole model would take longer than loading it.
-  for (const platform::InputFile& shard : model.shards())
-    identity += fmt::format("{} {} {}\n", shard.size(), shard.version().modified, shard.version().changed);
-
-  Key key = derive({}, std::as_bytes(std::span(identity)));
+Key fingerprint(const gguf::Reader& model, Key key) {
   for (int shard = 0; shard < std::ssize(model.shards()); ++shard) key = derive(key, header_of(model, shard));
   for (const gguf::Tensor& tensor : model.tensors()) {
     std::vector<std::byte> sample(std::min(kSampleBytes, tensor.bytes()));
@@ -72,6 +65,16 @@ Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType
   }
   model.check_unchanged();
   return key;
+}
+
+Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType kv_type) {
+  std::string identity = fmt::format("{}\n{}\n{}\n", MORAINE_VERSION, device, static_cast<int>(kv_type));
+  for (const fs::path& file : program_files()) identity += size_and_date(file);
+  // Hashing a whole model would take longer than loading it.
+  for (const platform::InputFile& shard : model.shards())
+    identity += fmt::format("{} {} {}\n", shard.size(), shard.version().modified, shard.version().changed);
+
+  return fingerprint(model, derive({}, std::as_bytes(std::span(identity))));
 }
 
 }  // namespace moraine::engine::cache

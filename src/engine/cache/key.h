@@ -20,6 +20,9 @@ using UseTime = int64_t;
 
 Key derive(const Key& parent, std::span<const std::byte> content);
 
+/// Derives from `key` by a model's headers and a sample of each tensor, so all copies of a file give the same.
+Key fingerprint(const gguf::Reader& model, Key key = {});
+
 /// The key of the empty prefix. It changes with the model's files as they were opened, the program's, the device and
 /// the type of KV. Throws `platform::FileChanged`.
 Key root_key(const gguf::Reader& model, std::string_view device, compute::KvType kv_type);

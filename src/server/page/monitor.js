@@ -2,7 +2,7 @@ import { byId, element, setText, shape } from "./dom.js";
 import { count, duration, percent, size, speed, sum } from "./format.js";
 import { MapView } from "./map.js";
 
-/** @import { Figures, ExpertCounts } from "./watch.js" */
+/** @import { Figures, ExpertCounts, Rank } from "./watch.js" */
 
 const HISTORY_SECONDS = 60;
 /** Each tier's share of the selected experts is taken over so many samples in which any were selected. */
@@ -108,10 +108,21 @@ function expertGauges(samples) {
   return [...gauges, element("p", { class: "note" }, traffic)];
 }
 
+const row = (/** @type {string} */ look, /** @type {string[]} */ ...cells) =>
+  element("tr", { class: look }, ...cells.map((cell) => element("td", {}, cell)));
+
+/**
+ * @param {Rank} rank
+ * @param {number} number
+ */
+function rankRow(rank, number) {
+  const layers = rank.layers > 0 ? `${rank.first_layer}–${rank.first_layer + rank.layers - 1}` : "None";
+  const sizes = TIERS.map(([tier]) => size(rank[`${tier}_bytes`]));
+  return row("", `${number} ${rank.host}`, layers, ...sizes, percent(rank.time_share, 1));
+}
+
 /** @param {Sample["requests"]} requests */
 function requestRows({ running, recent }) {
-  const row = (/** @type {string} */ look, /** @type {string[]} */ ...cells) =>
-    element("tr", { class: look }, ...cells.map((cell) => element("td", {}, cell)));
   const counts = (/** @type {Sample["totals"]} */ job) =>
     [job.prompt_tokens, job.cached_tokens, job.generated_tokens].map(count);
   const rows = running.map((job) => {
@@ -151,6 +162,8 @@ export class Monitor {
     byId("tiles").replaceChildren(...tiles(this.#history));
     byId("memory").replaceChildren(...memoryGauges(now.memory));
     byId("served").replaceChildren(...expertGauges(this.#expertCounts));
+    byId("ranks-card").hidden = !now.ranks;
+    byId("ranks").replaceChildren(...(now.ranks ?? []).map(rankRow));
     byId("requests").replaceChildren(...requestRows(now.requests));
     const outcomes = /** @type {const} */ (["ended", "cancelled", "failed", "refused"]);
     setText(byId("request-totals"), outcomes.map((name) => `${count(now.requests[name])} ${name}`).join(" · "));

@@ -13,6 +13,7 @@ const IDLE_MS = 5000;
  * @typedef {Tokens & {seconds_ago: number, decode_seconds: number}} Answered
  * @typedef {Record<"vram" | "link" | "cpu" | "disk" | "link_bytes" | "disk_bytes", number>} ExpertCounts
  * @typedef {{hottest: number, layers: {tiers: string, heat: string}[]}} ExpertMap
+ * @typedef {{host: string} & Record<"first_layer" | "layers" | `${Tier}_bytes` | "time_share", number>} Rank
  */
 
 /**
@@ -26,6 +27,7 @@ const IDLE_MS = 5000;
  *   {running: Running[], recent: Answered[]}} requests
  * @property {Record<Tier, {dense: number, experts: number, sequences: number}>} memory
  * @property {ExpertCounts} experts
+ * @property {Rank[]} [ranks] Under mpirun.
  * @property {ExpertMap} [map]
  */
 
