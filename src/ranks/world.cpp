@@ -16,7 +16,7 @@ namespace {
 
 std::unique_ptr<Transport> open_transport() {
   const std::filesystem::path module =
-      platform::program_path().parent_path() / fmt::format("moraine-mpi{}", platform::kLibraryExtension);
+      platform::program_path().parent_path() / fmt::format("mpi-transport{}", platform::kLibraryExtension);
   if (!std::filesystem::exists(module)) {
     fail("This build cannot run under mpirun, as it has no {}. Use a Linux package, or build with Open MPI installed.",
          module.filename().string());

@@ -18,7 +18,7 @@ class OtherLogits(AssertionError):
 
 def mpirun(moraine):
     """The start of a command line. Shared memory is left out, so that the ranks talk as those on two PCs do."""
-    if not moraine.path.with_name("moraine-mpi.so").exists():
+    if not moraine.path.with_name("mpi-transport.so").exists():
         pytest.skip("this build has no MPI module")
     settings = {"pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": "lo", "odls_base_sigkill_timeout": 0}
     options = [word for setting in settings.items() for word in ("--mca", *setting)]

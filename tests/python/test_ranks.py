@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -176,7 +175,7 @@ def test_another_file_or_build_is_refused(moraine, model, build_dir, tmp_path):
 
     program = Path(shutil.copy(moraine.path, tmp_path))
     program.write_bytes(program.read_bytes() + b"\0")
-    shutil.copy(build_dir / "moraine-mpi.so", tmp_path)
+    shutil.copy(build_dir / "mpi-transport.so", tmp_path)
     assert re.search(r"Rank 1 \(\S+\) runs moraine .* Install the same build", refusal(program, model))
 
 
@@ -208,7 +207,7 @@ def test_two_described_pcs(moraine, tmp_path):
 
 
 def test_only_the_module_needs_mpi(moraine, tmp_path, model):
-    assert "mpi" not in subprocess.run(["ldd", moraine.path], capture_output=True, text=True).stdout
+    assert "libmpi" not in moraine("run", model, *GREEDY, env={"LD_DEBUG": "libs"}).stderr
     alone = Moraine(shutil.copy(moraine.path, tmp_path))
     alone("run", model, *GREEDY, "--gpus", "none")
     refusal = alone("run", model, *GREEDY, env={"OMPI_COMM_WORLD_SIZE": "2"}, status=1).stderr
