@@ -96,17 +96,13 @@ class MpiTransport final : public Transport {
   }
 
   /// MPI_Wait would spin. Sleeping for a hundredth of the time waited so far costs a step at most that share.
+  /// Yielding instead would lose a whole time slice on a busy core.
   void await(int rank, MPI_Request& request) {
     const Clock::time_point start = Clock::now();
     for (int is_done = 0;;) {
       call(rank, MPI_Test, &request, &is_done, MPI_STATUS_IGNORE);
       if (is_done != 0) return;
-      const Clock::duration waited = Clock::now() - start;
-      if (waited < 200us) {
-        std::this_thread::yield();
-      } else {
-        std::this_thread::sleep_for(std::min<Clock::duration>(waited / 100, 10ms));
-      }
+      std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - start) / 100, 1us, 10ms));
     }
   }
 
