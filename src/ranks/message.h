@@ -62,7 +62,7 @@ class Message {
       bytes_.resize(end + sizeof(T));
       std::memcpy(bytes_.data() + end, static_cast<const void*>(&value), sizeof(T));
     } else {
-      std::apply([this](const auto&... fields) { (put(fields), ...); }, Fields<T>::of(value));
+      std::apply([this](const auto&... fields) { (this->put(fields), ...); }, Fields<T>::of(value));
     }
   }
   template <class T>
@@ -91,7 +91,7 @@ class Message {
       std::memcpy(static_cast<void*>(&value), bytes_.data() + taken_, sizeof(T));
       taken_ += sizeof(T);
     } else {
-      std::apply([this](auto&... fields) { (read(fields), ...); }, Fields<T>::of(value));
+      std::apply([this](auto&... fields) { (this->read(fields), ...); }, Fields<T>::of(value));
     }
   }
   template <class T>

@@ -62,6 +62,27 @@ def test_drafts_and_images(moraine, flags, model, tmp_path):
     assert json.loads(together.stdout)["timings"]["draft_n_accepted"] > 0
 
 
+def test_a_worker_with_a_cpu_and_a_gpu(moraine, build_dir, tmp_path):
+    mpirun(moraine)
+    emulator = build_dir / "tests" / "moraine-emulator.so"
+    if not emulator.exists():
+        pytest.skip("the GPU emulator has not been built")
+    for module in (emulator, build_dir / "mpi-transport.so"):  # The program loads the modules that lie beside it.
+        shutil.copy(module, tmp_path)
+    emulated, model = Moraine(Path(shutil.copy(moraine.path, tmp_path))), tmp_path / "m.gguf"
+    moraine("standin", "llama", model, "--layers", 6, "--routing", "raw", "--type", "F32")
+    flags = [model, "--gpus", 0, "-t", 1, "-c", 256]
+
+    def together(*command):
+        rank = ["-n", 1, emulated.path, *command]
+        return launch(moraine, *rank, "--split", "1,5", ":", *rank, "--vram", "80MiB")
+
+    on_cpu, on_gpu = json.loads(together("plan", *flags, "--json").stdout)["ranks"][1]["stages"]
+    assert (on_cpu["gpu"], on_gpu["gpu"]) == (None, 0) and on_gpu["chunk"] < 140
+    command = ["run", *flags, "--ids", ",".join(map(str, IDS[:140])), "-n", 3, "--temp", 0, "--json"]
+    assert hash_of(together(*command)) == hash_of(emulated(*command, "--split", on_gpu["layers"] + 1))
+
+
 def test_bench(moraine, flags, model):
     rows = json.loads(
         on_ranks(moraine, (4, 4), "bench", *flags, "-m", model, "-p", 64, "-n", 4, "-r", 1, "-o", "json").stdout
