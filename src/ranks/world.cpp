@@ -62,8 +62,10 @@ World::World(std::string_view build) {
 
 World::~World() {
   if (rank() > 0) return;
-  // A worker may still be loading, and needs this rank's heartbeats until it has answered.
-  for (Peer& peer : peers_) peer.call(Message::of(Command::kQuit));
+  // A rank that quits sends no more heartbeats, so none may before all have finished loading or unloading.
+  for (const Command command : {Command::kUnload, Command::kQuit}) {
+    for (Peer& peer : peers_) peer.call(Message::of(command));
+  }
 }
 
 }  // namespace moraine::ranks

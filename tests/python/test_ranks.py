@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from browser import Tab, chromium
 from conftest import Moraine
 from ranks_fixture import (
     GREEDY,
@@ -156,6 +157,16 @@ def test_a_server_answers_as_one_rank_does_and_then_rests(moraine, model, flags)
         before = [cpu_seconds(process) for process in server.ranks]
         time.sleep(1.5)
         assert all(cpu_seconds(process) - was < 0.15 for process, was in zip(server.ranks, before, strict=True))
+
+
+def test_the_page_shows_the_ranks(moraine, model, flags):
+    with chromium() as browser, serving(moraine, model, *flags) as server:
+        tab = Tab(browser, server.url)
+        tab.expect("#state", "Ready")
+        tab.click('#views [data-view="both"]')
+        tab.expect("#ranks td:nth-child(2)", "5\N{EN DASH}7", "0\N{EN DASH}4")
+        assert tab.faults() == []
+        tab.close()
 
 
 def test_the_cache_on_disk_outlives_unloading(moraine, model, flags, tmp_path):
