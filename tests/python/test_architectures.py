@@ -305,10 +305,11 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
 
 
-def test_several_ranks_give_the_logits_of_one(request, moraine, gpus, checkpoint, tmp_path):
+@pytest.mark.parametrize("name", ["granitemoe", "qwen35", "qwen4-moe"])  # test_ranks.py has those with stand-ins.
+def test_several_ranks_give_the_logits_of_one(moraine, gpus, name, tmp_path):
     path = tmp_path / "model.gguf"
-    write_gguf(moraine, checkpoint, path, "Q8_0")
-    check_ranks_against_one(request, moraine, gpus, path, splits_of(moraine, path, tmp_path)[-1:])
+    write_gguf(moraine, save_model(name, tmp_path), path, "Q8_0")
+    check_ranks_against_one(moraine, gpus, path, splits_of(moraine, path, tmp_path))
 
 
 def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None, architecture=None):
