@@ -12,10 +12,6 @@ IDS = [index * 7 % 200 + 10 for index in range(300)]
 GREEDY = ["--ids", ",".join(map(str, IDS)), "-n", 12, "--temp", 0, "--ignore-eos", "--json"]
 
 
-class OtherLogits(AssertionError):
-    """Several ranks ran the model, and its logits were not those of one."""
-
-
 def mpirun(moraine):
     """The start of a command line. Shared memory is left out, so that the ranks talk as those on two PCs do."""
     if not moraine.path.with_name("mpi-transport.so").exists():
@@ -61,12 +57,8 @@ def splits_of(moraine, model, folder):
     return [(layers - middle, middle), (layers - last, first, last - first)][: len(cuts)]
 
 
-def check_ranks_against_one(request, moraine, gpus, model, splits):
-    if gpus == "none" and re.search("glimmer|gemma", request.node.name):
-        cause = "on the CPU, a stage's first norm rounds differently from the one that is fused into the layer before"
-        request.applymarker(pytest.mark.xfail(reason=cause, raises=OtherLogits, strict=True))
+def check_ranks_against_one(moraine, gpus, model, splits):
     command = ["run", model, *GREEDY, *small_flags(gpus)]
     alone = hash_of(moraine(*command))
     for split in splits:
-        if hash_of(on_ranks(moraine, split, *command, "--prefill-chunk", 128)) != alone:
-            raise OtherLogits(split)
+        assert hash_of(on_ranks(moraine, split, *command, "--prefill-chunk", 128)) == alone, split

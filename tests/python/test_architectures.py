@@ -305,10 +305,10 @@ def test_matches_transformers(moraine, gpus, checkpoint, tmp_path):
     assert errors.max() < 1e-3, f"at position {errors.argmax()}"
 
 
-def test_several_ranks_give_the_logits_of_one(request, moraine, gpus, checkpoint, tmp_path):
+def test_several_ranks_give_the_logits_of_one(moraine, gpus, checkpoint, tmp_path):
     path = tmp_path / "model.gguf"
     write_gguf(moraine, checkpoint, path, "Q8_0")
-    check_ranks_against_one(request, moraine, gpus, path, splits_of(moraine, path, tmp_path)[-1:])
+    check_ranks_against_one(moraine, gpus, path, splits_of(moraine, path, tmp_path)[-1:])
 
 
 def rewrite(gguf, source, path, edit=lambda tensors: None, keys=None, architecture=None):

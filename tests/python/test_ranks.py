@@ -45,12 +45,12 @@ def model(moraine, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", STANDINS)
-def test_two_and_three_ranks_give_the_logits_of_one(request, moraine, gpus, tmp_path, name):
+def test_two_and_three_ranks_give_the_logits_of_one(moraine, gpus, tmp_path, name):
     model = tmp_path / "m.gguf"
     moraine("standin", name, model, "--routing", "raw", *(["--layers", 3] if name == "qwen2.5-coder" else []))
     splits = splits_of(moraine, model, tmp_path)
     assert len(splits) == 2
-    check_ranks_against_one(request, moraine, gpus, model, splits)
+    check_ranks_against_one(moraine, gpus, model, splits)
 
 
 def test_drafts_and_images(moraine, flags, model, tmp_path):
