@@ -148,7 +148,7 @@ def test_uninstall_removes_all_that_was_installed_and_nothing_else(installed, tm
 def test_the_library_exports_only_its_header(installed):
     symbols = output_of("nm", "--dynamic", "--defined-only", "--demangle", "-j", installed / "lib/libmoraine.so")
     names = {re.split(r"[(\[]", symbol)[0].removeprefix("moraine::") for symbol in symbols.splitlines()}
-    members = {"Model", "~Model", "operator=", "chat", "complete", "context"}
+    members = {"Model", "~Model", "operator=", "chat", "complete", "context", "takes_images"}
     assert names == {"version", *(f"Model::{member}" for member in members)}
 
 

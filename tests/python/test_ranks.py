@@ -53,14 +53,17 @@ def test_two_and_three_ranks_give_the_logits_of_one(moraine, gpus, tmp_path, nam
     check_ranks_against_one(moraine, gpus, model, splits)
 
 
-def test_drafts_and_images(moraine, flags, model, tmp_path):
-    image = tmp_path / "image.gif"
+@pytest.mark.parametrize("routing", ["raw", "skewed"])
+def test_drafts_and_images(moraine, flags, routing, tmp_path):
+    """Raw layers show any wrong bit, but only the others let a head draft right."""
+    model, image = tmp_path / "m.gguf", tmp_path / "image.gif"
+    moraine("standin", "qwen3.6", model, "--layers", 8, "--routing", routing, "--drafter", 0.7, "--tower")
     image.write_bytes(bytes.fromhex("47494638396101000100800000ff80000000002c00000000010001000002024401003b"))
     command = ["run", model, "-p", "Look", "--image", image, "-n", 24, "--temp", 0, "--ignore-eos", "--json"]
     alone = moraine(*command, *flags, "--draft", "off")
     together = on_ranks(moraine, (3, 2, 3), *command, *flags, "--draft", "mtp", "--draft-depth", 3)
     assert hash_of(together) == hash_of(alone)
-    assert json.loads(together.stdout)["timings"]["draft_n_accepted"] > 0
+    assert json.loads(together.stdout)["timings"]["draft_n" if routing == "raw" else "draft_n_accepted"] > 0
 
 
 def test_a_worker_with_a_cpu_and_a_gpu(moraine, build_dir, tmp_path):
