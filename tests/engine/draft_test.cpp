@@ -86,7 +86,7 @@ TEST_P(Rejections, AtEveryPositionChangeNothing) {
 
 INSTANTIATE_TEST_SUITE_P(Draft, Rejections,
                          ModelTest::on_both_devices({"coder-next", "flash-next", "glimmer", "deepseek-v4.1",
-                                                     "glm-5.3-flash"}),
+                                                     "glm-5.3-flash", "gpt-oss", "gemma-4", "inkling-2-mini", "qwen4"}),
                          ModelTest::label);
 
 /// With a head beside it that is right for so large a share of the tokens, if the routing makes a chain.

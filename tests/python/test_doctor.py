@@ -72,7 +72,7 @@ def test_a_planted_matrix_kernel_fails_and_its_fallback_passes(emulated):
     assert "FAILED" not in portable
     assert re.search(r"(?s)Portable kernels +start-up check passed.*Handoff +spin\n +Time-out +passed", portable)
     failed = re.findall(r"(?m)^    (\w.*?)  +FAILED", matrix)
-    assert failed == ["Products in a prompt", "Large products", "Experts", "Attention", "Delta net"]
+    assert failed == ["Products in a prompt", "Large products", "Experts", "Attention", "Delta net", "Vision towers"]
     assert "1 of 1 GPUs failed" in result.stderr
 
 
