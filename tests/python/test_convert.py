@@ -7,7 +7,8 @@ import shutil
 import gguf
 import pytest
 from logits import random_prompt, relative_errors
-from test_architectures import VOCABULARY, checkpoint  # noqa: F401
+from published_layouts import FAMILIES
+from test_architectures import MODELS, NOT_FOR_LLAMA_CPP, VOCABULARY, save_model
 from test_tokenizer import splitter
 from vocabularies import train
 
@@ -28,7 +29,17 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def test_llama_cpp_computes_what_transformers_does(moraine, checkpoint, tmp_path):  # noqa: F811
+CONVERTED = [name for name, (kind, _) in MODELS.items() if not {kind, f"{kind}_text"} & set(FAMILIES)]
+
+
+@pytest.fixture(scope="module", params=CONVERTED)
+def checkpoint(request, tmp_path_factory):
+    return save_model(request.param, tmp_path_factory.mktemp(request.param))
+
+
+def test_llama_cpp_computes_what_transformers_does(moraine, checkpoint, tmp_path, request):
+    if reason := NOT_FOR_LLAMA_CPP.get(request.node.callspec.params["checkpoint"]):
+        pytest.skip(reason)
     model, folder = checkpoint
     path = convert(moraine, folder, tmp_path / "m.gguf")
     tokens = random_prompt(VOCABULARY)[:80]
@@ -41,7 +52,7 @@ def test_llama_cpp_computes_what_transformers_does(moraine, checkpoint, tmp_path
     assert errors.max() < 1e-3
 
 
-def test_other_layouts_and_spellings_give_the_same_file(moraine, checkpoint, tmp_path):  # noqa: F811
+def test_other_layouts_and_spellings_give_the_same_file(moraine, checkpoint, tmp_path):
     """The checkpoint has separate experts and the new settings. This one has shards, fused experts and old settings."""
     model, folder = checkpoint
     other = tmp_path / folder.name
