@@ -15,7 +15,7 @@ using namespace std::string_literals;
 using enum CallFormat;
 using End = ReplyParser::End;
 
-const int kFormatCount = static_cast<int>(reply_syntaxes().size());
+int format_count() { return static_cast<int>(reply_syntaxes().size()); }
 
 ReplyRules rules_of(CallFormat format) {
   return {.format = {format}, .tools = {{"f", R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"},
@@ -362,10 +362,10 @@ TEST(Reply, IsTheSameForEverySplit) {
                                      "\\",
                                      kLong};
   std::mt19937 random(1);
-  for (int round = 0; round < 100 * kFormatCount; ++round) {
-    ReplyRules rules = rules_of(reply_syntaxes()[round % kFormatCount].format);
+  for (int round = 0; round < 100 * format_count(); ++round) {
+    ReplyRules rules = rules_of(reply_syntaxes()[round % format_count()].format);
     rules.stops = {"b中"};
-    rules.streams_calls = round / kFormatCount % 2 == 0;
+    rules.streams_calls = round / format_count() % 2 == 0;
     const std::string text = random_text(random, kParts, 12);
     const std::string expected = parse(rules, text);
     for (size_t step = 2; step <= text.size(); step += 1 + step / 16)
@@ -377,9 +377,9 @@ TEST(Constraint, ForcesACallThatTheParserReadsInEveryFormat) {
   const Tokenizer tokenizer(toy_vocabulary());
   const auto index = std::make_shared<TokenIndex>(tokenizer, std::span<const Token>());
   std::mt19937 random(2);
-  for (int round = 0; round < 10 * kFormatCount; ++round) {
-    ReplyRules rules{.format = {reply_syntaxes()[round % kFormatCount].format},
-                     .opening = round < 5 * kFormatCount ? Opening::kAnswer : Opening::kUndecided,
+  for (int round = 0; round < 10 * format_count(); ++round) {
+    ReplyRules rules{.format = {reply_syntaxes()[round % format_count()].format},
+                     .opening = round < 5 * format_count() ? Opening::kAnswer : Opening::kUndecided,
                      .requires_call = true,
                      .allows_parallel_calls = false};
     rules.tools = {{"f", R"({"properties": {"s": {"type": "string", "maxLength": 5}}, "required": ["s"]})"}};

@@ -42,7 +42,7 @@ class ReplyBuilder {
         free_tools_(free_tools),
         reply_(syntax_of(rules.format.calls)),
         syntax_(reply_.calls[0]),
-        messages_(reply_.messages ? &*reply_.messages : nullptr),
+        messages_(reply_.messages_or_null()),
         types_(rules.tools),
         arguments_(grammar, marks_in_arguments(syntax_), JsonRules::Order::kAny, syntax_.layout == CallLayout::kMarked),
         gap_(grammar.repeat(grammar.literal("\n"), {0, 2})),

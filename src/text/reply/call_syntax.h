@@ -74,6 +74,8 @@ struct ReplySyntax {
   std::string_view think_open = kThinkOpen;  ///< These two count only without messages.
   std::string_view think_close = kThinkClose;
   TemplateHints hints{};
+
+  const MessageSyntax* messages_or_null() const { return messages ? &*messages : nullptr; }
 };
 
 /// Of two formats that share marks, the one with more of them comes first.

@@ -32,7 +32,7 @@ class ReplyParser::Machine {
   explicit Machine(const ReplyRules& rules)
       : output(rules),
         syntax_(syntax_of(rules.format.calls)),
-        messages_(syntax_.messages ? &*syntax_.messages : nullptr),
+        messages_(syntax_.messages_or_null()),
         has_tools_(!rules.tools.empty()),
         types_(rules.tools),
         end_of_thought_({std::string(messages_ != nullptr ? messages_->close : syntax_.think_close)}),
