@@ -40,7 +40,7 @@ void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& 
 bool TieredStore::has_long_transfers(int index) const {
   constexpr double kLongSeconds = 200e-6;
   const auto bytes = static_cast<double>(host_cache_.layers()[index].shape.bytes);
-  return host_cache_.has_room_for_all() && bytes * splitter_.rates().link > kLongSeconds;
+  return bytes * splitter_.rates().link > kLongSeconds && host_cache_.has_room_for_all();
 }
 
 /// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
