@@ -133,8 +133,9 @@ RamUse RamUse::operator+(const RamUse& more) const {
 uint64_t RamUse::for_experts(uint64_t ram) const {
   const uint64_t left = less(ram, fixed);
   if (experts <= left) return experts;
-  // With experts on disk, prefill is at its slowest, so some RAM is left for a server's prefix cache.
-  return std::max(least, left - std::min(left / 16, 2 * kGiB));
+  // With experts on disk, prefill is at its slowest, so some RAM is left for a server's prefix cache. That at most
+  // doubles the experts on disk.
+  return std::max(least, left - std::min({left / 16, 2 * kGiB, experts - left}));
 }
 
 double RamUse::share_in_memory(uint64_t ram) const {
