@@ -118,7 +118,7 @@ struct ExpertWork {
 
 /// One expert with the choices `order[first]` to `order[first + count - 1]`.
 struct ExpertJob {
-  static constexpr int kMaxRows = 64;  ///< On a GPU, which takes a busier expert as several jobs.
+  static constexpr int kMaxRows = 128;  ///< On a GPU, which takes a busier expert as several jobs.
 
   std::byte* weights;
   const std::byte* source;  ///< If not null, pinned host memory that a GPU copies to `weights` as it goes. Steps only.

@@ -163,8 +163,8 @@ struct IQ3_S : CodebookFormat<IQ3_S, Type::IQ3_S, 110> {
     Words<2> codes;
     MORAINE_UNROLL
     for (unsigned half = 0; half < 2; ++half) {
-      const uint32_t signs = block.u16(74 + 4 * group + 2 * half) >> 4 * word;
-      codes.at[half] = (2 * entry(block, group, word + 4 * half) + 0x01010101U) ^ spread_four(signs, 0) * 0xfeU;
+      const uint32_t signs = byte_masks(field<8, 1>(block, 74 + 4 * group, 2 * half + word / 2), word % 2);
+      codes.at[half] = (2 * entry(block, group, word + 4 * half) + 0x01010101U) ^ (signs & 0xfefefefeU);
     }
     return codes;
   }

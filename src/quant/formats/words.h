@@ -3,6 +3,7 @@
 // What the formats are written in: 32-bit words that hold four codes each. The CPU's vector kernels overload these
 // functions for a word from each of 8 or 16 blocks.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -97,6 +98,18 @@ MORAINE_SHARED auto bit_plane(AnyBlock block, unsigned offset) {
 template <class Word>
 MORAINE_SHARED Word spread_four(Word bits, unsigned to) {
   return (bits & 15U) * (0x00204081U << to) & 0x01010101U << to;
+}
+
+/// 0xff in each byte i for which bit i of a word's first or second nibble is set.
+MORAINE_SHARED uint32_t byte_masks(uint32_t bits, unsigned nibble) {
+  const uint32_t tops = (bits & 15U << 4 * nibble) * (0x10204080U >> 4 * nibble);
+#if defined(__CUDA_ARCH__)
+  uint32_t masks;  // A pick's top bit fills the byte with its sign.
+  asm("prmt.b32 %0, %1, 0, 0xba98;" : "=r"(masks) : "r"(tops));
+  return masks;
+#else
+  return (tops >> 7 & 0x01010101U) * 0xffU;
+#endif
 }
 
 /// Of a word that holds a signed integer.
@@ -209,8 +222,18 @@ MORAINE_SHARED void look_up_nibbles(Levels<kCodes...> /*levels*/, uint32_t nibbl
 #endif
   }
 #else
-  static constexpr int kTable[16] = {kCodes...};
-  for (int i = 0; i < 8; ++i) codes[i % 2] |= (kTable[nibbles >> 4 * i & 15] & 0xffU) << 8 * (i / 2);
+  // By byte: the code of its low nibble, and 32 bits further up that of its high one.
+  static constexpr auto kPairs = [] {
+    constexpr int kTable[16] = {kCodes...};
+    std::array<uint64_t, 256> pairs{};
+    for (int byte = 0; byte < 256; ++byte)
+      pairs[byte] = (kTable[byte % 16] & 0xffU) | uint64_t{kTable[byte / 16] & 0xffU} << 32;
+    return pairs;
+  }();
+  uint64_t both = 0;
+  for (int i = 0; i < 4; ++i) both |= kPairs[nibbles >> 8 * i & 0xff] << 8 * i;
+  codes[0] = static_cast<uint32_t>(both);
+  codes[1] = both >> 32;
 #endif
 #if defined(__CUDA_ARCH__)
   // CUDA's instruction took four adjacent nibbles at a time.

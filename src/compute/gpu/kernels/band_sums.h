@@ -2,19 +2,11 @@
 
 // A warp's band of weights times a block's inputs, segment by segment.
 
-#include "compute/gpu/kernels/product_table.h"
+#include "compute/gpu/kernels/input_feeder.h"
 #include "compute/gpu/kernels/weight_band.h"
 
 namespace moraine::gpu {
 inline namespace MORAINE_TILES {
-
-/// One segment of one input, in shared memory.
-struct alignas(16) StagedInput {
-  uint32_t codes[quant::kSegmentGroups * quant::kGroupWords];
-  float scales[quant::kSegmentGroups];
-  uint32_t sums[quant::kSegmentGroups];  ///< As in `TileScale`.
-  uint32_t padding[4];                   ///< It spreads a strip's inputs over all banks.
-};
 
 /// What a warp that is not the first of its band has made of a round: for each eight inputs, by lane.
 using SplitSums = Four[kTile / 8][kLanes];
@@ -26,62 +18,47 @@ class BandSums {
   using Totals = Four[kInputs / 8];  ///< A lane has four items of each eight inputs.
 
   /// The totals are the caller's, or all of this object would lie in local memory with them.
-  MORAINE_DEVICE BandSums(Totals& totals, int inputs) : totals_(totals), count_(round_up(inputs, int{kStripColumns})) {
-    if constexpr (kIsRolled) {
-      for_each_eight([&](int index) { totals_[index] = {}; });
-    } else {
-      totals_[0] = totals_[1] = {};
-    }
+  MORAINE_DEVICE BandSums(Totals& totals, int inputs) : totals_(totals), count_(round_up(inputs, int{kStripColumns})) {}
+
+  MORAINE_DEVICE void clear() {
+    for_each_eight(0, kIsRolled ? count_ : kInputs, [&](int index) { totals_[index] = {}; });
   }
 
-  /// The segment has so many `groups`.
+  /// The segment has so many `groups`. `inputs` are those from `first` on, and at most `most`.
   template <class Scaled>
-  MORAINE_DEVICE void add_segment(WeightSegment& weights, int groups, const StagedInput* inputs) {
-    if constexpr (Scaled::kHasFactors) share_block_scale(weights);
-    MORAINE_UNROLL_BY(kIsRolled ? 1 : kStrips)
-    for (int strip = 0; strip < kStrips; ++strip) {
-      if (strip > 0 && strip * kStripColumns >= count_) break;
-      Four totals[kStripFours];
-      MORAINE_UNROLL
-      for (int i = 0; i < kStripFours; ++i) totals[i] = totals_[strip * kStripFours + i];
-      Sums<float> segment;
-      add_half<Scaled>(segment, weights, inputs + strip * kStripColumns, 0);
-      if (Scaled::kHasFactors || groups > kHalfSegment)
-        add_half<Scaled>(segment, weights, inputs + strip * kStripColumns, kHalfSegment);
-      MORAINE_UNROLL
-      for (int item = 0; item < kStripItems; ++item) totals[item / 4][item % 4] += segment[item];
-      MORAINE_UNROLL
-      for (int i = 0; i < kStripFours; ++i) totals_[strip * kStripFours + i] = totals[i];
+  MORAINE_DEVICE void add_segment(WeightSegment& weights, int groups, const StagedInput* inputs, int first = 0,
+                                  int most = kInputs) {
+    const int end = min(count_, first + most);
+    if constexpr (Scaled::kHasFactors) {
+      share_block_scale(weights);
+    } else if (groups <= kHalfSegment) {  // In the loop, this branch would keep the halves from overlapping.
+      return add_strips<Scaled, 1>(weights, inputs, first, end);
     }
+    add_strips<Scaled, 2>(weights, inputs, first, end);
   }
 
   /// Passes a round's sums to the band's first warp, which calls `take` after a barrier.
   MORAINE_DEVICE void give(SplitSums& sums) {
-    for_each_eight([&](int index) {
+    for_each_eight(0, count_, [&](int index) {
       sums[index][lane()] = totals_[index];
       totals_[index] = {};
     });
   }
   MORAINE_DEVICE void take(const SplitSums& sums) {
-    for_each_eight([&](int index) {
+    for_each_eight(0, count_, [&](int index) {
       const Four four = sums[index][lane()];
       MORAINE_UNROLL
       for (int i = 0; i < 4; ++i) totals_[index][i] += four[i];
     });
   }
 
-  /// Writes the finished products to the `ProductTable`.
-  MORAINE_DEVICE void enter(int first_row, float scale) const {
-    for_each_eight([&](int index) {
-      const Four four = totals_[index];
-      MORAINE_UNROLL
-      for (int i = 0; i < 4; ++i)
-        ProductTable::at(8 * index + Sums<float>::column(i), first_row + Sums<float>::row(i)) = scale * four[i];
-    });
+  /// Calls `use(first_input, items)` with the lane's share of each eight inputs, of at most `most` from `first` on.
+  template <class Use>
+  MORAINE_DEVICE void for_each_result(int first, int most, Use use) const {
+    for_each_eight(first, min(count_, first + most), [&](int index) { use(8 * index, Four{totals_[index]}); });
   }
 
  private:
-  static constexpr int kStrips = kInputs / kStripColumns;
   static constexpr int kStripItems = kStripColumns / 2;
   static constexpr int kStripFours = kStripItems / 4;
   static constexpr int kHalfSegment = quant::kSegmentGroups / 2;
@@ -89,12 +66,17 @@ class BandSums {
   /// leaves the registers to the products.
   static constexpr bool kIsRolled = kInputs > kTile;
 
-  template <class Visit>
-  MORAINE_DEVICE void for_each_eight(Visit visit) const {
-    MORAINE_UNROLL_BY(kIsRolled ? 1 : kInputs / 8)
-    for (int index = 0; index < kInputs / 8; ++index) {
-      if (index > 0 && 8 * index >= count_) break;
-      visit(index);
+  /// Visits every `kStep`-th eight of the inputs from `first` to `end`. Few inputs always begin with the first.
+  template <int kStep = 1, class Visit>
+  MORAINE_DEVICE static void for_each_eight(int first, int end, Visit visit) {
+    if constexpr (kIsRolled) {
+      MORAINE_UNROLL_BY(1)
+      for (int index = first / 8; 8 * index < end; index += kStep) visit(index);
+    } else {
+      MORAINE_UNROLL
+      for (int index = 0; index < kInputs / 8; index += kStep) {
+        if (index == 0 || 8 * index < end) visit(index);
+      }
     }
   }
 
@@ -105,6 +87,23 @@ class BandSums {
       weights[i / kLaneRows].scales[i % kLaneRows].scale = weights[0].scales[i % kLaneRows].scale;
       weights[i / kLaneRows].scales[i % kLaneRows].offset = weights[0].scales[i % kLaneRows].offset;
     }
+  }
+
+  template <class Scaled, int kHalves>
+  MORAINE_DEVICE void add_strips(const WeightSegment& weights, const StagedInput* strip, int first, int end) {
+    for_each_eight<kStripFours>(first, end, [&](int index) {
+      Four totals[kStripFours];
+      MORAINE_UNROLL
+      for (int i = 0; i < kStripFours; ++i) totals[i] = totals_[index + i];
+      Sums<float> segment;
+      MORAINE_UNROLL
+      for (int half = 0; half < kHalves; ++half) add_half<Scaled>(segment, weights, strip, half * kHalfSegment);
+      MORAINE_UNROLL
+      for (int item = 0; item < kStripItems; ++item) totals[item / 4][item % 4] += segment[item];
+      MORAINE_UNROLL
+      for (int i = 0; i < kStripFours; ++i) totals_[index + i] = totals[i];
+      strip += kStripColumns;
+    });
   }
 
   /// Adds half a segment times a strip of inputs.

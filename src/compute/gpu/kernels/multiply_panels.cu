@@ -155,8 +155,8 @@ MORAINE_KERNEL(kThreads, 1) multiply(Arguments arguments) {
 
 /// The tiles of a panel that leave the fewest multiprocessors idle, or 0 if they would all leave too many.
 int panel_tiles(int tiles, int tasks, int multiprocessors) {
-  // The blocks of a wave should share their weights, and the panel be smaller than the inputs' floats.
-  const int most = std::min({tiles, ceil_div(multiprocessors, 4), 2 * tasks});
+  // The blocks of a wave should share their weights.
+  const int most = std::min(tiles, ceil_div(multiprocessors, 4));
   const auto waves_of = [&](int count) { return ceil_div(count * tasks, multiprocessors); };
   int best = 0;
   int fewest = 5 * tiles * tasks / (4 * multiprocessors);

@@ -42,7 +42,7 @@ MORAINE_DEVICE void unpack_share(const FragmentBlock<Format::kAlignment>& block,
   Format::read(block, group, tile.scales[slot]);  // The compiler drops the codes that are not used below.
   MORAINE_UNROLL
   for (int i = slot; i < 2; i += kLaneRows) {
-    const unsigned word = Tile::column(i);
+    const unsigned word = block.skip + Layout::column(0, i);
     quant::Words<2> codes;
     if constexpr (Format::kIsPlanar) {
       const uint32_t* all = tile.scales[slot].codes + Layout::column(0, i);
@@ -71,7 +71,7 @@ MORAINE_DEVICE void share_scales(const FragmentBlock<Format::kAlignment>& block,
   MORAINE_UNROLL
   for (int first = 0; first < quant::kSegmentGroups; first += 4) {
     quant::Group own;
-    Format::read(block, first + threadIdx.x % 4, own);
+    Format::read(block, first + block.skip, own);
     MORAINE_UNROLL
     for (int i = 0; i < 4; ++i) tiles[first + i].scales[slot].scale = shuffle_in_quad(own.scale, i);
   }
@@ -98,58 +98,63 @@ MORAINE_DEVICE void stage_codebook(quant::Type type) {
     start_copy(dynamic_shared<uint32_t>() + entry, codebook + entry);
 }
 
+/// One segment of a band that has moved down by `row` rows.
+struct BandCursor {
+  int row;
+  int segment;
+};
+
 class Band {
  public:
-  /// The rows of `slab` from `first_row` on. The warp has the shared memory at `staged`, with rows `stride` apart.
-  MORAINE_DEVICE Band(const Slab& slab, int first_row, std::byte* staged, int stride)
+  /// The rows of `slab` from `first_row` on. The warp has 16 times `kStagedRowBytes` of shared memory at `staged`.
+  MORAINE_DEVICE Band(const Slab& slab, int first_row, std::byte* staged)
       : skew_(skew_of(slab.data + first_row * slab.row_bytes)),
         origin_(slab.data + first_row * slab.row_bytes - skew_),
         row_bytes_(slab.row_bytes),
-        rows_(min(slab.rows - first_row, int{kTile})),
-        staged_(staged),
-        stride_(stride) {
-    quant::dispatch(slab.type, [&]<class Format>(Format) { segment_bytes_ = quant::kSegmentBytes<Format>; });
-  }
+        rows_(slab.rows - first_row),
+        staged_(staged) {}
 
-  MORAINE_DEVICE bool is_empty() const { return rows_ <= 0; }
+  /// From there to the slab's end.
+  MORAINE_DEVICE int rows_at(BandCursor at) const { return rows_ - at.row; }
 
   /// Starts to copy a segment, if the rows have it. Eight lanes take a line of one row.
-  MORAINE_DEVICE void start(int segment) const {
+  template <class Format>
+  MORAINE_DEVICE void start(BandCursor at) const {
     constexpr int kSpan = kLineBytes / kPieceBytes;
-    const int own = by_now(lane());
-    const int bytes = min(row_bytes_ - segment * segment_bytes_, segment_bytes_);
-    const unsigned start = skew_ + segment * segment_bytes_ + own / kSpan * row_bytes_;
-    std::byte* const to = staged_ + own / kSpan * stride_;
-    MORAINE_UNROLL_BY(1)
-    for (int line = 0; line < min(bytes + kPieceBytes - 1, stride_) && bytes > 0; line += kLineBytes) {
-      const int at = line + own % kSpan * kPieceBytes;
-      MORAINE_UNROLL
-      for (int row = 0; row < kTile; row += kLanes / kSpan) {
-        const unsigned from = start + row * row_bytes_;
-        const unsigned piece = from - from % kPieceBytes + at;
-        start_copy_if(piece < from + bytes && own / kSpan < rows_ - row, to + row * stride_ + at, origin_ + piece);
-      }
+    const int own_row = by_now(lane()) / kSpan;
+    const int bytes = bytes_at<Format>(at);
+    const int rows = bytes > 0 ? rows_at(at) - own_row : 0;
+    const unsigned first = offset_of<Format>(at, own_row);
+    MORAINE_UNROLL
+    for (int row = 0; row < kTile; row += kLanes / kSpan) {
+      const unsigned offset = first + row * row_bytes_, skew = skew_at<Format>(offset);
+      start_copies<kSpan, kStagedRowBytes<Format>>(staged_ + (own_row + row) * kStagedRowBytes<Format>,
+                                                   origin_ + (offset - skew), row < rows ? skew + bytes : 0);
     }
   }
 
   /// Brings a segment to the second-level cache, which stands in for a ring of buffers.
-  MORAINE_DEVICE void prefetch_segment(int segment) const {
+  template <class Format>
+  MORAINE_DEVICE void prefetch_segment(BandCursor at) const {
     const int own = by_now(lane());
-    const int byte = segment * segment_bytes_ + own / kTile * kLineBytes;
-    if (own % kTile < rows_ && byte < min(row_bytes_, (segment + 1) * segment_bytes_))
-      prefetch(origin_ + static_cast<unsigned>(skew_ + own % kTile * row_bytes_ + byte));
+    const int byte = own / kTile * kLineBytes;
+    if (own % kTile < rows_at(at) && byte < bytes_at<Format>(at))
+      prefetch(origin_ + (offset_of<Format>(at, own % kTile) + byte));
   }
 
   /// Unpacks the segment that has arrived: its first half, and the second unless it has only `groups` <= 4.
   template <class Format>
-  MORAINE_DEVICE void unpack(int segment, int groups, WeightSegment& tiles) const {
+  MORAINE_DEVICE void unpack(BandCursor at, int groups, WeightSegment& tiles) const {
+    // Otherwise what each format derives from these two is kept in registers from round to round.
+    const int first_row = by_now(Tile::row(0)), first_word = by_now(Tile::column(0));
     FragmentBlock<Format::kAlignment> blocks[kLaneRows];
     MORAINE_UNROLL
     for (int slot = 0; slot < kLaneRows; ++slot) {
-      const int row = by_now(Tile::row(slot));
-      const unsigned skew = (skew_ + row * row_bytes_ + segment * segment_bytes_) & (kPieceBytes - Format::kAlignment);
+      // Rows that are eight apart have the same skew, unless they have an odd number of bytes.
+      const int row = first_row + slot * kTile / 2;
+      const unsigned skew = skew_at<Format>(offset_of<Format>(at, Format::kAlignment > 1 ? first_row : row));
       const unsigned odd = Format::kAlignment >= 4 ? 0 : skew % 4;
-      blocks[slot] = {{staged_ + row * stride_ + (skew - odd), odd, 0}, Tile::column(0)};
+      blocks[slot] = {{staged_ + row * kStagedRowBytes<Format> + (skew - odd), odd, 0}, first_word};
     }
     MORAINE_UNROLL
     for (int group = 0; group < quant::kSegmentGroups; ++group) {
@@ -176,13 +181,24 @@ class Band {
   }
 
  private:
+  template <class Format>
+  MORAINE_DEVICE int bytes_at(BandCursor at) const {
+    return min(row_bytes_ - at.segment * quant::kSegmentBytes<Format>, int{quant::kSegmentBytes<Format>});
+  }
+  template <class Format>
+  MORAINE_DEVICE unsigned offset_of(BandCursor at, int row) const {
+    return skew_ + (at.row + row) * row_bytes_ + at.segment * quant::kSegmentBytes<Format>;
+  }
+  template <class Format>
+  MORAINE_DEVICE static unsigned skew_at(unsigned offset) {
+    return offset & (kPieceBytes - Format::kAlignment);
+  }
+
   unsigned skew_;
   const std::byte* origin_;  ///< The start of the piece with the band's first byte.
   int row_bytes_;
-  int segment_bytes_ = 0;
   int rows_;
   std::byte* staged_;
-  int stride_;
 };
 
 }  // namespace MORAINE_TILES
