@@ -21,6 +21,9 @@ struct DirectRead {
 /// An empty handle if the file system refuses.
 Handle open_direct(const std::filesystem::path& path);
 
+/// The same for all files of one file system. 0 if it is not known.
+uint64_t volume_of(const std::filesystem::path& path);
+
 /// The bytes that came, or a negative number.
 int64_t read_now(const DirectRead& read);
 

@@ -7,26 +7,40 @@
 namespace moraine::platform {
 namespace {
 
+using enum DiskQueue::Urgency;
+
 /// Enough reads under way to fill a fast SSD.
 constexpr size_t kDepth = 16;
+/// A read that has begun cannot be taken back, and an urgent one may have to wait for it.
+constexpr size_t kGuessDepth = 2;
 /// Longer than the pauses within an answer, in which idle reads would only delay the next urgent ones.
 constexpr std::chrono::milliseconds kQuiet(200);
+
+constexpr size_t rank(DiskQueue::Urgency urgency) { return static_cast<size_t>(urgency); }
 
 }  // namespace
 
 struct DiskQueue::Request {
-  std::deque<DiskRead> waiting;
+  std::map<uint64_t, std::deque<DiskRead>> waiting;  ///< By volume. No entry is empty.
   int under_way = 0;
-  bool is_urgent = false;
+  Urgency urgency = kNow;
   std::exception_ptr failure;
 
   bool has_ended() const { return waiting.empty() && under_way == 0; }
+
+  std::vector<DiskRead> take(uint64_t volume, size_t most) {
+    std::deque<DiskRead>& rest = waiting.at(volume);
+    std::vector<DiskRead> reads;
+    for (; reads.size() < most && !rest.empty(); rest.pop_front()) reads.push_back(rest.front());
+    if (rest.empty()) waiting.erase(volume);
+    return reads;
+  }
 };
 
 DiskQueue::~DiskQueue() {
   const std::scoped_lock lock(mutex_);
   is_stopping_ = true;
-  has_work_.notify_all();
+  for (auto& [volume, disk] : disks_) disk.has_work.notify_all();
 }
 
 const DirectFile& DiskQueue::open(const InputFile& file) {
@@ -39,24 +53,32 @@ DiskQueue::Ticket DiskQueue::start(std::span<const DiskRead> reads, Urgency urge
   auto ticket = std::make_shared<Request>();
   for (const auto& [file, offset, to] : reads) {
     for (size_t done = 0; done < to.size(); done += DiskReader::kMostBytes)
-      ticket->waiting.push_back(
+      ticket->waiting[file->volume()].push_back(
           {file, offset + done, to.subspan(done, std::min(DiskReader::kMostBytes, to.size() - done))});
   }
-  ticket->is_urgent = urgency == Urgency::kNow;
   const std::scoped_lock lock(mutex_);
-  if (threads_.empty()) start_threads();
-  (ticket->is_urgent ? urgent_ : idle_).push_back(ticket);
-  has_work_.notify_one();
+  enqueue(ticket, urgency);
   return ticket;
 }
 
 bool DiskQueue::hurry(const Ticket& ticket) {
   const std::scoped_lock lock(mutex_);
-  if (!ticket->waiting.empty() && !std::exchange(ticket->is_urgent, true)) {
-    urgent_.push_back(ticket);
-    has_work_.notify_one();
-  }
+  if (ticket->urgency != kNow) enqueue(ticket, kNow);
   return ticket->has_ended();
+}
+
+bool DiskQueue::has_ended(const Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  return ticket->has_ended();
+}
+
+size_t DiskQueue::withdraw(const Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  size_t bytes = 0;
+  for (const auto& [volume, reads] : std::exchange(ticket->waiting, {})) {
+    for (const DiskRead& read : reads) bytes += read.to.size();
+  }
+  return bytes;
 }
 
 void DiskQueue::finish(const Ticket& ticket) {
@@ -67,50 +89,65 @@ void DiskQueue::finish(const Ticket& ticket) {
 }
 
 void DiskQueue::cancel(const Ticket& ticket) {
+  withdraw(ticket);
   std::unique_lock lock(mutex_);
-  ticket->waiting.clear();
   has_ended_.wait(lock, [&] { return ticket->has_ended(); });
 }
 
-void DiskQueue::start_threads() {
-  const bool tries_ring = method_ == DiskMethod::kRing && std::ranges::all_of(files_, &DirectFile::is_direct);
+void DiskQueue::enqueue(const Ticket& ticket, Urgency urgency) {
+  for (const auto& [volume, reads] : ticket->waiting) {
+    Disk& disk = disks_[volume];
+    disk.volume = volume;
+    if (disk.threads.empty()) start_threads(disk);
+  }
+  ticket->urgency = urgency;
+  for (const auto& [volume, reads] : ticket->waiting) {
+    disks_[volume].queues[rank(urgency)].push_back(ticket);
+    disks_[volume].has_work.notify_one();
+  }
+}
+
+void DiskQueue::start_threads(Disk& disk) {
+  const auto suits_ring = [&](const DirectFile& file) { return file.volume() != disk.volume || file.is_direct(); };
+  const bool tries_ring = method_ == DiskMethod::kRing && std::ranges::all_of(files_, suits_ring);
   for (size_t depth = 0; depth < kDepth;) {
     auto reader = std::make_unique<DiskReader>(tries_ring);
     depth += reader->depth();
-    threads_.emplace_back([this, own = std::move(reader)] { work(*own); });
+    disk.threads.emplace_back([this, &disk, own = std::move(reader)] { work(disk, *own); });
   }
 }
 
-std::deque<DiskQueue::Ticket>* DiskQueue::await_work(std::unique_lock<std::mutex>& lock) {
+std::optional<DiskQueue::Urgency> DiskQueue::await_work(Disk& disk, std::unique_lock<std::mutex>& lock) const {
+  const auto has = [&](Urgency urgency) {
+    std::deque<Ticket>& queue = disk.queues[rank(urgency)];
+    while (!queue.empty() && !queue.front()->waiting.contains(disk.volume)) queue.pop_front();
+    return !queue.empty();
+  };
   while (!is_stopping_) {
-    for (std::deque<Ticket>* queue : {&urgent_, &idle_}) {
-      while (!queue->empty() && queue->front()->waiting.empty()) queue->pop_front();
-    }
-    if (!urgent_.empty()) {
-      last_urgent_ = Clock::now();
-      return &urgent_;
-    }
-    const Clock::time_point quiet_at = last_urgent_ + kQuiet;
-    if (idle_.empty()) {
-      has_work_.wait(lock);
+    if (has(kNow)) return kNow;
+    if (has(kGuess) && disk.under_way[rank(kNow)] == 0 && disk.under_way[rank(kGuess)] < kGuessDepth) return kGuess;
+    const Clock::time_point quiet_at = disk.last_asked + kQuiet;
+    if (!has(kWhenIdle)) {
+      disk.has_work.wait(lock);
     } else if (Clock::now() < quiet_at) {
-      has_work_.wait_until(lock, quiet_at);
+      disk.has_work.wait_until(lock, quiet_at);
     } else {
-      return &idle_;
+      return kWhenIdle;
     }
   }
-  return nullptr;
+  return std::nullopt;
 }
 
-void DiskQueue::work(DiskReader& reader) {
+void DiskQueue::work(Disk& disk, DiskReader& reader) {
   std::unique_lock lock(mutex_);
-  while (const std::deque<Ticket>* queue = await_work(lock)) {
-    const Ticket ticket = queue->front();
-    std::vector<DiskRead> reads;
-    for (; reads.size() < reader.depth() && !ticket->waiting.empty(); ticket->waiting.pop_front())
-      reads.push_back(ticket->waiting.front());
+  while (const std::optional<Urgency> urgency = await_work(disk, lock)) {
+    const Ticket ticket = disk.queues[rank(*urgency)].front();
+    // One thread copies what it has read while the disk serves the next, so guesses go one to a thread.
+    const std::vector<DiskRead> reads = ticket->take(disk.volume, urgency == kGuess ? 1 : reader.depth());
     ++ticket->under_way;
-    has_work_.notify_one();  // For whatever is left.
+    ++disk.under_way[rank(*urgency)];
+    if (urgency != kWhenIdle) disk.last_asked = Clock::now();
+    disk.has_work.notify_one();  // For whatever is left.
 
     lock.unlock();
     std::exception_ptr failure;
@@ -122,6 +159,7 @@ void DiskQueue::work(DiskReader& reader) {
     lock.lock();
 
     if (failure) ticket->failure = std::move(failure);
+    --disk.under_way[rank(*urgency)];
     --ticket->under_way;
     if (ticket->has_ended()) has_ended_.notify_all();
   }

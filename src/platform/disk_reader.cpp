@@ -21,7 +21,7 @@ native::DirectRead blocks_around(const DiskRead& read, std::byte* memory) {
 
 }  // namespace
 
-DirectFile::DirectFile(const InputFile& file, bool is_wanted) : file_(&file) {
+DirectFile::DirectFile(const InputFile& file, bool is_wanted) : file_(&file), volume_(native::volume_of(file.path())) {
   if (!is_wanted) return;
   direct_ = native::open_direct(file.path());
   // Some file systems refuse only the reads, as does a disk whose sectors are larger than a block.

@@ -20,9 +20,11 @@ class DirectFile {
   const InputFile& buffered() const { return *file_; }
   bool is_direct() const { return direct_.get() >= 0; }
   int descriptor() const { return direct_.get(); }
+  uint64_t volume() const { return volume_; }
 
  private:
   const InputFile* file_;
+  uint64_t volume_;
   Handle direct_;
 };
 

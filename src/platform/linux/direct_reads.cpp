@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <liburing.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace moraine::platform::native {
@@ -46,6 +47,11 @@ Handle open_direct(const std::filesystem::path& path) {
   Handle file(open(path.c_str(), O_RDONLY | O_DIRECT | O_NONBLOCK | O_CLOEXEC));
   // io_uring would take O_NONBLOCK as a wish not to wait.
   return fcntl(file.get(), F_SETFL, O_DIRECT) == 0 ? std::move(file) : Handle();
+}
+
+uint64_t volume_of(const std::filesystem::path& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? status.st_dev : 0;
 }
 
 int64_t read_now(const DirectRead& read) {

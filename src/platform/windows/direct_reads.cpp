@@ -46,6 +46,12 @@ Handle open_direct(const std::filesystem::path& path) {
   return create_file(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_NO_BUFFERING | FILE_FLAG_OVERLAPPED);
 }
 
+uint64_t volume_of(const std::filesystem::path& path) {
+  const Handle file = open_direct(path);
+  BY_HANDLE_FILE_INFORMATION about{};
+  return file.get() >= 0 && GetFileInformationByHandle(raw(file), &about) != 0 ? about.dwVolumeSerialNumber : 0;
+}
+
 int64_t read_now(const DirectRead& read) {
   return is_allowed(read) ? Overlapped().read(raw(read.descriptor), read.offset, read.buffer) : -1;
 }
