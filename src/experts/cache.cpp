@@ -10,6 +10,17 @@ namespace {
 constexpr double kNeverUsed = std::numeric_limits<double>::lowest();
 constexpr double kEmpty = -std::numeric_limits<double>::infinity();
 
+// These were chosen by replaying recorded routing: see the `DiskPolicy` tests.
+constexpr double kLongHalfLife = 1024;
+constexpr double kLongRunWeight = 1.0 / 64;
+/// With `Horizon::kLongRun`, a prompt's row counts for this share of a token, up to so many tokens in each count.
+constexpr double kPromptRowShare = 0.5;
+constexpr double kMostRecentPromptTokens = 6;
+constexpr double kMostLongRunPromptTokens = 64;
+
+/// log2(2^a + 2^b).
+double add_logs(double a, double b) { return std::max(a, b) + std::log2(1 + std::exp2(-std::abs(a - b))); }
+
 }  // namespace
 
 size_t Cache::least_bytes(std::span<const Layer> layers) {
@@ -21,13 +32,13 @@ size_t Cache::least_bytes(std::span<const Layer> layers) {
   return bytes;
 }
 
-Cache::Cache(std::span<const Layer> layers, size_t bytes) {
+Cache::Cache(std::span<const Layer> layers, size_t bytes, Horizon horizon) : horizon_(horizon) {
   for (const Layer& layer : layers) {
     auto pool = std::ranges::find(pools_, layer.shape.bytes, &Pool::slot_bytes);
     if (pool == pools_.end()) pool = pools_.insert(pool, {layer.shape.bytes});
     pool->experts += layer.count;
     layers_.push_back({static_cast<int>(experts_.size()), static_cast<int>(pool - pools_.begin())});
-    experts_.resize(experts_.size() + layer.count, {kNeverUsed});
+    experts_.resize(experts_.size() + layer.count, {kNeverUsed, kNeverUsed, static_cast<int>(layers_.size()) - 1});
   }
   lay_out(bytes);
   resize(bytes);
@@ -51,8 +62,12 @@ void Cache::resize(size_t bytes) {
   while (active_ > 0 && end(active_ - 1) > bytes) {
     evict(active_ - 1);
     unlist(--active_);
+    --pools_[slots_[active_].pool].active;
   }
-  while (active_ < std::ssize(slots_) && end(active_) <= bytes) list(active_++);
+  while (active_ < std::ssize(slots_) && end(active_) <= bytes) {
+    ++pools_[slots_[active_].pool].active;
+    list(active_++);
+  }
 }
 
 void Cache::clear() {
@@ -65,6 +80,11 @@ std::optional<int> Cache::find(int layer, int expert) const {
   return slot == kNone ? std::nullopt : std::optional(slot);
 }
 
+ExpertId Cache::occupant(int slot) const {
+  const int layer = experts_[slots_[slot].expert].layer;
+  return {layer, slots_[slot].expert - layers_[layer].first_expert};
+}
+
 std::optional<int> Cache::hold(int layer, int expert) {
   const std::optional<int> slot = find(layer, expert);
   if (slot) hold_slot(*slot);
@@ -72,15 +92,12 @@ std::optional<int> Cache::hold(int layer, int expert) {
 }
 
 std::optional<int> Cache::admit(int layer, int expert) {
-  for (auto& by_heat = pools_[layers_[layer].pool].by_heat; !by_heat.empty();) {
-    const int slot = by_heat.extract(by_heat.begin()).value().second;
-    slots_[slot].is_listed = false;
-    if (slots_[slot].is_held) continue;
-    hold_slot(slot);
-    put(slot, id(layer, expert));
-    return slot;
-  }
-  return std::nullopt;
+  const std::optional<int> slot = coldest_slot(layer);
+  if (!slot) return std::nullopt;
+  unlist(*slot);
+  hold_slot(*slot);
+  put(*slot, id(layer, expert));
+  return slot;
 }
 
 void Cache::release() {
@@ -92,15 +109,14 @@ void Cache::release() {
 }
 
 void Cache::evict(int slot) {
-  unlist(slot);
   put(slot, kNone);
-  slots_[slot].is_anchored = false;
-  list(slot);
+  set_anchored(slot, false);
 }
 
 void Cache::set_anchored(int slot, bool is_anchored) {
   unlist(slot);
-  slots_[slot].is_anchored = is_anchored;
+  if (std::exchange(slots_[slot].is_anchored, is_anchored) != is_anchored)
+    pools_[slots_[slot].pool].anchored += is_anchored ? 1 : -1;
   list(slot);
 }
 
@@ -110,42 +126,79 @@ void Cache::free_anchors() {
   }
 }
 
-void Cache::warm(int layer, int expert, double uses) {
-  auto& [heat, slot] = experts_[id(layer, expert)];
-  if (slot != kNone) unlist(slot);
-  heat = now_ + std::log2(uses + std::exp2(heat - now_));
-  if (slot != kNone) list(slot);
+double Cache::anchored_share(int layer, int more) const {
+  const Pool& pool = pools_[layers_[layer].pool];
+  return static_cast<double>(pool.anchored + more) / pool.active;
 }
 
-void Cache::note(int layer, const Demand& demand, int rows) {
-  // A prompt counts for no more than a half-life, or its first layers would seem to outweigh all that is known of the
+void Cache::note(int layer, const Demand& demand, int rows, bool is_prompt) {
+  // A batch counts for no more than a half-life, or its first layers would seem to outweigh all that is known of the
   // later ones, and push out what those are about to use.
-  const double tokens = std::min<double>(rows, kHalfLife);
-  if (layer == 0) pass_time(tokens);
-  for (const Use& use : demand.uses()) warm(layer, use.expert, use.count * tokens / rows);
-}
-
-bool Cache::was_used(int layer, int expert) const { return heat(layer, expert) > kNeverUsed; }
-
-double Cache::coldest(int layer) const {
-  for (const auto& [heat, slot] : pools_[layers_[layer].pool].by_heat) {
-    if (!slots_[slot].is_held) return heat;
+  double recent = std::min<double>(rows, kHalfLife);
+  double long_run = recent;
+  if (is_prompt && horizon_ == Horizon::kLongRun) {
+    recent = std::min(kPromptRowShare * rows, kMostRecentPromptTokens);
+    long_run = std::min(kPromptRowShare * rows, kMostLongRunPromptTokens);
   }
-  return kNeverUsed;
+  if (layer == 0) pass_time(recent, long_run);
+  for (const Use& use : demand.uses())
+    warm(id(layer, use.expert), use.count * recent / rows, use.count * long_run / rows);
 }
 
-std::pair<double, int> Cache::key(int slot) const {
-  const int expert = slots_[slot].expert;
-  return {expert == kNone ? kEmpty : experts_[expert].heat, slot};
+bool Cache::was_used(int layer, int expert) const { return experts_[id(layer, expert)].recent > kNeverUsed; }
+
+double Cache::coldest(int layer) {
+  const std::optional<int> slot = coldest_slot(layer);
+  return slot ? heat_in(*slot) : kNeverUsed;
+}
+
+bool Cache::has_empty_slot(int layer) { return coldest(layer) == kEmpty; }
+
+double Cache::heat(int expert) const {
+  const Expert& known = experts_[expert];
+  return horizon_ == Horizon::kRecent ? known.recent : add_logs(known.recent, known.long_run - long_run_now_ + now_);
+}
+
+void Cache::warm(int expert, double recent_uses, double long_run_uses) {
+  Expert& known = experts_[expert];
+  if (known.slot != kNone) unlist(known.slot);
+  known.recent = now_ + std::log2(recent_uses + std::exp2(known.recent - now_));
+  if (horizon_ == Horizon::kLongRun) {
+    known.long_run =
+        long_run_now_ + std::log2(kLongRunWeight * long_run_uses + std::exp2(known.long_run - long_run_now_));
+  }
+  if (known.slot != kNone) list(known.slot);
+}
+
+void Cache::pass_time(double recent_tokens, double long_run_tokens) {
+  now_ += recent_tokens / kHalfLife;
+  long_run_now_ += long_run_tokens / kLongHalfLife;
+}
+
+double Cache::heat_in(int slot) const { return is_empty(slot) ? kEmpty : heat(slots_[slot].expert); }
+
+/// Of those that are neither held nor anchored. The long run's part fades more slowly than `now_` allows for, so a heat
+/// may have risen since it was listed. It never falls, so the first slot is the coldest once it is up to date.
+std::optional<int> Cache::coldest_slot(int layer) {
+  for (const auto& by_heat = pools_[layers_[layer].pool].by_heat; !by_heat.empty();) {
+    const auto [listed_heat, slot] = *by_heat.begin();
+    if (!slots_[slot].is_held && heat_in(slot) <= listed_heat) return slot;
+    unlist(slot);
+    if (!slots_[slot].is_held) list(slot);
+  }
+  return std::nullopt;
 }
 
 void Cache::unlist(int slot) {
-  if (std::exchange(slots_[slot].is_listed, false)) pools_[slots_[slot].pool].by_heat.erase(key(slot));
+  Slot& own = slots_[slot];
+  if (std::exchange(own.is_listed, false)) pools_[own.pool].by_heat.erase({own.listed_heat, slot});
 }
 
 void Cache::list(int slot) {
-  if (!slots_[slot].is_anchored && !std::exchange(slots_[slot].is_listed, true))
-    pools_[slots_[slot].pool].by_heat.insert(key(slot));
+  Slot& own = slots_[slot];
+  if (own.is_anchored || std::exchange(own.is_listed, true)) return;
+  own.listed_heat = heat_in(slot);
+  pools_[own.pool].by_heat.emplace(own.listed_heat, slot);
 }
 
 void Cache::hold_slot(int slot) {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/saturating.h"
 #include "base/units.h"
 #include "platform/pages.h"
 
@@ -16,12 +18,21 @@ using Urgency = platform::DiskQueue::Urgency;
 /// Few enough to pin quickly, and small enough to follow a sequence's growth.
 constexpr size_t kPieces = 64;
 constexpr size_t kPinningHeadroom = 512 * kMiB;
+/// Reads displace at most one slot in so many at a time, but enough to keep a disk busy.
+constexpr int kSlotsPerDisplaced = 16;
+constexpr int kLeastDisplaced = 32;
+/// With so many choices for each of a layer's experts, a prompt selects most of even the cold ones.
+constexpr int kChoicesOfLongPrompt = 8;
 
 }  // namespace
 
 HostCache::HostCache(std::vector<Layer> layers, size_t bytes, platform::DiskQueue& disk, compute::Gpu* gpu,
                      uint64_t pin_limit)
-    : layers_(std::move(layers)), disk_(disk), gpu_(gpu), pin_limit_(pin_limit), cache_(layers_, bytes) {
+    : layers_(std::move(layers)),
+      disk_(disk),
+      gpu_(gpu),
+      pin_limit_(pin_limit),
+      cache_(layers_, bytes, Cache::Horizon::kLongRun) {
   const size_t least = Cache::least_bytes(layers_);  // These are a piece of their own, which is never given back.
   for (int slot = 0; slot < cache_.slot_count(); ++slot) {
     const size_t offset = cache_.offset(slot);
@@ -60,14 +71,14 @@ std::vector<float> HostCache::uses() const {
   return counts;
 }
 
-std::vector<HostCache::Known> HostCache::hottest() const {
-  std::vector<Known> known;
+std::vector<ExpertId> HostCache::hottest() const {
+  std::vector<ExpertId> known;
   for (int layer = 0; layer < std::ssize(layers_); ++layer) {
     for (int expert = 0; expert < layers_[layer].count; ++expert) {
       if (cache_.was_used(layer, expert)) known.push_back({layer, expert});
     }
   }
-  std::ranges::sort(known, std::greater(), [&](const Known& one) { return cache_.heat(one.layer, one.expert); });
+  std::ranges::sort(known, std::greater(), [&](const ExpertId& one) { return cache_.heat(one.layer, one.expert); });
   return known;
 }
 
@@ -114,6 +125,39 @@ void HostCache::resize(size_t bytes) {
   for (Piece& piece : std::span(first_gone, pieces_.end())) piece = {piece.offset, piece.bytes};
 }
 
+void HostCache::read_ahead(int layer, std::span<const int> guesses, bool is_prompt) {
+  for (const int expert : guesses) cache_.hold(layer, expert);
+  for (const int expert : guesses) {
+    if (cache_.find(layer, expert)) continue;
+    // A prompt needs the disk's whole rate, and has no read that a few wrong ones would delay much.
+    if (!read_for_pass(layer, expert, is_prompt ? Urgency::kNow : Urgency::kGuess)) return;
+    guesses_.push_back({layer, expert});
+  }
+}
+
+std::vector<int> HostCache::guess_for_prompt(int layer, int rows) const {
+  if (rows * layers_[layer].used < kChoicesOfLongPrompt * layers_[layer].count) return {};
+  std::vector<int> experts(layers_[layer].count);
+  std::iota(experts.begin(), experts.end(), 0);
+  std::ranges::stable_sort(experts, std::greater(), [&](int expert) { return cache_.heat(layer, expert); });
+  return experts;
+}
+
+void HostCache::begin(int layer, const Demand& demand) {
+  release();
+  std::erase_if(guesses_, [&](const ExpertId& guess) {
+    const std::optional<int> slot = cache_.find(guess.layer, guess.expert);
+    if (!slot || !slots_[*slot].reading) return true;
+    if (guess.layer == layer && std::ranges::count(demand.uses(), guess.expert, &Use::expert) > 0) return false;
+    bytes_read_ = less(bytes_read_, disk_.withdraw(slots_[*slot].reading));
+    // A read into this slot would first have to wait for the guess's last part.
+    if (!disk_.has_ended(slots_[*slot].reading)) cache_.hold(guess.layer, guess.expert);
+    cache_.evict(*slot);
+    return true;
+  });
+  displaced_ = static_cast<int>(guesses_.size());
+}
+
 bool HostCache::is_ready(int layer, int expert) const {
   const std::optional<int> slot = cache_.find(layer, expert);
   return slot && !slots_[*slot].reading;
@@ -124,12 +168,14 @@ bool HostCache::hold(int layer, int expert) {
   return slot && (!slots_[*slot].reading || disk_.hurry(slots_[*slot].reading));
 }
 
+bool HostCache::hold_hit(int layer, int expert) {
+  return hold(layer, expert) && std::ranges::count(guesses_, expert, &ExpertId::expert) == 0;
+}
+
 size_t HostCache::request(int layer, std::span<Use> uses) {
   const auto has_slot = [&](const Use& use) { return cache_.hold(layer, use.expert).has_value(); };
   size_t held = std::ranges::partition(uses, has_slot).begin() - uses.begin();
-  for (; held < uses.size() && start_reading(layer, uses[held].expert, Urgency::kNow); ++held) {
-    for (const Extent& extent : layers_[layer].extents) bytes_read_ += extent.bytes;
-  }
+  while (held < uses.size() && read_for_pass(layer, uses[held].expert, Urgency::kNow)) ++held;
   return held;
 }
 
@@ -146,8 +192,27 @@ bool HostCache::is_pinned(int layer, int expert) const {
   return slot && pieces_[slots_[*slot].piece].pin;
 }
 
+void HostCache::release() {
+  cache_.release();
+  displaced_ = 0;
+}
+
 void HostCache::drop(int layer, int expert) {
   if (const std::optional<int> slot = cache_.find(layer, expert)) cache_.evict(*slot);
+}
+
+std::byte* HostCache::take_back(int layer, int expert) {
+  if (cache_.find(layer, expert) || cache_.heat(layer, expert) < cache_.coldest(layer)) return nullptr;
+  const std::optional<int> slot = cache_.admit(layer, expert);
+  if (!slot) return nullptr;
+  cancel_reading(*slot);
+  try {
+    address(*slot);
+  } catch (const Error&) {
+    cache_.evict(*slot);
+    return nullptr;
+  }
+  return weights(layer, expert);
 }
 
 void HostCache::add_to(Survey& survey, const Cache* vram) const {
@@ -158,7 +223,7 @@ void HostCache::add_to(Survey& survey, const Cache* vram) const {
       const bool in_vram = vram != nullptr && vram->find(layer, expert);
       const bool in_ram = cache_.find(layer, expert).has_value();
       row.tiers.push_back(in_vram ? Tier::kVram : in_ram ? Tier::kRam : Tier::kDisk);
-      row.heat.push_back(static_cast<float>(cache_.uses(layer, expert)));
+      row.heat.push_back(static_cast<float>(cache_.recent_uses(layer, expert)));
       survey.vram_bytes += in_vram ? bytes : 0;
       survey.ram_bytes += in_ram ? bytes : 0;
       survey.disk_bytes += in_vram || in_ram ? 0 : bytes;
@@ -180,6 +245,15 @@ void HostCache::pin(Piece& piece) {
     log::warning("{} Experts in RAM that is not pinned reach the GPU more slowly.", error.what());
     gpu_ = nullptr;
   }
+}
+
+bool HostCache::read_for_pass(int layer, int expert, Urgency urgency) {
+  const bool displaces = !cache_.has_empty_slot(layer);
+  if (displaces && displaced_ >= std::max(cache_.slot_count() / kSlotsPerDisplaced, kLeastDisplaced)) return false;
+  if (!start_reading(layer, expert, urgency)) return false;
+  displaced_ += displaces ? 1 : 0;
+  for (const Extent& extent : layers_[layer].extents) bytes_read_ += extent.bytes;
+  return true;
 }
 
 bool HostCache::start_reading(int layer, int expert, Urgency urgency) {

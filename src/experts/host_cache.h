@@ -19,11 +19,6 @@ namespace moraine::experts {
 /// CPU reads at twice the rate of a mapped file, and is taken piece by piece as it fills.
 class HostCache {
  public:
-  struct Known {
-    int layer;
-    int expert;
-  };
-
   /// `bytes` is at least `Cache::least_bytes`. With `gpu`, as much of the memory is pinned as its driver and
   /// `pin_limit` allow.
   HostCache(std::vector<Layer> layers, size_t bytes, platform::DiskQueue& disk, compute::Gpu* gpu,
@@ -40,7 +35,7 @@ class HostCache {
   void recall(std::span<const float> uses);
   std::vector<float> uses() const;
   /// The experts that have been used, the hottest first.
-  std::vector<Known> hottest() const;
+  std::vector<ExpertId> hottest() const;
   /// Reads every expert if there is room for all. Otherwise it queues the hottest, to be read while the disk is idle.
   void fill(compute::Cpu& cpu, const Progress& progress);
   /// Pins what `fill` has read, if that was everything. Other pieces are pinned as they are first used.
@@ -48,24 +43,37 @@ class HostCache {
   /// Gives RAM back, or takes it again. Not during a pass.
   void resize(size_t bytes);
 
+  /// Starts to read those of `guesses` that it lacks, while the disk would idle. The next `begin` judges them.
+  void read_ahead(int layer, std::span<const int> guesses, bool is_prompt);
+  /// The experts that a prompt is likely to select, the hottest first: all of the layer's if it is long, or else none.
+  std::vector<int> guess_for_prompt(int layer, int rows) const;
+  /// Takes a layer in hand. It releases what was held, and drops the wrong guesses.
+  void begin(int layer, const Demand& demand);
+
   /// Whether the expert is known to be in RAM.
   bool is_ready(int layer, int expert) const;
   /// Whether `weights` would not have to wait. If the expert has a slot, it is held there until `release`.
   bool hold(int layer, int expert);
+  /// Like `hold`, but false for an expert that has only just been read on a guess.
+  bool hold_hit(int layer, int expert);
   /// Holds those of `uses` that have a slot, and starts to read as many of the others as it has slots for. It moves
-  /// both kinds to the front of `uses`, and returns their number.
+  /// both kinds to the front of `uses`, and returns their number. Until the next `release`, reads displace only a small
+  /// share of the cache, so a prompt's experts stream through those slots and leave the others alone.
   size_t request(int layer, std::span<Use> uses);
   /// The weights of an expert that is held, once they have been read. Throws `Error` if it cannot be read. It may pin
   /// memory, so no kernel may be spinning unless the host cache has room for all.
   std::byte* weights(int layer, int expert);
   /// Whether kernels can read what `weights` has returned.
   bool is_pinned(int layer, int expert) const;
-  void release() { cache_.release(); }
+  void release();
   /// Frees the slot of an expert that VRAM keeps.
   void drop(int layer, int expert);
+  /// Holds a slot for an expert that VRAM gives up, and returns the memory that the caller must fill before `release`.
+  /// Null if RAM has the expert, or only hotter ones to give up for it.
+  std::byte* take_back(int layer, int expert);
 
-  void note(int layer, const Demand& demand, int rows) { cache_.note(layer, demand, rows); }
-  /// What `request` has read since the last call.
+  void note(int layer, const Demand& demand, int rows, bool is_prompt) { cache_.note(layer, demand, rows, is_prompt); }
+  /// What `request` and `read_ahead` have read since the last call.
   uint64_t take_bytes_read() { return std::exchange(bytes_read_, 0); }
   /// Adds every layer, with the experts that `vram` has too, if it is not null.
   void add_to(Survey& survey, const Cache* vram) const;
@@ -85,6 +93,7 @@ class HostCache {
 
   std::byte* address(int slot);
   void pin(Piece& piece);
+  bool read_for_pass(int layer, int expert, platform::DiskQueue::Urgency urgency);
   bool start_reading(int layer, int expert, platform::DiskQueue::Urgency urgency);
   void finish_reading(int slot);
   void cancel_reading(int slot);
@@ -96,6 +105,8 @@ class HostCache {
   Cache cache_;
   std::vector<Piece> pieces_;
   std::vector<Slot> slots_;
+  std::vector<ExpertId> guesses_;  ///< That `read_ahead` has started. `begin` leaves the right ones.
+  int displaced_ = 0;              ///< By reads since the last `release`.
   uint64_t bytes_read_ = 0;
 };
 

@@ -11,7 +11,7 @@ namespace moraine::experts {
 class HostStore final : public Store {
  public:
   HostStore(compute::Cpu& cpu, HostCache& host_cache)
-      : host_cache_(host_cache), queue_(cpu, host_cache), variety_(host_cache.layers()) {}
+      : cpu_(cpu), host_cache_(host_cache), queue_(cpu, host_cache), variety_(host_cache.layers()) {}
 
   void request(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   compute::Mixture collect(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
@@ -19,6 +19,9 @@ class HostStore final : public Store {
   void add_to(Survey& survey) const override { host_cache_.add_to(survey, nullptr); }
 
  private:
+  bool reads_ahead(int layer) const;
+
+  compute::Cpu& cpu_;
   HostCache& host_cache_;
   CpuQueue queue_;
   Variety variety_;

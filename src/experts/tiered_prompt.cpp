@@ -26,6 +26,16 @@ constexpr double kPromptHalfLife = 4096;
 
 }  // namespace
 
+/// Keeps the disk busy during the layer's mixer.
+void TieredStore::read_ahead_for_prompt(int index, int rows) {
+  if (host_cache_.has_room_for_all()) return;
+  std::vector<int> guesses = host_cache_.guess_for_prompt(index, rows);
+  if (guesses.empty()) return;
+  await_transfers(0);
+  host_cache_.release();
+  read_ahead(index, std::move(guesses), true);
+}
+
 /// Returns once the GPU has done all that was launched, and so has sent the layer's selection.
 void TieredStore::fetch_guesses(int index) {
   const Layer& next = host_cache_.layers()[index];
@@ -54,6 +64,9 @@ void TieredStore::fetch_guesses(int index) {
 
 void TieredStore::order_prompt(int index, int rows) {
   assign(index, rows);
+  // Noted first, so that of the experts that stream through RAM the busiest stay.
+  host_cache_.note(layer_, demand_, rows, true);
+  exclusive_.keep(layer_, hits_, 0);
   requested_ = host_cache_.request(layer_, from_disk_);
   const auto kept = static_cast<float>(std::exp2(-rows / kPromptHalfLife));
   for (float& uses : prompt_uses_[index]) uses *= kept;
@@ -133,8 +146,6 @@ std::optional<int> TieredStore::await_slot(int expert) {
   if (const std::optional<int> slot = cache_.admit(layer_, expert)) return slot;
   gpu_.finish();
   cache_.release();
-  if (const std::optional<int> slot = cache_.admit(layer_, expert)) return slot;
-  cache_.free_anchors();  // The cache has shrunk to nothing else.
   return cache_.admit(layer_, expert);
 }
 

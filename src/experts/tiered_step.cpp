@@ -28,6 +28,7 @@ void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& 
   gpu_.receive({&orders, 1});
   gpu_.on_host([this] {
     keep_guesses();
+    if (!host_cache_.has_room_for_all()) tend_tiers();
     compute_on_cpu();
   });
   gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
@@ -107,17 +108,19 @@ void TieredStore::bridge_transfers() {
   await_transfers(counters_.prefetched_bytes - before);
 }
 
-/// No kernel may read or write a slot while a transfer is on its way there. Transfers arrive in order.
-void TieredStore::await_transfers(size_t but_bytes) {
-  while (gpu_.prefetch_backlog() > but_bytes) std::this_thread::yield();
-}
-
 /// Runs while the GPU must still wait for this layer's CPU results. Once it has them, it may send the next guesses.
 void TieredStore::keep_guesses() {
   guesses_.clear();
   if (!looks_ahead(host_cache_.layers(), layer_)) return;
   const std::span<const int> sent = mailbox_.guesses(host_cache_.layers()[layer_ + 1], rows_);
   guesses_.assign(sent.begin(), sent.end());
+}
+
+/// Gives work to what would rest while the CPU computes: the disk, and PCIe's way back.
+void TieredStore::tend_tiers() {
+  // A read from disk hides at least one more swap.
+  is_swapping_ = exclusive_.keep(layer_, hits_, 1 + static_cast<int>(from_disk_.size()));
+  if (!guesses_.empty()) read_ahead(layer_ + 1, guesses_, false);
 }
 
 /// Starts to copy the likeliest of the next layer's misses. The GPU may still be computing from this layer's slots, so
@@ -144,7 +147,9 @@ void TieredStore::prefetch_guesses(double lead) {
 }
 
 void TieredStore::end_step_layer() {
+  host_cache_.note(layer_, demand_, rows_, false);
   settle();
+  if (std::exchange(is_swapping_, false)) await_transfers(0);
   if (!guesses_.empty()) {
     // PCIe rests from the moment at which the kernels' fetches have crossed.
     const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;

@@ -1,6 +1,7 @@
 #include "experts/tiered_store.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace moraine::experts {
@@ -17,13 +18,17 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, HostCache& host_c
       staging_(gpu.allocate_host(Cache::least_bytes(host_cache.layers()))),
       splitter_(options.rates),
       cache_(host_cache.layers(), gpu.arena().spare_bytes()),
-      exclusive_(cache_, host_cache, options.exclusive_bytes),
+      exclusive_(gpu, cache_, host_cache, options.exclusive_bytes),
       variety_(host_cache.layers()),
       for_cpu_(cpu, host_cache) {
   host_cache.pin_filled();  // After the buffers above, which cannot do without.
   for (const Layer& each : host_cache.layers()) prompt_uses_.emplace_back(each.count);
   if (host_cache.has_room_for_all()) preload();
-  gpu_.arena().lend([this](size_t bytes) { cache_.resize(bytes); }, Cache::least_bytes(host_cache.layers()));
+  const auto resize = [this](size_t bytes) {
+    forget_after_failure();
+    exclusive_.resize_vram(bytes);
+  };
+  gpu_.arena().lend(resize, Cache::least_bytes(host_cache.layers()));
 }
 
 TieredStore::~TieredStore() { gpu_.arena().lend({}, 0); }
@@ -50,6 +55,7 @@ void TieredStore::request(int layer, const compute::Batch& batch, const ExpertWo
     request_step(layer, rows, work, copies);
   } else if (!gpu_.is_rehearsing()) {
     for (const Copy& copy : copies) gpu_.start_download(copy);
+    read_ahead_for_prompt(layer, rows);
     fetch_guesses(layer);
     order_prompt(layer, rows);
   }
@@ -76,15 +82,20 @@ Counters TieredStore::take_counters(uint64_t /*rows*/) {
   return std::exchange(counters_, {});
 }
 
+/// After a failure, a slot may lack the expert that it was given to.
+void TieredStore::forget_after_failure() {
+  if (is_settled_ && failed_steps_ == gpu_.failed_steps()) return;
+  cache_.clear();
+  fetched_ahead_.clear();
+  is_settled_ = true;
+  failed_steps_ = gpu_.failed_steps();
+}
+
 /// Takes a layer in hand: makes jobs of its hits, and leaves its misses in `for_link_`, the busiest first, and in
 /// `from_disk_`.
 void TieredStore::assign(int index, int rows) {
-  // After a failure, a slot may lack the expert that it was given to.
-  if (!std::exchange(is_settled_, false) || failed_steps_ != gpu_.failed_steps()) {
-    cache_.clear();
-    fetched_ahead_.clear();
-  }
-  failed_steps_ = gpu_.failed_steps();
+  forget_after_failure();
+  is_settled_ = false;
   layer_ = index;
   rows_ = rows;
   orders_ = mailbox_.orders(layer(), rows);
@@ -95,7 +106,7 @@ void TieredStore::assign(int index, int rows) {
 
   // Only now that the GPU has sent this layer's selected experts is it done with the last layer's experts.
   cache_.release();
-  host_cache_.release();
+  host_cache_.begin(layer_, demand_);
   for (int expert = 0; expert < std::ssize(fetched_ahead_); ++expert) {
     if (fetched_ahead_[expert]) host_cache_.hold(layer_, expert);
   }
@@ -109,7 +120,7 @@ void TieredStore::assign(int index, int rows) {
       (crossed ? counters_.link : counters_.vram) += use.count;
       if (!crossed) hits_.push_back(use);
     } else {
-      (host_cache_.hold(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
+      (host_cache_.hold_hit(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
     }
   }
   fetched_ahead_.clear();
@@ -144,22 +155,30 @@ double TieredStore::queued_experts(int index) {
   return static_cast<double>(gpu_.prefetch_backlog()) / static_cast<double>(host_cache_.layers()[index].shape.bytes);
 }
 
+/// No kernel may read or write a slot while a transfer is on its way there. Transfers arrive in order.
+void TieredStore::await_transfers(size_t but_bytes) {
+  while (gpu_.prefetch_backlog() > but_bytes) std::this_thread::yield();
+}
+
+void TieredStore::read_ahead(int index, std::vector<int> guesses, bool is_prompt) {
+  std::erase_if(guesses, [&](int expert) { return cache_.find(index, expert).has_value(); });
+  host_cache_.read_ahead(index, guesses, is_prompt);
+}
+
 void TieredStore::compute_on_cpu() {
   if (for_cpu_.is_empty()) return;
   cpu_.run_once([this] {
-    for_cpu_.run(mailbox_.work(layer(), rows_), orders_.order, orders_.host_rows, [this] { gpu_.finish(); });
+    for_cpu_.run(mailbox_.work(layer(), rows_), orders_.order, orders_.host_rows, [this] {
+      gpu_.finish();
+      await_transfers(0);
+    });
   });
 }
 
 /// The bookkeeping that nothing waits for.
 void TieredStore::settle() {
   cache_.note(layer_, demand_, rows_);
-  host_cache_.note(layer_, demand_, rows_);
   variety_.note(layer_, demand_);
-  for (const Use& use : hits_) {
-    if (const std::optional<int> slot = cache_.find(layer_, use.expert)) exclusive_.consider(layer_, use.expert, *slot);
-  }
-  exclusive_.review();
   is_settled_ = true;
 }
 

@@ -38,12 +38,15 @@ class TieredStore final : public Store {
   std::byte* address(int slot) const { return gpu_.arena().spare() + cache_.offset(slot); }
 
   void preload();
+  void forget_after_failure();
   void assign(int layer, int rows);
   void add_gpu_jobs(const Use& use, int slot, const std::byte* source);
   void give_to_cpu(const Use& use, uint64_t Counters::* tier);
   void write_gpu_jobs();
   void compute_on_cpu();
   void settle();
+  void read_ahead(int index, std::vector<int> guesses, bool is_prompt);
+  void await_transfers(size_t but_bytes);
   void start_transfer(int slot, const std::byte* source, size_t bytes);
   double queued_experts(int index);
 
@@ -55,8 +58,8 @@ class TieredStore final : public Store {
   size_t link_share(bool has_guesses);
   void bring_across(const Use& use, int slot);
   void bridge_transfers();
-  void await_transfers(size_t but_bytes);
   void keep_guesses();
+  void tend_tiers();
   void prefetch_guesses(double lead);
   void end_step_layer();
   const std::byte* stage(const std::byte* weights);
@@ -66,6 +69,7 @@ class TieredStore final : public Store {
     const compute::ExpertWork& work;
     const Orders& on_gpu;
   };
+  void read_ahead_for_prompt(int index, int rows);
   void fetch_guesses(int index);
   void order_prompt(int index, int rows);
   void stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu);
@@ -106,8 +110,9 @@ class TieredStore final : public Store {
   CpuQueue for_cpu_;
   int host_selected_ = 0;
   Stopwatch since_orders_;
-  size_t ordered_bytes_ = 0;         ///< That a step's kernels fetch.
-  double cpu_time_ = 0;              ///< Of a step's misses, in the time that an expert takes on the link.
+  size_t ordered_bytes_ = 0;  ///< That a step's kernels fetch.
+  double cpu_time_ = 0;       ///< Of a step's misses, in the time that an expert takes on the link.
+  bool is_swapping_ = false;
   std::vector<bool> fetched_ahead_;  ///< By expert, before the layer's selected experts were known.
 };
 

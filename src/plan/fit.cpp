@@ -25,8 +25,6 @@ constexpr uint64_t kPinnedBytesPerTableByte = 512;
 /// The program, its tokenizer and its staging buffers; for each GPU, the driver's libraries too.
 constexpr uint64_t kProgramBytes = 192 * kMiB;
 constexpr uint64_t kDriverRamBytes = 256 * kMiB;
-/// The share of a VRAM cache that may be exclusive. The rest is replaced from token to token, so RAM keeps its copies.
-constexpr double kMostKeptShare = 0.7;
 
 uint64_t part(uint64_t whole, uint64_t share, uint64_t of) {
   return of == 0 ? 0 : static_cast<uint64_t>(static_cast<__uint128_t>(whole) * share / of);
@@ -103,8 +101,7 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
   stage.arena_bytes = budget - outside;
   if (is_tiered) {
     stage.cache_bytes = std::min(stage.expert_bytes, stage.arena_bytes - fixed);
-    stage.exclusive_bytes =
-        static_cast<uint64_t>(kMostKeptShare * std::min(stage.expert_bytes, stage.arena_bytes - least));
+    stage.exclusive_bytes = static_cast<uint64_t>(kMostExclusiveShare * static_cast<double>(stage.cache_bytes));
     fit.ram.fixed += model.exchange_bytes;
     fit.ram.kept = stage.exclusive_bytes;
   } else {

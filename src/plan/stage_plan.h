@@ -15,6 +15,8 @@ inline constexpr int kMaxPromptChunk = 16384;
 inline constexpr int kMaxSharedRows = 4096;
 /// The most (row, expert) pairs of one layer that the CPU computes for a GPU.
 inline constexpr int kMaxHostSelected = 8192;
+/// The share of a VRAM cache that may hold experts that RAM does not. The rest takes the newcomers.
+inline constexpr double kMostExclusiveShare = 7.0 / 8;
 
 enum class Mode {
   kCpu,       ///< The CPU runs the layers.

@@ -3,7 +3,9 @@
 #include <fstream>
 #include <map>
 #include <random>
+#include <thread>
 
+#include "base/stopwatch.h"
 #include "experts/history.h"
 #include "experts/host_cache.h"
 #include "platform/memory.h"
@@ -16,6 +18,7 @@ namespace {
 
 using platform::DiskMethod;
 using platform::DiskQueue;
+using Urgency = DiskQueue::Urgency;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -49,14 +52,14 @@ class OnDisk : public testing::TestWithParam<DiskMethod> {
     int order = 0;
     demand.group({&expert, 1}, 8, &order);
     std::vector uses = demand.uses();
-    host_cache.release();
+    host_cache.begin(0, demand);
     const bool was_there = host_cache.cache().find(0, expert).has_value();
     EXPECT_EQ(host_cache.request(0, uses), 1);
     const std::byte* weights = host_cache.weights(0, expert);
     std::vector<std::byte> expected(1000);
     layers()[0].read(expert, expected.data());
     EXPECT_TRUE(std::equal(expected.begin(), expected.end(), weights));
-    host_cache.note(0, demand, 1);
+    host_cache.note(0, demand, 1, false);
     return was_there;
   }
 
@@ -69,7 +72,7 @@ INSTANTIATE_TEST_SUITE_P(, OnDisk, testing::Values(DiskMethod::kRing, DiskMethod
 TEST_P(OnDisk, AnyRangeIsReadToAnyAddress) {
   const std::pair<uint64_t, size_t> ranges[] = {
       {0, 1}, {4095, 2}, {33, kFileBytes - 33}, {kFileBytes - 9, 9}, {8192, kMiB}};
-  for (const auto urgency : {DiskQueue::Urgency::kNow, DiskQueue::Urgency::kWhenIdle}) {
+  for (const auto urgency : {Urgency::kNow, Urgency::kGuess, Urgency::kWhenIdle}) {
     for (const auto& [offset, count] : ranges) {
       std::vector<std::byte> memory(count + 2);
       const platform::DiskRead read = {&queue.open(file), offset, std::span(memory).subspan(1, count)};
@@ -78,6 +81,56 @@ TEST_P(OnDisk, AnyRangeIsReadToAnyAddress) {
       EXPECT_EQ(memory.front() | memory.back(), std::byte{});
     }
   }
+}
+
+TEST_P(OnDisk, AGuessIsReadOnceTheUrgentReadsHaveEnded) {
+  std::vector<std::byte> urgent(kFileBytes);
+  std::vector<std::byte> guessed(kFileBytes);
+  const platform::DiskRead reads[] = {{&queue.open(file), 0, urgent}, {&queue.open(file), 0, guessed}};
+  const DiskQueue::Ticket first = queue.start({reads, 1});
+  const DiskQueue::Ticket guess = queue.start({reads + 1, 1}, Urgency::kGuess);
+  for (const Stopwatch waited; !queue.has_ended(guess) && waited.seconds() < 60;) std::this_thread::yield();
+  EXPECT_TRUE(queue.has_ended(first));
+  EXPECT_EQ(queue.withdraw(guess), 0U);
+  queue.cancel(first);
+  queue.cancel(guess);
+  EXPECT_EQ(guessed, bytes_at(0, kFileBytes));
+}
+
+TEST_P(OnDisk, ABusyDiskDoesNotHoldUpAnother) {
+  const std::filesystem::path path = "/dev/shm" / folder.path().filename();
+  if (!std::ofstream(path)) GTEST_SKIP() << "There is no /dev/shm to stand for a second disk.";
+  const platform::InputFile other(write_noise(path));
+  DiskQueue both(GetParam());
+  const bool is_apart = both.open(other).volume() != both.open(file).volume();
+  std::filesystem::remove(path);
+  if (!is_apart) GTEST_SKIP() << "/dev/shm has the temporary folder too.";
+
+  std::vector<std::byte> here(1000);
+  std::vector<std::byte> there(1000);
+  const platform::DiskRead reads[] = {{&both.open(file), 7, here}, {&both.open(other), 9, there}};
+  both.finish(both.start({reads, 1}));
+  const DiskQueue::Ticket idle = both.start({reads + 1, 1}, Urgency::kWhenIdle);
+  for (const Stopwatch waited; !both.has_ended(idle) && waited.seconds() < 10;) both.finish(both.start({reads, 1}));
+  EXPECT_EQ(both.withdraw(idle), 0U);
+  both.cancel(idle);
+
+  std::ranges::fill(here, std::byte{});
+  std::ranges::fill(there, std::byte{});
+  both.finish(both.start(reads));
+  EXPECT_EQ(here, bytes_at(7, 1000));
+  EXPECT_EQ(there, bytes_at(9, 1000));
+}
+
+TEST_P(OnDisk, ARightGuessIsReadOnceAndAWrongOneIsDropped) {
+  HostCache host_cache(layers(), 3000, queue, nullptr);
+  host_cache.read_ahead(0, std::vector{4}, false);
+  EXPECT_TRUE(use(host_cache, 4));
+  EXPECT_EQ(host_cache.take_bytes_read(), 1000);
+  host_cache.read_ahead(0, std::vector{4, 5, 6}, false);
+  EXPECT_TRUE(use(host_cache, 6));
+  EXPECT_FALSE(use(host_cache, 5));
+  EXPECT_TRUE(use(host_cache, 4));
 }
 
 TEST_P(OnDisk, TheHostCacheReadsOnlyWhatItLacks) {

@@ -1,6 +1,7 @@
 #include "experts/tiered_store.h"
 
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include "base/stopwatch.h"
@@ -305,6 +306,61 @@ TEST_P(Tiers, RamDoesNotRepeatWhatVramKeeps) {
     return all - survey.disk_bytes;
   };
   EXPECT_GT(in_memory(all / 3), in_memory(0) + all / 8);
+}
+
+TEST_P(Tiers, VramAndRamSwapExpertsAndReadNoneAgain) {
+  const size_t all = total_bytes(layers);
+  const std::vector batches(60, 1);
+  const std::vector<float> expected = run_resident(batches);
+  rates = {.link = 1e-9, .cpu = 1e-6};  // Every miss crosses PCIe.
+  const auto store = tiered_store(Handoff::kSync, all / 2, all * 3 / 4, all / 2);
+  EXPECT_TRUE(same_floats(run(*store, batches), expected));
+  const auto only_in_vram = [&] {
+    Survey survey;
+    store->add_to(survey);
+    std::set<std::pair<int, int>> found;
+    for (int layer = 0; layer < std::ssize(layers); ++layer) {
+      for (int expert = 0; expert < kExperts; ++expert) {
+        if (!host_cache->cache().find(layer, expert)) found.emplace(layer, expert);
+      }
+    }
+    EXPECT_EQ(survey.disk_bytes, 0U);
+    return found;
+  };
+  const auto before = only_in_vram();
+  store->take_counters(0);
+  EXPECT_TRUE(same_floats(run(*store, batches), expected));
+  EXPECT_NE(only_in_vram(), before);
+  EXPECT_EQ(store->take_counters(0).disk_bytes, 0U);
+}
+
+TEST_P(Tiers, ExpertsThatVramHasToGiveUpReturnToRam) {
+  const size_t all = total_bytes(layers);
+  const std::vector batches(30, 1);
+  const std::vector<float> expected = run_resident(batches);
+  rates = {.link = 1e-9, .cpu = 1e-6};
+  const auto store = tiered_store(Handoff::kSync, all / 2, all * 3 / 4, all / 2);
+  run(*store, batches);
+  const size_t before = host_cache->cache().bytes();
+  {
+    const Buffer scratch = gpu->allocate(gpu->arena().spare_bytes() - Cache::least_bytes(layers), Lifetime::kSequence);
+    gpu->zero(scratch.get(), all / 2);
+    Survey survey;
+    store->add_to(survey);
+    EXPECT_EQ(survey.ram_bytes, before);
+  }
+  EXPECT_TRUE(same_floats(run(*store, batches), expected));
+}
+
+TEST_P(Tiers, ReadsOnAGuessChangeNoBit) {
+  const std::vector batches = {1, 1, 1, 1, 3, -40, 1, 1, 1, 16, 1, 1, 1};
+  const size_t third = total_bytes(layers) / 3;
+  for (const Guesses kind : {Guesses::kRight, Guesses::kWrong}) {
+    guesses = kind;
+    const std::vector<float> expected = run_resident(batches);
+    for (const size_t host_cache_bytes : {Cache::least_bytes(layers), third})
+      EXPECT_TRUE(same_floats(run(*tiered_store(Handoff::kSync, third, host_cache_bytes, third), batches), expected));
+  }
 }
 
 TEST_P(Tiers, AFailedReadLeavesNoWrongExpertBehind) {
