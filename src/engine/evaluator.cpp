@@ -169,7 +169,7 @@ void Evaluator::commit(std::span<const int> kept) {
     runs[run].sequence->extend(std::span(runs[run].tokens).first(counts[run]));
 }
 
-std::vector<Token> Evaluator::draft(std::span<const Run> runs, int ahead) {
+std::vector<Token> Evaluator::draft(std::span<const Run> runs, int ahead, int vocabulary) {
   check(runs);
   row_meta_.clear();
   recent_.clear();
@@ -178,7 +178,7 @@ std::vector<Token> Evaluator::draft(std::span<const Run> runs, int ahead) {
     run.sequence->describe_run(stages_.size() - 1, ahead, static_cast<int>(run.tokens.size()), 0, row_meta_);
     add_rows({}, run.tokens, recent_);
   }
-  return runners_.back().draft(row_meta_, recent_);
+  return runners_.back().draft(row_meta_, recent_, vocabulary);
 }
 
 /// `rows` follow the sequence's end.

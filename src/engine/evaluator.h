@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <span>
 #include <vector>
 
@@ -50,8 +51,9 @@ class Evaluator {
   void commit(std::span<const int> kept);
 
   /// The draft head's token for each row. The runs stand `ahead` positions beyond their sequences' ends, and the
-  /// drafts for the positions before must have been made since the last step. It extends nothing.
-  std::vector<Token> draft(std::span<const Run> runs, int ahead);
+  /// drafts for the positions before must have been made since the last step. It extends nothing. A head that
+  /// drafts one token a pass can be held to the first `vocabulary` tokens, and its logits are then only so wide.
+  std::vector<Token> draft(std::span<const Run> runs, int ahead, int vocabulary = INT_MAX);
 
   /// Throws `Error` unless these tokens can be evaluated now. `prefill` and `step` check their own.
   void check(std::span<const Token> tokens) const;

@@ -22,9 +22,11 @@ constexpr size_t kRowMetaBytes = round_up<size_t>(sizeof(RowMeta) * kMaxStepRows
 /// How many embeddings of a prompt go to the device at a time.
 constexpr int kStagedRows = 256;
 constexpr int kMostDraftMaxima = 4096;
-/// A GPU keeps one graph for each shape, which for a decode step is its number of rows. Commits and drafts add these.
+/// A GPU keeps one graph for each shape, which for a decode step is its number of rows. Commits and drafts add these,
+/// and a draft that of its vocabulary.
 constexpr uint64_t kCommitShape = 1 << 8;
 constexpr uint64_t kDraftShape = 2 << 8;
+constexpr uint64_t kTokenShape = 4 << 8;
 
 size_t float_bytes(int rows, int width) { return sizeof(float) * rows * width; }
 float* as_floats(std::byte* memory) { return reinterpret_cast<float*>(memory); }
@@ -72,7 +74,7 @@ void Runner::reserve_step_scratch(const models::Layout& layout) {
   compute::Gpu* const gpu = stage_.gpu();
   for (int rows = 1; gpu != nullptr && rows <= kMaxStepRows; ++rows) {
     gpu->reserve_for_step([&] { step_program(rows); });
-    if (is_last_ && layout.drafts_in(rows)) gpu->reserve_for_step([&] { draft_program(rows); });
+    if (is_last_ && layout.drafts_in(rows)) gpu->reserve_for_step([&] { draft_program(device_logits(rows)); });
   }
 }
 
@@ -214,22 +216,24 @@ void Runner::start_commit(std::span<const RowMeta> row_meta) {
 }
 
 /// A draft pass has no residual rows, so its partial maxima use their memory. Each is as large as two floats.
-compute::FindPeaks Runner::draft_search(int rows) const {
-  return {device_logits(rows), std::min({kMostDraftMaxima, output_width_, width_ / 2}),
-          reinterpret_cast<compute::Peak*>(step_residual(rows).data)};
+compute::FindPeaks Runner::draft_search(Rows logits) const {
+  return {logits, std::min({kMostDraftMaxima, logits.width, width_ / 2}),
+          reinterpret_cast<compute::Peak*>(step_residual(logits.count).data)};
 }
 
-void Runner::draft_program(int rows) const {
-  model_.draft(device_, stage_.store(), step_batch(rows), device_logits(rows));
-  device_.run(draft_search(rows));
+void Runner::draft_program(Rows logits) const {
+  model_.draft(device_, stage_.store(), step_batch(logits.count), logits);
+  device_.run(draft_search(logits));
 }
 
-std::vector<int> Runner::draft(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens) {
+std::vector<int> Runner::draft(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens,
+                               int vocabulary) {
   const StageTimer timer(stage_);
   model_.announce_draft(tokens);
   const int rows = static_cast<int>(row_meta.size());
-  run_step(kDraftShape + rows, row_meta, 0, [this, rows] { draft_program(rows); });
-  const auto [logits, count, on_device] = draft_search(rows);
+  const Rows wanted = {device_logits(rows).data, rows, std::min(vocabulary, output_width_)};
+  run_step(kDraftShape + rows + kTokenShape * wanted.width, row_meta, 0, [this, wanted] { draft_program(wanted); });
+  const auto [logits, count, on_device] = draft_search(wanted);
   const std::span maxima(reinterpret_cast<compute::Peak*>(host_input_.get()), rows * count);
   device_.download(maxima.data(), on_device, maxima.size_bytes());
   std::vector<int> best(rows);

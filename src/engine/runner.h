@@ -32,8 +32,9 @@ class Runner final : public StageRunner {
 
   /// Waits for the step to end, and returns the first rows of its logits.
   Logits await_logits(int step_rows, int wanted_rows);
-  /// On the last stage: the token that the draft head finds likeliest for each row.
-  std::vector<int> draft(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens);
+  /// On the last stage: the token that the draft head finds likeliest for each row, of the first `vocabulary`.
+  std::vector<int> draft(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens,
+                         int vocabulary);
   /// Some rows of the logits of the last step or draft.
   Logits download_logits(int first, int rows);
   /// `LogitRow::block_maxima` of a row of the last step, once that has ended. Empty on the CPU.
@@ -41,8 +42,8 @@ class Runner final : public StageRunner {
 
  private:
   void step_program(int rows) const;
-  void draft_program(int rows) const;
-  compute::FindPeaks draft_search(int rows) const;
+  void draft_program(compute::Rows logits) const;
+  compute::FindPeaks draft_search(compute::Rows logits) const;
   void run_step(uint64_t shape, std::span<const compute::RowMeta> row_meta, int input_rows,
                 const compute::Program& program);
   void start_commit(std::span<const compute::RowMeta> row_meta);

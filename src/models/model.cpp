@@ -155,7 +155,9 @@ void Model::draft(compute::Device& device, experts::Store& store, const compute:
                   compute::Rows logits) const {
   const compute::Scratch::Scope scope(device.scratch());
   const Pass pass{device, store, batch, embedding_.in};
-  pass.project(draft_head_->guess(pass), {{draft_output_, {logits}}});
+  compute::Matrix output = draft_output_;
+  output.out = logits.width;
+  pass.project(draft_head_->guess(pass), {{output, {logits}}});
   draft_head_->refine(pass, logits);
 }
 

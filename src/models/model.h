@@ -47,7 +47,7 @@ class Model {
   void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
                 float* copy = nullptr) const;
   bool can_copy_logits() const { return !quant::is_float(head_.type) && scales_.logit_cap == 0 && banned_.empty(); }
-  /// The draft head's logits, for rows that lie beyond their sequences' ends.
+  /// The draft head's logits, for rows that lie beyond their sequences' ends. Narrow rows get the first tokens'.
   void draft(compute::Device& device, experts::Store& store, const compute::Batch& batch, compute::Rows logits) const;
   /// Moves recurrent state past the rows of the last step that `batch` keeps.
   void commit(compute::Device& device, Layers layers, const compute::Batch& batch) const;

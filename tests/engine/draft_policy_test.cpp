@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "engine/drafting/heads.h"
 #include "engine/drafting/lookup.h"
 #include "engine/drafting/policy.h"
 
@@ -16,6 +17,17 @@ using testing::ElementsAre;
 using Tokens = std::vector<Token>;
 
 Tokens start_of(const Offer& offer, size_t count) { return {offer.tokens.begin(), offer.tokens.begin() + count}; }
+
+TEST(CommonTokens, DoForCodeWithAFewMarksButNotForAnotherScript) {
+  Tokens history(1000, kCommonTokens - 1);
+  history.insert(history.end(), 5, kCommonTokens);
+  EXPECT_TRUE(keeps_to_common_tokens(history));
+  history.push_back(kCommonTokens);
+  EXPECT_FALSE(keeps_to_common_tokens(history));
+  history.insert(history.end(), 251, 7);
+  EXPECT_TRUE(keeps_to_common_tokens(history));
+  EXPECT_FALSE(keeps_to_common_tokens(Tokens{1, 2, kCommonTokens}));
+}
 
 TEST(Lookup, OffersWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
   const Offer longest = Lookup().offer(Tokens{1, 2, 3, 10, 11, 9, 2, 3, 20, 21, 1, 2, 3});

@@ -7,6 +7,7 @@
 
 #include "compute/device_full.h"
 #include "engine/client.h"
+#include "engine/drafting/heads.h"
 #include "engine/generation.h"
 #include "plan/fit.h"
 #include "standin/head.h"
@@ -263,6 +264,25 @@ TEST(Draft, AHeadsGuessesDoNotDependOnHowItsCacheWasFilled) {
   EXPECT_TRUE(same_bits(guesses(64, true), guesses(128, false)));
 }
 
+void expect_best_of_first_tokens(const std::vector<int>& gpus) {
+  const Headed model(1, standin::Routing::kRaw);
+  Engine engine(model.file, with(settings_for(gpus), Mode::kHead));
+  Evaluator& evaluator = engine.evaluator();
+  Sequence sequence = engine.new_sequence();
+  const Tokens text = random_tokens(4, 1);
+  evaluator.prefill(sequence, std::span(text).first(3));
+  const std::vector<engine::Run> runs = {{&sequence, std::span(text).last(1)}};
+  const Token best = evaluator.draft(runs, 0)[0];
+  const Logits all = evaluator.logits(0, 1);
+  const std::vector<float> logits(all.data, all.data + all.width);
+  for (const int vocabulary : {best, best + 1, 37, kCommonTokens}) {
+    const std::span allowed = std::span(logits).first(std::min(vocabulary, all.width));
+    EXPECT_EQ(evaluator.draft(runs, 0, vocabulary)[0], std::ranges::max_element(allowed) - allowed.begin());
+  }
+}
+
+TEST(Draft, AHeadCanBeHeldToTheFirstTokens) { expect_best_of_first_tokens({}); }
+
 /// On whatever GPU there is, the emulator included.
 class DraftOnGpu : public testing::Test {
  protected:
@@ -275,6 +295,8 @@ TEST_F(DraftOnGpu, RejectionsAtEveryPositionChangeNothing) {
   Engine engine(tiny_model("sliver"), with(settings_for({0}), Mode::kOff));
   expect_same_with_rejections(engine, task_for(2, kHot), 2);
 }
+
+TEST_F(DraftOnGpu, AHeadCanBeHeldToTheFirstTokens) { expect_best_of_first_tokens({0}); }
 
 TEST_F(DraftOnGpu, AHeadWorksOnTheLastOfTwoDevices) {
   const Headed model(0.6);

@@ -117,6 +117,14 @@ TEST_P(Products, TallMatricesHaveTheReferenceBits) {
   }
 }
 
+/// There are so many short rows that each block takes several slabs of them, and the last block only a part.
+TEST_P(Products, ABlockGoesDownATallMatrixWithTheReferenceBits) {
+  const int out = 32 * 128 * find()->info.multiprocessors + 145;
+  for (const int width : {96, 288}) {
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q5_0}, 17, width, out); }));
+  }
+}
+
 TEST_P(Products, OneRowIsAlsoCopiedToTheHost) {
   const int outputs = is_card() ? 150001 : 1001;
   Workbench bench(*gpu);
@@ -149,7 +157,7 @@ TEST_P(Products, FeedForwardHasTheReferenceBits) {
 
 TEST_P(Products, RoutedExpertsHaveTheReferenceBits) {
   for (const ExpertShape& shape : awkward_shapes()) {
-    for (const int rows : {1, 4, 110}) {
+    for (const int rows : {1, 4, 230}) {
       EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return route_and_apply(bench, shape, rows); }))
           << shape.width << " by " << shape.hidden << ", " << rows << " rows";
     }

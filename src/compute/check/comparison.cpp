@@ -79,7 +79,7 @@ class Comparison {
     std::vector<ExpertShape> shapes = awkward_shapes();
     if (!full_) shapes.resize(1);
     for (const ExpertShape& shape : shapes) {
-      for (const int rows : {1, full_ ? 110 : 20}) {
+      for (const int rows : {1, full_ ? 230 : 20}) {
         compare(fmt::format("{} rows of {}", rows, shape.width), kSameBits,
                 [&](Workbench& bench) { return route_and_apply(bench, shape, rows); });
       }

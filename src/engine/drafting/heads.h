@@ -5,6 +5,13 @@
 
 namespace moraine::engine::drafting {
 
+/// A head's pass is mostly its output matrix, and tokenizers number their tokens by frequency. So a head that looks
+/// only at so many is two or three times as cheap, and nearly as often right about English and code.
+inline constexpr int kCommonTokens = 96 << 10;
+
+/// Whether a sequence has lately had so few other tokens that its drafts can do without them.
+bool keeps_to_common_tokens(std::span<const Token> history);
+
 /// Drafts with a head that takes a pass for each token, given the one before.
 class ChainDrafter final : public Drafter {
  public:
