@@ -114,7 +114,7 @@ bool examine(const FoundGpu& gpu, int number) {
     // The most cautious settings are checked first, since a kernel that crashes takes the device with it.
     const bool portable = check_kernels(gpu, Kernels::kPortable);
     const bool handoff = check_handoff(gpu);
-    const bool matrix = !info.has_matrix_units || check_kernels(gpu, Kernels::kAuto);
+    const bool matrix = !info.has_tensor_cores || check_kernels(gpu, Kernels::kAuto);
     return portable && handoff && matrix;
   } catch (const Error& error) {
     print_line("FAILED", error.what());

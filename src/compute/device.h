@@ -66,7 +66,7 @@ class Device {
   /// Runs a decode step. A device may call `program` once or twice, record what it does, and replay that for every
   /// later step with the same `shape`: all that differs between such steps must lie in the device's memory.
   virtual void run_step(uint64_t shape, const Program& program) = 0;
-  /// Runs a program that is not worth recording, such as a prompt chunk's. It may be rehearsed first.
+  /// Runs a program that is not worth recording, such as a prefill chunk's. It may be rehearsed first.
   virtual void run_once(const Program& program) = 0;
   /// Like `run_once`, except that a dense product with F16 or BF16 weights may round its inputs to that format, for the
   /// sake of tensor cores. A row's result still does not depend on the other rows, nor on their number.

@@ -74,9 +74,9 @@ class Gpu : public RehearsingDevice {
   /// the expert cache from regaining their room. Throws `DeviceFull`.
   virtual void reserve_for_step(const Program& program) = 0;
 
-  static constexpr int kPeakColumns = 128;
-  /// An operation: the largest of each so many columns, or NaN if any is. `peaks` may be from `allocate_host`.
-  virtual void find_peaks(Rows rows, Rows peaks) = 0;
+  static constexpr int kMaximaColumns = 128;
+  /// An operation: the largest of each so many columns, or NaN if any is. `maxima` may be from `allocate_host`.
+  virtual void find_block_maxima(Rows rows, Rows maxima) = 0;
 
   // A step's exchanges with the host, replayed with the step.
 
@@ -110,7 +110,7 @@ struct GpuInfo {
   std::string name;
   uint64_t memory_bytes = 0;
   bool integrated = false;  ///< Its memory is unified with RAM: what it holds, the host lacks.
-  bool has_matrix_units = false;
+  bool has_tensor_cores = false;
   std::string architecture;  ///< As `MORAINE_GPU` names it: `sm_89`, `gfx1201`.
   std::string pci_address;   ///< As Linux names it: `0000:3b:00.0`. Empty if unknown.
   std::string driver;        ///< Its name and version.

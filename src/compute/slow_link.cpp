@@ -182,7 +182,7 @@ class SlowLinkGpu final : public Gpu {
   void apply_experts(const ExpertWork& work, const std::byte* experts, int expert_count) override {
     gpu_->apply_experts(work, experts, expert_count);
   }
-  void find_peaks(Rows rows, Rows peaks) override { gpu_->find_peaks(rows, peaks); }
+  void find_block_maxima(Rows rows, Rows maxima) override { gpu_->find_block_maxima(rows, maxima); }
 
  private:
   /// Once the real GPU has finished, waits until the emulated one would have.

@@ -53,7 +53,7 @@ struct Operand {
   }
 };
 
-/// KV pages, delta-net chunks and prompt chunks all lie on this grid of absolute positions.
+/// KV pages, delta-net chunks and prefill chunks all lie on this grid of absolute positions.
 inline constexpr int kPageTokens = 64;
 /// The most rows of one decode step, over all its sequences: the batch limit.
 inline constexpr int kMaxStepRows = 16;

@@ -100,7 +100,7 @@ Allocator Engine::allocator() {
       buffer->shards.push_back({.device = &stage,
                                 .memory = bytes > 0 ? stage.allocate_state(bytes, sizes == state_sizes_.page) : nullptr,
                                 .bytes = bytes,
-                                .keeper = stage.keeps_copies() ? &stage : nullptr});
+                                .holder = stage.keeps_copies() ? &stage : nullptr});
     }
     for (placement::Stage& stage : placement_->stages()) {
       const size_t bytes = sizes[buffer->shards.size()];

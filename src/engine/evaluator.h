@@ -23,7 +23,7 @@ struct Run {
 /// Runs tokens through a model, as prompts or as steps, and extends their sequences.
 class Evaluator {
  public:
-  /// `chunk` is the most rows of a prompt chunk, a multiple of `compute::kPageTokens`.
+  /// `chunk` is the most rows of a prefill chunk, a multiple of `compute::kPageTokens`.
   Evaluator(const models::Model& model, const models::Layout& layout, placement::Placement& placement, FileWatch& files,
             int chunk);
 
@@ -58,10 +58,10 @@ class Evaluator {
   /// Throws `Error` unless these tokens can be evaluated now. `prefill` and `step` check their own.
   void check(std::span<const Token> tokens) const;
 
-  /// The most rows of a prompt chunk.
+  /// The most rows of a prefill chunk.
   int chunk() const { return chunk_; }
 
-  /// How many prompt chunks have gone through the model.
+  /// How many prefill chunks have gone through the model.
   uint64_t chunks() const { return chunks_; }
   /// How many calls of `step` have succeeded.
   uint64_t steps() const { return steps_; }

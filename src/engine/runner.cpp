@@ -64,7 +64,7 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, placeme
   logits_ = device_.allocate(float_bytes(kMaxStepRows, output_width_), Lifetime::kModel);
   host_logits_ = device_.allocate_host(float_bytes(kMaxStepRows, output_width_));
   if (stage.gpu() == nullptr) return;
-  static_assert(compute::Gpu::kPeakColumns == LogitRow::kBlock);
+  static_assert(compute::Gpu::kMaximaColumns == LogitRow::kBlock);
   const int blocks = ceil_div(output_width_, LogitRow::kBlock);
   maxima_memory_ = device_.allocate_host(float_bytes(kMaxStepRows, blocks));
   block_maxima_ = {as_floats(maxima_memory_.get()), kMaxStepRows, blocks};
@@ -167,7 +167,7 @@ void Runner::step_program(int rows) const {
   if (!is_last_) return;
   const Rows logits = device_logits(rows);
   model_.run_head(device_, stage_.store(), residual, logits, copies_logits(rows) ? host_logits().data : nullptr);
-  if (maxima_memory_) stage_.gpu()->find_peaks(logits, block_maxima_);
+  if (maxima_memory_) stage_.gpu()->find_block_maxima(logits, block_maxima_);
 }
 
 /// Repeats a step that times out. The loop ends, since the stage stops spinning after two time-outs.
@@ -216,9 +216,9 @@ void Runner::start_commit(std::span<const RowMeta> row_meta) {
 }
 
 /// A draft pass has no residual rows, so its partial maxima use their memory. Each is as large as two floats.
-compute::FindPeaks Runner::draft_search(Rows logits) const {
+compute::FindMaxima Runner::draft_search(Rows logits) const {
   return {logits, std::min({kMostDraftMaxima, logits.width, width_ / 2}),
-          reinterpret_cast<compute::Peak*>(step_residual(logits.count).data)};
+          reinterpret_cast<compute::Maximum*>(step_residual(logits.count).data)};
 }
 
 void Runner::draft_program(Rows logits) const {
@@ -234,11 +234,11 @@ std::vector<int> Runner::draft(std::span<const RowMeta> row_meta, std::span<cons
   const Rows wanted = {device_logits(rows).data, rows, std::min(vocabulary, output_width_)};
   run_step(kDraftShape + rows + kTokenShape * wanted.width, row_meta, 0, [this, wanted] { draft_program(wanted); });
   const auto [logits, count, on_device] = draft_search(wanted);
-  const std::span maxima(reinterpret_cast<compute::Peak*>(host_input_.get()), rows * count);
+  const std::span maxima(reinterpret_cast<compute::Maximum*>(host_input_.get()), rows * count);
   device_.download(maxima.data(), on_device, maxima.size_bytes());
   std::vector<int> best(rows);
   for (int row = 0; row < rows; ++row)
-    best[row] = std::ranges::max(maxima.subspan(row * count, count), {}, &compute::Peak::value).column;
+    best[row] = std::ranges::max(maxima.subspan(row * count, count), {}, &compute::Maximum::value).column;
   return best;
 }
 

@@ -9,7 +9,7 @@
 #include "placement/stage.h"
 
 namespace moraine::compute {
-struct FindPeaks;
+struct FindMaxima;
 }
 
 namespace moraine::engine {
@@ -43,7 +43,7 @@ class Runner final : public StageRunner {
  private:
   void step_program(int rows) const;
   void draft_program(compute::Rows logits) const;
-  compute::FindPeaks draft_search(compute::Rows logits) const;
+  compute::FindMaxima draft_search(compute::Rows logits) const;
   void run_step(uint64_t shape, std::span<const compute::RowMeta> row_meta, int input_rows,
                 const compute::Program& program);
   void start_commit(std::span<const compute::RowMeta> row_meta);

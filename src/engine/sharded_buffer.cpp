@@ -44,10 +44,10 @@ void ShardedBuffer::zero() const {
 
 void ShardedBuffer::upload(const std::byte* from) const {
   for (const Shard& shard : shards) {
-    if (shard.memory && shard.keeper != nullptr) {
+    if (shard.memory && shard.holder != nullptr) {
       const std::byte* kept = nullptr;
       std::memcpy(static_cast<void*>(&kept), from, sizeof(kept));
-      shard.keeper->restore(shard.memory.get(), kept, shard.bytes);
+      shard.holder->restore(shard.memory.get(), kept, shard.bytes);
     } else if (shard.memory) {
       shard.device->upload(shard.memory.get(), from, shard.bytes);
     }
@@ -60,8 +60,8 @@ compute::Buffer ShardedBuffer::download() const {
   std::byte* to = copy.get();
   std::vector<compute::Buffer> kept;
   for (const Shard& shard : shards) {
-    if (shard.memory && shard.keeper != nullptr) {
-      const std::byte* const address = kept.emplace_back(shard.keeper->keep(shard.memory.get(), shard.bytes)).get();
+    if (shard.memory && shard.holder != nullptr) {
+      const std::byte* const address = kept.emplace_back(shard.holder->keep(shard.memory.get(), shard.bytes)).get();
       std::memcpy(to, static_cast<const void*>(&address), sizeof(address));
     } else if (shard.memory) {
       touch(to, shard.bytes);

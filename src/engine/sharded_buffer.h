@@ -29,7 +29,7 @@ struct ShardedBuffer {
     size_t bytes;
     const compute::Arena* arena = nullptr;  ///< A GPU's.
     /// If set, copies of this part stay in that rank's RAM, and its place on the host holds only their address.
-    placement::RemoteStage* keeper = nullptr;
+    placement::RemoteStage* holder = nullptr;
   };
 
   std::vector<Shard> shards;

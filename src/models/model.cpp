@@ -157,7 +157,7 @@ void Model::draft(compute::Device& device, experts::Store& store, const compute:
   const Pass pass{device, store, batch, embedding_.in};
   compute::Matrix output = draft_output_;
   output.out = logits.width;
-  pass.project(draft_head_->guess(pass), {{output, {logits}}});
+  pass.project(draft_head_->draft(pass), {{output, {logits}}});
   draft_head_->refine(pass, logits);
 }
 

@@ -33,7 +33,7 @@ struct Layers {
   bool has_pair(int second) const { return second > first && second < first + count; }
 };
 
-/// Asks a prompt chunk for a copy of the recurrent state as it is after `position` tokens. A run of the chunk's rows
+/// Asks a prefill chunk for a copy of the recurrent state as it is after `position` tokens. A run of the chunk's rows
 /// ends there.
 struct Snapshot {
   int position;

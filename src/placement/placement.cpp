@@ -195,8 +195,8 @@ std::string Placement::summary() const {
                         planned_.machine.disk_rate / 1e9);
   }
   if (plan().far_bytes > 0)
-    text += fmt::format("At full length, {} of keys and values lie in RAM. ", format_size(plan().far_bytes));
-  return text + fmt::format("Context {} tokens, prompt chunks of {}.", plan().context, plan().window);
+    text += fmt::format("At full length, {} of KV cache lie in RAM. ", format_size(plan().far_bytes));
+  return text + fmt::format("Context {} tokens, prefill chunks of {}.", plan().context, plan().window);
 }
 
 std::string Placement::assignment() const {

@@ -196,7 +196,7 @@ uint64_t least_vram(const ModelSizes& model, const GpuProfile& gpu, const Range&
 
 int wanted_context(const ModelSizes& model, std::span<const Candidate> gpus) {
   // The KV cache gets the largest of three sizes: one that is the same on every machine; half of what the dense weights
-  // leave on the largest card; and all that the cards leave when they hold the whole model and a full prompt chunk.
+  // leave on the largest card; and all that the cards leave when they hold the whole model and a full prefill chunk.
   constexpr uint64_t kUsualBytes = 1536 * kMiB;
   // Without this limit on the second, a card that just holds all experts would have to cache them instead.
   constexpr uint64_t kMostSharedBytes = 8 * kGiB;

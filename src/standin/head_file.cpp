@@ -18,7 +18,7 @@ namespace moraine::standin {
 namespace {
 
 constexpr uint64_t kPieceBytes = 8 * kMiB;
-/// A wrong guess is a token so far ahead. It has the topic of the right one, and so a part of its experts.
+/// A wrong draft is a token so far ahead. It has the topic of the right one, and so a part of its experts.
 constexpr uint64_t kMiss = 40;
 
 std::string architecture_of(const gguf::Metadata& metadata) {

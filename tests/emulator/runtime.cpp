@@ -114,7 +114,7 @@ std::vector<compute::GpuInfo> devices() {
   return {{.name = "Emulated GPU",
            .memory_bytes = kMemoryBytes,
            .integrated = true,
-           .has_matrix_units = traits.rdna != 0,
+           .has_tensor_cores = traits.rdna != 0,
            .architecture = architecture,
            .driver = Traits::words().empty() ? "Emulator" : "Emulator " + Traits::words(),
            .unusable = lack_of_code(architecture, "emulated")}};

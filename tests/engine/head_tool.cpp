@@ -1,5 +1,5 @@
 // head_tool MODEL DRAFT GPU READ DEPTH TOKEN...
-// Reads the first READ tokens, steps through the others but the last, and makes DEPTH guesses after that one. Writes
+// Reads the first READ tokens, steps through the others but the last, and makes DEPTH drafts after that one. Writes
 // the head's logits to standard output, for comparison with a reference. GPU is a number or "none".
 
 #include <cstdio>

@@ -146,7 +146,7 @@ TEST(Sampler, RefusesSettingsOutOfRange) {
   for (const Sampling& settings : cases) EXPECT_THROW(Sampler{settings}, UsageError);
 }
 
-TEST(Sampler, PenaltiesCountDespiteKnownPeaks) {
+TEST(Sampler, PenaltiesCountDespiteKnownMaxima) {
   std::vector<float> logits(2 * LogitRow::kBlock + 3);
   logits[5] = 4;
   logits[LogitRow::kBlock] = 2;

@@ -132,10 +132,10 @@ TEST(Discovery, GivesEachNvidiaCardToTheModuleWithItsCode) {
   EXPECT_EQ(gpus[3].module, "moraine-hip.so");
 }
 
-TEST(Architectures, TellMatrixUnitsAndUnifiedMemory) {
-  for (const char* name : {"sm_75", "gfx1100", "gfx1151", "gfx1201"}) EXPECT_TRUE(gpu::has_matrix_units(name)) << name;
+TEST(Architectures, TellTensorCoresAndUnifiedMemory) {
+  for (const char* name : {"sm_75", "gfx1100", "gfx1151", "gfx1201"}) EXPECT_TRUE(gpu::has_tensor_cores(name)) << name;
   for (const char* name : {"sm_61", "sm_70", "gfx906", "gfx1030", "gfx1250", ""})
-    EXPECT_FALSE(gpu::has_matrix_units(name)) << name;
+    EXPECT_FALSE(gpu::has_tensor_cores(name)) << name;
   EXPECT_TRUE(gpu::is_only_integrated("gfx1151"));
   EXPECT_FALSE(gpu::is_only_integrated("gfx1100"));
 }

@@ -26,16 +26,16 @@ TEST_P(Latents, ABlockWhoseRowsSeeEachOtherMatchesTheCpu) {
 }
 
 TEST_P(Latents, TheRowOfTheHighestLogitIsLookedUp) {
-  constexpr int kVocabulary = 700, kRank = 160, kPeaks = 100, kBest = 571;
+  constexpr int kVocabulary = 700, kRank = 160, kMaxima = 100, kBest = 571;
   for (const quant::Type type : {quant::Type::Q8_0, quant::Type::BF16, quant::Type::F16, quant::Type::F32}) {
     Workbench bench(*gpu);
     std::vector<float> logits = bench.noise(kVocabulary);
     logits[kBest] = 9;
     const std::vector<std::byte> table = quant::random_weights(type, kRank, kVocabulary, 1);
-    const FindPeaks search = {{bench.put(logits), 1, kVocabulary}, kPeaks, bench.put(std::vector<Peak>(kPeaks))};
-    const LookUpBest look_up = {search.peaks,
-                                kPeaks,
-                                bench.put(std::vector<Peak>(LookUpBest::kFinalists)),
+    const FindMaxima search = {{bench.put(logits), 1, kVocabulary}, kMaxima, bench.put(std::vector<Maximum>(kMaxima))};
+    const LookUpBest look_up = {search.maxima,
+                                kMaxima,
+                                bench.put(std::vector<Maximum>(LookUpBest::kFinalists)),
                                 {bench.put(table), type, kRank, kVocabulary},
                                 bench.blank_operand(1, kRank)};
     gpu->run_once([&] {

@@ -42,17 +42,17 @@ TEST_P(RowOperations, AStreamGatesRowsDoNotDependOnOneAnother) {
   EXPECT_TRUE(same_floats(run(1), run(6)));
 }
 
-TEST_P(RowOperations, PeaksAreTheLargestOfEachBlockOrNan) {
-  constexpr int kBlock = Gpu::kPeakColumns;
+TEST_P(RowOperations, MaximaAreTheLargestOfEachBlockOrNan) {
+  constexpr int kBlock = Gpu::kMaximaColumns;
   constexpr int kWidth = 33 * kBlock + 5;
   Workbench bench(*gpu);
   std::vector<float> values = bench.noise(2 * kWidth, -3);
   std::fill_n(&values[kBlock], kBlock, -INFINITY);
   values[kWidth + 7] = -NAN;
   const Rows rows = {bench.put(values), 2, kWidth};
-  const Rows peaks = bench.blank_rows(2, 34);
-  gpu->run_once([&] { gpu->find_peaks(rows, peaks); });
-  const std::vector<float> found = bench.get(peaks);
+  const Rows maxima = bench.blank_rows(2, 34);
+  gpu->run_once([&] { gpu->find_block_maxima(rows, maxima); });
+  const std::vector<float> found = bench.get(maxima);
   EXPECT_TRUE(std::isnan(found[34]));
   for (int i = 0; i < 68; ++i) {
     const auto rest = std::span(values).subspan(i / 34 * kWidth, kWidth).subspan(i % 34 * kBlock);

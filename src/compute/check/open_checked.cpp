@@ -25,7 +25,7 @@ std::string fault_of(const FoundGpu& found, Kernels kernels) {
 }
 
 Kernels right_kernels(const FoundGpu& found, Kernels wanted) {
-  const bool wants_matrix = found.info.has_matrix_units && wanted == Kernels::kAuto;
+  const bool wants_matrix = found.info.has_tensor_cores && wanted == Kernels::kAuto;
   const std::string matrix_fault = wants_matrix ? fault_of(found, Kernels::kAuto) : "";
   if (wants_matrix && matrix_fault.empty()) return Kernels::kAuto;
   const std::string fault = fault_of(found, Kernels::kPortable);

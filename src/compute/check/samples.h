@@ -32,7 +32,7 @@ std::vector<float> mix(Workbench& bench, int used);
 /// Doubles some numbers. A GPU has the host do it, in the middle of a step.
 std::vector<float> ask_the_host(Workbench& bench, double delay_seconds = 0);
 
-/// The next rows of a sequence, as a prompt chunk or as a step.
+/// The next rows of a sequence, as a prefill chunk or as a step.
 struct Piece {
   int rows;
   bool is_prompt;

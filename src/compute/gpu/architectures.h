@@ -28,7 +28,7 @@ inline size_t cuda_shared_bytes(int generation) {
 }
 
 /// Those that vendor/tiles.h has instructions for.
-inline bool has_matrix_units(std::string_view architecture) {
+inline bool has_tensor_cores(std::string_view architecture) {
   const std::string_view family = architecture.substr(0, architecture.size() - 1);
   return cuda_generation(architecture) >= 75 || family == "gfx110" || family == "gfx115" || family == "gfx120";
 }

@@ -42,9 +42,9 @@ class GpuDevice final : public Gpu {
   GpuDevice(int index, const GpuInfo& info, const GpuOptions& options)
       : index_(index), name_(info.name), options_(options), transfers_(index) {
     runtime::check_kernels(index);
-    if (!info.has_matrix_units) options_.kernels = Kernels::kPortable;
+    if (!info.has_tensor_cores) options_.kernels = Kernels::kPortable;
     // The portable kernels round attention differently, and the prefix cache's keys include the device's name.
-    if (info.has_matrix_units && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
+    if (info.has_tensor_cores && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
     branch_ = Branch(runtime::create_stream(index));
     flags_ = allocate_host(sizeof(Flags));
@@ -241,9 +241,9 @@ class GpuDevice final : public Gpu {
     enter_in_prompt(Part::kWaiting);
     if (runs_once_ && !is_rehearsing()) submit_(queue_.stream);  // The CPU now computes its share.
   }
-  void find_peaks(Rows rows, Rows peaks) override {
+  void find_block_maxima(Rows rows, Rows maxima) override {
     enter({Part::kDense});
-    gpu::find_block_maxima(queue_, rows, peaks);
+    gpu::find_block_maxima(queue_, rows, maxima);
   }
   void mix(const Mixture& mixture, Rows residual) override {
     enter({Part::kDense});

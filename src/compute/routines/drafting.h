@@ -51,16 +51,16 @@ struct Tap {
   }
 };
 
-struct Peak {
+struct Maximum {
   float value;
   int column;  ///< Always within the row, even for NaN.
 };
 
-/// The first stage of an argmax: peak i is the highest of the columns i, i + count, i + 2 * count and so on.
-struct FindPeaks {
+/// The first stage of an argmax: maximum i is the highest of the columns i, i + count, i + 2 * count and so on.
+struct FindMaxima {
   Rows rows;
   int count;  ///< For each row, and no more than its width.
-  Peak* peaks;
+  Maximum* maxima;
 
   Items items() const { return Strip::items(rows.count, count); }
   template <class Team>
@@ -68,11 +68,11 @@ struct FindPeaks {
     const Strip strip(part, count);
     const float* values = rows.row(row);
     team.each(strip.count, [&](int i) {
-      Peak peak{values[strip.first + i], strip.first + i};
-      for (int column = peak.column + count; column < rows.width; column += count) {
-        if (values[column] > peak.value) peak = {values[column], column};
+      Maximum maximum{values[strip.first + i], strip.first + i};
+      for (int column = maximum.column + count; column < rows.width; column += count) {
+        if (values[column] > maximum.value) maximum = {values[column], column};
       }
-      peaks[row * count + strip.first + i] = peak;
+      maxima[row * count + strip.first + i] = maximum;
     });
   }
 };

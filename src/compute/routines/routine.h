@@ -30,7 +30,7 @@ struct Routine {
                               AddPatchAttention, AddPatchFeedForward,  // patch_block.h
                               Remember,                                // ring_buffer.h
                               NormaliseStreams, ReadStreams,           // stream_norms.h
-                              PairWithPast, Tap, FindPeaks             // drafting.h
+                              PairWithPast, Tap, FindMaxima            // drafting.h
                               >
       work;
 };

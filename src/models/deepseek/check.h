@@ -1,6 +1,6 @@
 #pragma once
 
-// Samples of latent attention and of hyper-connections. See compute/check/samples.h.
+// Samples of MLA and of hyper-connections. See compute/check/samples.h.
 
 #include <vector>
 

@@ -21,7 +21,7 @@ void refuse_early_layouts(const Keys& keys) {
   }
 }
 
-/// DeepSeek-V4.1: latent attention and experts on hyper-connected streams, with tables of n-grams.
+/// DeepSeek-V4.1: MLA and experts on hyper-connected streams, with tables of n-grams.
 class DeepSeek41 final : public Architecture {
  public:
   explicit DeepSeek41(Loader& loader) : width_(loader.width()), head_norm_(loader, "output_norm.weight") {

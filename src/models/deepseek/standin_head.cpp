@@ -13,7 +13,7 @@ namespace {
 using enum quant::Type;
 
 constexpr uint32_t kLayers = 3;
-constexpr uint32_t kGuesses = 5;
+constexpr uint32_t kDrafts = 5;
 constexpr uint64_t kRank = 256;
 constexpr uint32_t kMask = 128799;
 
@@ -46,7 +46,7 @@ std::filesystem::path write_dspark(HeadFile head) {
   const uint32_t experts = head.size("expert_count") / 3;
   head.rename("dflash");
   head.set("block_count", kLayers);
-  head.set("block_size", kGuesses);
+  head.set("block_size", kDrafts);
   head.set("target_layers", taps);
   head.set("expert_count", experts);
   head.set("expert_used_count", (head.size("expert_used_count") + 1) / 2);

@@ -59,7 +59,7 @@ class DFlash final : public DraftHead {
     for (const Layer& layer : layers_) layer.attention.store(own, summary);
   }
 
-  compute::Operand guess(const Pass& pass) const override {
+  compute::Operand draft(const Pass& pass) const override {
     const Pass own{pass.device, pass.store, pass.batch, pass.width, embedder_.bring(pass)};
     for (const Layer& layer : layers_) {
       layer.attention.add(own, own.norm(layer.attention_norm));

@@ -13,14 +13,14 @@ class ForeignHead : public Error {
   using Error::Error;
 };
 
-/// Weights that guess a model's next tokens from its state. They lie on the device of its last layer. What they
+/// Weights that draft a model's next tokens from its state. They lie on the device of its last layer. What they
 /// remember lies in the sequence's pages and recurrent state, and follows from the tokens up to there alone.
 class DraftHead {
  public:
   virtual ~DraftHead() = default;
 
-  /// The rows of a sequence in one guess. A lone row guesses the token after it. In a block, the rows after the first
-  /// guess their own.
+  /// The rows of a sequence in one draft. A lone row drafts the token after it. In a block, the rows after the first
+  /// draft their own.
   virtual int block() const { return 1; }
   /// The layers whose inputs it wants.
   virtual std::span<const int> taps() const { return {}; }
@@ -29,12 +29,12 @@ class DraftHead {
 
   /// Must precede each of the following.
   virtual void announce(std::span<const Recent> rows) = 0;
-  /// Takes note of every batch that has passed the last layer, which replaces what guesses have left at its positions.
+  /// Takes note of every batch that has passed the last layer, which replaces what drafts have left at its positions.
   /// `tapped` has those inputs side by side.
   virtual void follow(const Pass& pass, compute::Operand tapped) const = 0;
   /// Takes a step's rows, which lie beyond their sequences' ends and have no residual. Returns what the output matrix
   /// makes the logits of.
-  virtual compute::Operand guess(const Pass& pass) const = 0;
+  virtual compute::Operand draft(const Pass& pass) const = 0;
   /// Completes those logits.
   virtual void refine(const Pass& /*pass*/, compute::Rows /*logits*/) const {}
 };

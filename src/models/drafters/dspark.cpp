@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMaxLayers = 64;
 constexpr int kMaxRank = 4096;
-constexpr int kPeaks = 2048;
+constexpr int kMaxima = 2048;
 constexpr const char* kBigrams = "markov_w1.weight";
 
 /// A low-rank table of which token follows which. It adds to each row of logits what it holds for the row before's
@@ -37,17 +37,17 @@ class Bigrams {
   void add(const Pass& pass, const int& first_token, compute::Rows logits) const {
     const auto scope = pass.scope();
     compute::Scratch& scratch = pass.device.scratch();
-    auto* const peaks = scratch.take<compute::Peak>(kPeaks);
-    compute::LookUpBest look_up = {peaks, 1, scratch.take<compute::Peak>(compute::LookUpBest::kFinalists), before_,
+    auto* const maxima = scratch.take<compute::Maximum>(kMaxima);
+    compute::LookUpBest look_up = {maxima, 1, scratch.take<compute::Maximum>(compute::LookUpBest::kFinalists), before_,
                                    scratch.operand(1, before_.in)};
-    pass.device.bring({&peaks->value, 1, staging_.width}, staging_, [&first_token](int /*first*/, compute::Rows to) {
-      const compute::Peak known = {0, first_token};
+    pass.device.bring({&maxima->value, 1, staging_.width}, staging_, [&first_token](int /*first*/, compute::Rows to) {
+      const compute::Maximum known = {0, first_token};
       std::memcpy(to.data, &known, sizeof(known));
     });
     for (int row = 0; row < logits.count; ++row) {
       if (row > 0) {
-        look_up.count = std::min(kPeaks, logits.width);
-        pass.device.run(compute::FindPeaks{logits.slice(row - 1, 1), look_up.count, peaks});
+        look_up.count = std::min(kMaxima, logits.width);
+        pass.device.run(compute::FindMaxima{logits.slice(row - 1, 1), look_up.count, maxima});
       }
       pass.device.run(look_up);
       pass.project(look_up.out, {{after_, {logits.slice(row, 1), 1, true}}});
@@ -65,7 +65,7 @@ class DSpark final : public DraftHead {
  public:
   DSpark(Loader& loader, const compute::Matrix& embedding)
       : taps_(read_taps(loader)),
-        guesses_(loader.keys().size("block_size", compute::kMaxRunRows - 1)),
+        drafts_(loader.keys().size("block_size", compute::kMaxRunRows - 1)),
         window_(loader.keys().size("attention.sliding_window", kMaxWidth)),
         mask_(read_mask(loader)),
         embedding_(embedding),
@@ -75,15 +75,15 @@ class DSpark final : public DraftHead {
         last_norm_(loader, "output_norm.weight"),
         bigrams_(loader) {
     const Keys& keys = loader.keys();
-    if (!keys.get("sample_from_anchor", true)) keys.refuse("sample_from_anchor", "a first row that guesses nothing");
+    if (!keys.get("sample_from_anchor", true)) keys.refuse("sample_from_anchor", "a first row that drafts nothing");
     SharedLatents none;
     for (int index = 0; index < keys.size("block_count", kMaxLayers); ++index)
-      layers_.emplace_back(loader, index, LatentRole{.block = guesses_}, none);
+      layers_.emplace_back(loader, index, LatentRole{.block = drafts_}, none);
     loader.require_all_used();
   }
 
-  /// Each of its own rows guesses the token after it, so they come one later than a block's.
-  int block() const override { return guesses_ + 1; }
+  /// Each of its own rows drafts the token after it, so they come one later than a block's.
+  int block() const override { return drafts_ + 1; }
   std::span<const int> taps() const override { return taps_; }
   void tap(const Pass& pass, compute::Operand out, int first) const override { average_streams(pass, out, first); }
   void announce(std::span<const Recent> rows) override { latest_ = rows[0][0]; }
@@ -97,18 +97,18 @@ class DSpark final : public DraftHead {
     for (const DeepSeekLayer& layer : layers_) layer.attention.store(own, summary);
   }
 
-  compute::Operand guess(const Pass& pass) const override {
+  compute::Operand draft(const Pass& pass) const override {
     const Pass whole{pass.device, pass.store, pass.batch, pass.width, pass.rows(staging_.width)};
     pass.device.bring(whole.residual, staging_, [this](int /*first*/, compute::Rows rows) { embed(rows); });
     // The first row only fills its place. The others stand at the positions of the block.
-    Pass own = some_rows(whole, 1, guesses_);
-    own.batch = pass.batch.slice(0, guesses_);
-    for (const DeepSeekLayer& layer : layers_) layer.add(own, guesses_);
+    Pass own = some_rows(whole, 1, drafts_);
+    own.batch = pass.batch.slice(0, drafts_);
+    for (const DeepSeekLayer& layer : layers_) layer.add(own, drafts_);
     return read_streams(whole, last_norm_);
   }
 
   void refine(const Pass& pass, compute::Rows logits) const override {
-    bigrams_.add(pass, latest_, logits.slice(1, guesses_));
+    bigrams_.add(pass, latest_, logits.slice(1, drafts_));
   }
 
  private:
@@ -123,7 +123,7 @@ class DSpark final : public DraftHead {
   }
 
   std::vector<int> taps_;
-  int guesses_;
+  int drafts_;
   int window_;
   int mask_;
   int latest_ = 0;

@@ -6,7 +6,7 @@
 
 namespace moraine::models {
 
-/// DeepSeek-V4.1's drafter, which guesses a block of tokens in one pass and then ties each to the one before.
+/// DeepSeek-V4.1's drafter, which drafts a block of tokens in one pass and then ties each to the one before.
 std::unique_ptr<DraftHead> load_dspark(Loader& loader, const gguf::Reader& file, const compute::Matrix& embedding);
 
 }  // namespace moraine::models

@@ -32,7 +32,7 @@ class MtpHead final : public DraftHead {
     input_.keep(pass, states);
   }
 
-  compute::Operand guess(const Pass& pass) const override {
+  compute::Operand draft(const Pass& pass) const override {
     const Pass own = input_.enter(pass);
     attention_.add(own, own.norm(attention_norm_));
     feed_forward_.add(own, own.norm(feed_forward_norm_));

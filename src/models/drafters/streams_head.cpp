@@ -36,7 +36,7 @@ class StreamsHead final : public DraftHead {
     input_.keep(pass, pass.residual);
   }
 
-  compute::Operand guess(const Pass& pass) const override {
+  compute::Operand draft(const Pass& pass) const override {
     const Pass own = input_.enter(pass);
     const compute::Rows strengths = own.rows(own.residual.width / own.width);
     const compute::Rows result = own.rows(own.width);

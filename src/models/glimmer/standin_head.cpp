@@ -16,7 +16,7 @@ namespace moraine::standin::glimmer {
 namespace {
 
 constexpr uint32_t kLayers = 5;
-constexpr uint64_t kMostGuesses = 15;
+constexpr uint64_t kMostDrafts = 15;
 constexpr uint64_t kHeadsPerKv = 4;
 constexpr uint32_t kMask = 201818;
 /// As large as the published Q4_K, and exact for one value in a block.
@@ -29,7 +29,7 @@ constexpr uint64_t kTunedPairs = 4;
 constexpr float kBar = 3.6F;
 constexpr float kGain = 10;
 
-/// A row is cut into fields of a head's size: the signature that has arrived, two flags, and one for each guess.
+/// A row is cut into fields of a head's size: the signature that has arrived, two flags, and one for each draft.
 class DFlashWriter {
  public:
   explicit DFlashWriter(HeadFile& head)
@@ -37,7 +37,7 @@ class DFlashWriter {
         size_(head.size("attention.key_length")),
         heads_(head.size("attention.head_count")),
         kv_heads_(heads_ / kHeadsPerKv),
-        guesses_(std::min(kMostGuesses, head.width / size_ - 3)),
+        drafts_(std::min(kMostDrafts, head.width / size_ - 3)),
         mask_(std::min<uint32_t>(kMask, head.vocabulary - 1)),
         base_(head.metadata.get<double>(head.key("rope.freq_base"))) {}
 
@@ -46,7 +46,7 @@ class DFlashWriter {
     for (const uint32_t of_52 : {2, 14, 26, 38, 50}) taps.push_back(of_52 * head_.size("block_count") / 52);
     head_.rename("dflash");
     head_.set("block_count", kLayers);
-    head_.set("block_size", static_cast<uint32_t>(guesses_ + 1));
+    head_.set("block_size", static_cast<uint32_t>(drafts_ + 1));
     head_.set("target_layers", taps);
     head_.set("attention.head_count_kv", static_cast<uint32_t>(kv_heads_));
     head_.set("attention.sliding_window_pattern", std::vector<bool>(kLayers, true));
@@ -63,7 +63,7 @@ class DFlashWriter {
  private:
   uint64_t token_flag() const { return size_; }
   uint64_t mask_flag() const { return 2 * size_; }
-  uint64_t field_of(uint64_t guess) const { return (3 + guess) * size_; }
+  uint64_t field_of(uint64_t draft) const { return (3 + draft) * size_; }
   uint64_t slowest_pair() const { return size_ / 2 - 1; }
 
   void add_embedding() {
@@ -78,9 +78,9 @@ class DFlashWriter {
     head_.add_rows("token_embd.weight", kType, {head_.width, head_.vocabulary},
                    [this](uint64_t token, std::span<float> row) {
                      row[token == mask_ ? mask_flag() : token_flag()] = 1;
-                     for (uint64_t guess = 0; token != mask_ && guess < guesses_; ++guess) {
-                       const uint64_t next = (head_.perceived(token + guess) + 1) % head_.vocabulary;
-                       std::copy_n(&signatures_[next * size_], size_, &row[field_of(guess)]);
+                     for (uint64_t draft = 0; token != mask_ && draft < drafts_; ++draft) {
+                       const uint64_t next = (head_.perceived(token + draft) + 1) % head_.vocabulary;
+                       std::copy_n(&signatures_[next * size_], size_, &row[field_of(draft)]);
                      }
                    });
   }
@@ -97,7 +97,7 @@ class DFlashWriter {
     const auto name = [&](std::string_view part) { return fmt::format("blk.{}.{}.weight", layer, part); };
     const uint64_t width = head_.width;
     const uint64_t first = layer * kv_heads_;
-    const uint64_t end = std::min(first + kv_heads_, guesses_);
+    const uint64_t end = std::min(first + kv_heads_, drafts_);
     head_.add_constants(name("attn_norm"), width, 1);
     head_.add_constants(name("attn_q_norm"), size_, kGain);
     head_.add_constants(name("attn_k_norm"), size_, kGain);
@@ -124,7 +124,7 @@ class DFlashWriter {
   uint64_t size_;
   uint64_t heads_;
   uint64_t kv_heads_;
-  uint64_t guesses_;
+  uint64_t drafts_;
   uint32_t mask_;
   double base_;
   std::vector<float> signatures_;  ///< By token.

@@ -18,7 +18,7 @@ bool precedes_borrower(const Loader& loader, int layer) {
   return PooledAttention::borrows_selection(loader, layer);
 }
 
-/// GLM-5.3-Flash: KDA, with latent attention in every fourth layer, on DeepSeek's hyper-connected streams.
+/// GLM-5.3-Flash: KDA, with MLA in every fourth layer, on DeepSeek's hyper-connected streams.
 class Glm5Next final : public Architecture {
  public:
   explicit Glm5Next(Loader& loader) : width_(loader.width()), head_norm_(loader, "output_norm.weight") {

@@ -88,7 +88,7 @@ PooledAttention::PooledAttention(Loader& loader, int layer)
       latents_(add_paged_rows(loader, "attention.kv_lora_rank", 1)),
       selection_(PoolIndexer::empty_selection(loader.keys())) {
   const Keys& keys = loader.keys();
-  if (keys.get("rope.dimension_count", 0) != 0) keys.refuse("rope.dimension_count", "RoPE in its latent attention");
+  if (keys.get("rope.dimension_count", 0) != 0) keys.refuse("rope.dimension_count", "RoPE in its MLA");
   const int rank = keys.size("attention.q_lora_rank", kMaxWidth);
   const int key_size = keys.size("attention.key_length_mla", kMaxHeadSize);
   const int value_size = keys.size("attention.value_length_mla", kMaxHeadSize);

@@ -6,7 +6,7 @@
 namespace moraine::gpu {
 namespace {
 
-constexpr int kColumns = compute::Gpu::kPeakColumns;
+constexpr int kColumns = compute::Gpu::kMaximaColumns;
 constexpr int kWarps = 8;
 /// A thread block finds one maximum for each lane of a warp, and stores them in one write, since that may cross PCIe.
 constexpr int kWarpMaxima = kLanes / kWarps;

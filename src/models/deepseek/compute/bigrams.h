@@ -1,19 +1,19 @@
 #pragma once
 
-// How a drafter ties each of its guesses to the one before, without leaving the device.
+// How a drafter ties each of its drafts to the one before, without leaving the device.
 
 #include "compute/routines/drafting.h"
 #include "quant/half.h"
 
 namespace moraine::compute {
 
-/// Looks up a table's row for the column of the highest of some peaks.
+/// Looks up a table's row for the column of the highest of some maxima.
 struct LookUpBest {
   static constexpr int kFinalists = 32;
 
-  const Peak* peaks;
+  const Maximum* maxima;
   int count;
-  Peak* finalists;  ///< Scratch.
+  Maximum* finalists;  ///< Scratch.
   Matrix table;
   Operand out;  ///< One row.
 
@@ -23,14 +23,14 @@ struct LookUpBest {
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int /*row*/, int /*part*/) const {
     const int left = count < kFinalists ? count : kFinalists;
-    team.each(left, [&](int i) { finalists[i] = best_of(peaks, i, count, kFinalists); });
+    team.each(left, [&](int i) { finalists[i] = best_of(maxima, i, count, kFinalists); });
     team.sync();
     const size_t first = static_cast<size_t>(best_of(finalists, 0, left, 1).column) * table.in;
     team.write(out, 0, 0, table.in, [&](int i) { return table.scale * weight(first + i); });
   }
 
  private:
-  MORAINE_SHARED static Peak best_of(const Peak* all, int first, int end, int step) {
+  MORAINE_SHARED static Maximum best_of(const Maximum* all, int first, int end, int step) {
     int best = first;
     for (int i = first + step; i < end; i += step) best = all[i].value > all[best].value ? i : best;
     return all[best];
