@@ -182,8 +182,7 @@ void lay_out_decoder(Layout& layout, bool has_head_norms) {
   if (shape.is_hybrid()) add_hybrid_keys(layout);
 
   layout.norm("output_norm", shape.width);
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     layout.norm("attn_norm", shape.width);
     layout.norm(shape.is_hybrid() ? "post_attention_norm" : "ffn_norm", shape.width);
     if (is_recurrent(shape, index)) {
@@ -196,7 +195,7 @@ void lay_out_decoder(Layout& layout, bool has_head_norms) {
     } else {
       add_feed_forward(layout, "", shape.feed_forward, layout.branch_gain());
     }
-  }
+  });
 }
 
 }  // namespace moraine::standin

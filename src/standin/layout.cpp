@@ -57,7 +57,12 @@ void Layout::key(std::string_view name, gguf::Value value) {
   metadata.set(fmt::format("{}.{}", shape.architecture, name), std::move(value));
 }
 
-void Layout::begin_layer(uint32_t index) { prefix = fmt::format("blk.{}.", index); }
+void Layout::for_each_layer(const std::function<void(uint32_t index)>& add) {
+  for (uint32_t index = 0; index < shape.layers; ++index) {
+    prefix = fmt::format("blk.{}.", index);
+    add(index);
+  }
+}
 
 void Layout::matrix(const std::string& name, const Dims& dims, float gain) {
   const float deviation = gain / std::sqrt(static_cast<float>(dims[0]));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +30,8 @@ struct Layout {
   /// `name` lacks the architecture.
   void key(std::string_view name, gguf::Value value);
 
-  /// The tensors that follow are named `blk.INDEX.*`.
-  void begin_layer(uint32_t index);
+  /// Calls `add` for each layer in turn. The tensors that it adds are named `blk.INDEX.*`.
+  void for_each_layer(const std::function<void(uint32_t index)>& add);
   /// Of the mix's type. Its output is about `gain` times as large as its input.
   void matrix(const std::string& name, const Dims& dims, float gain = 1);
   /// Of the mix's type.

@@ -196,8 +196,7 @@ void lay_out(Layout& layout) {
                    30921347202721, 82619226485591},
                   1);
 
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     if (is_among(index, roles.engram_layers)) add_engram(layout);
     add_hyper_connection(layout, "attn");
     layout.norm("attn_norm", shape.width);
@@ -207,7 +206,7 @@ void lay_out(Layout& layout) {
     add_hyper_connection(layout, "ffn");
     layout.norm("ffn_norm", shape.width);
     add_biased_experts(layout);
-  }
+  });
 }
 
 std::vector<Mix> mixes(std::string_view /*name*/) {

@@ -187,8 +187,7 @@ void lay_out(Layout& layout) {
   if (has_table)
     add_ngram_table(layout, {kTableLayer}, kNgram, {23703573157769, 20109073645365, 8052911324071}, kTableRowMultiple);
 
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     if (has_table && index == kTableLayer) add_injection(layout);
     add_gated_read(layout, "hc_attn", true);
     if (is_recurrent(shape, index)) {
@@ -199,7 +198,7 @@ void lay_out(Layout& layout) {
     }
     add_gated_read(layout, "hc_ffn", true);
     shape.has_experts() ? add_experts(layout) : add_feed_forward(layout, "", shape.feed_forward, layout.branch_gain());
-  }
+  });
 }
 
 std::vector<Mix> mixes(std::string_view name) {

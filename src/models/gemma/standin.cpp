@@ -84,10 +84,7 @@ void lay_out(Layout& layout) {
   add_keys(layout);
   layout.norm("output_norm", shape.width);
   layout.floats("rope_freqs.weight", {shape.attention.head}, 4, 0.5F);
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
-    add_layer(layout, index);
-  }
+  layout.for_each_layer([&](uint32_t index) { add_layer(layout, index); });
 }
 
 /// As llama.cpp's quantiser chooses.

@@ -71,10 +71,7 @@ void lay_out(Layout& layout) {
   layout.key("final_logit_softcapping", 20.0F);
 
   layout.norm("output_norm", layout.shape.width);
-  for (uint32_t index = 0; index < layout.shape.layers; ++index) {
-    layout.begin_layer(index);
-    add_layer(layout);
-  }
+  layout.for_each_layer([&](uint32_t /*index*/) { add_layer(layout); });
 }
 
 // The number of matrices of each type is published. Which ones they are follows from the files' sizes.

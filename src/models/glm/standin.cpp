@@ -14,8 +14,7 @@ void lay_out(Layout& layout) {
   layout.key("expert_weights_norm", true);
 
   layout.norm("output_norm", shape.width);
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     layout.norm("attn_norm", shape.width);
     layout.norm("post_attention_norm", shape.width);
     add_attention(layout, false);
@@ -27,7 +26,7 @@ void lay_out(Layout& layout) {
       layout.floats("exp_probs_b.bias", {shape.experts.count}, 0, 0.02F);
       add_feed_forward(layout, "_shexp", shape.experts.width, layout.branch_gain());
     }
-  }
+  });
 }
 
 }  // namespace

@@ -111,15 +111,14 @@ void lay_out(Layout& layout) {
   layout.begin(chat_ml_vocabulary(shape.vocabulary), layout.is_raw() ? 1 : kLoudEmbedding);
   add_keys(layout);
   layout.norm("output_norm", shape.width);
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     for (const std::string part : {"attn", "ffn"}) {
       add_hyper_connection(layout, part);
       layout.norm(part + "_norm", shape.width);
     }
     is_recurrent(shape, index) ? add_delta_attention(layout) : add_pooled_attention(layout);
     index < kDenseLayers ? add_feed_forward(layout, "", shape.feed_forward, layout.branch_gain()) : add_routed(layout);
-  }
+  });
 }
 
 }  // namespace

@@ -47,10 +47,7 @@ void lay_out(Layout& layout) {
   layout.key("rope.scaling.factor", 32.0F);
   layout.key("rope.scaling.original_context_length", 4096U);
   layout.norm("output_norm", layout.shape.width);
-  for (uint32_t index = 0; index < layout.shape.layers; ++index) {
-    layout.begin_layer(index);
-    add_layer(layout);
-  }
+  layout.for_each_layer([&](uint32_t /*index*/) { add_layer(layout); });
 }
 
 std::vector<Mix> mixes(std::string_view /*name*/) {

@@ -107,8 +107,7 @@ void lay_out(Layout& layout) {
   layout.norm("token_embd_norm", shape.width);
   add_depth_queries(layout, "output_res_query", 1);
   layout.norm("output_norm", shape.width);
-  for (uint32_t index = 0; index < shape.layers; ++index) {
-    layout.begin_layer(index);
+  layout.for_each_layer([&](uint32_t index) {
     if (index > 0) add_depth_queries(layout, "attn_res_query", has_window(shape, index) ? 1 : 3);
     add_relative_attention(layout, has_window(shape, index));
     add_depth_queries(layout, "ffn_res_query", 1);
@@ -120,7 +119,7 @@ void lay_out(Layout& layout) {
     layout.matrix("ffn_down_exps", {hidden, shape.width, experts}, layout.branch_gain() / 32);
     add_taps(layout, "ffn_post", shape.width);
     if (index >= block_layers(shape) && index < 3 * block_layers(shape)) add_message_gates(layout);
-  }
+  });
 }
 
 }  // namespace

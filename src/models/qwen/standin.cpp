@@ -9,10 +9,7 @@ void lay_out(Layout& layout) { lay_out_decoder(layout, true); }
 
 void lay_out_qwen2(Layout& layout) {
   lay_out_decoder(layout, false);
-  for (uint32_t index = 0; index < layout.shape.layers; ++index) {
-    layout.begin_layer(index);
-    add_attention_biases(layout);
-  }
+  layout.for_each_layer([&](uint32_t /*index*/) { add_attention_biases(layout); });
 }
 
 std::vector<Mix> mixes(std::string_view name) {
