@@ -77,8 +77,7 @@ Trial run_trial(const gguf::Reader& file, std::optional<int> gpu, const std::vec
   settings.placement.vram = vram;
   const engine::ModelSpec spec(file, settings.kv_type, settings.draft);
   const auto [machine, plan, shares] =
-      placement::plan_here(*compute::open_cpu(settings.placement.cpu), settings.placement, spec.layout(),
-                           settings.context, placement::Rigour::kForForecast);
+      placement::plan_here(settings.placement, spec.layout(), settings.context, placement::Rigour::kForForecast);
   const plan::StagePlan& stage = plan.stages.back();
   if (vram.empty()) report(gpu ? fmt::format("GPU {}", *gpu) : "CPU", describe_rates(machine, gpu));
 

@@ -56,8 +56,7 @@ placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const O
     placement::Planned planned =
         options.machine || !has_weights
             ? estimate(layout, options, layout.first_tap)
-            : placement::plan_here(*compute::open_cpu(settings.placement.cpu), settings.placement, layout,
-                                   settings.context, placement::Rigour::kForForecast);
+            : placement::plan_here(settings.placement, layout, settings.context, placement::Rigour::kForForecast);
     spec.approve(planned, settings.placement, settings.context);
     return planned;
   });

@@ -15,9 +15,10 @@ namespace {
 std::unique_ptr<placement::Placement> place_model(const gguf::Reader& file, const Settings& settings, ModelSpec& spec) {
   return spec.fit([&](const models::Layout& layout) {
     if (ranks::World* world = settings.placement.world) open_on_workers(*world, file, settings.kv_type);
-    auto placement = std::make_unique<placement::Placement>(settings.placement, layout, settings.context);
-    spec.approve(placement->planned(), settings.placement, settings.context);
-    return placement;
+    placement::Planned planned =
+        placement::plan_here(settings.placement, layout, settings.context, placement::Rigour::kForLoading);
+    spec.approve(planned, settings.placement, settings.context);
+    return std::make_unique<placement::Placement>(settings.placement, layout, std::move(planned));
   });
 }
 

@@ -36,25 +36,12 @@ experts::History history_for(const Settings& settings, const models::Layout& lay
 
 }  // namespace
 
-Placement::Placement(const Settings& settings, const models::Layout& layout, std::optional<int> context)
-    : cpu_(compute::open_cpu(settings.cpu)),
-      planned_(plan_here(*cpu_, settings, layout, context, Rigour::kForLoading)),
-      history_(history_for(settings, layout, planned_)),
-      disk_(settings.disk),
-      workers_(settings, planned_) {
-  open_stages(settings, layout);
-}
-
 Placement::Placement(const Settings& settings, const models::Layout& layout, Planned planned)
     : cpu_(compute::open_cpu(settings.cpu)),
       planned_(std::move(planned)),
       history_(history_for(settings, layout, planned_)),
       disk_(settings.disk),
       workers_(settings, planned_) {
-  open_stages(settings, layout);
-}
-
-void Placement::open_stages(const Settings& settings, const models::Layout& layout) {
   for (const auto& [gpu, reason] : plan().left_out)
     log::info("Skipping GPU {}, {}. {}", gpu, planned_.machine.gpus[gpu].name, reason);
   const std::vector<plan::StagePlan>& own = planned_.own_plan().stages;

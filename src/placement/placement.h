@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +19,7 @@ namespace moraine::placement {
 /// dense weights into its stages' devices, call `load_experts`, and only then start sequences.
 class Placement {
  public:
-  /// Plans where everything goes. Throws `Error` if the model cannot run within the limits.
-  Placement(const Settings& settings, const models::Layout& layout, std::optional<int> context);
-  /// A worker's part, as rank 0 has planned it.
+  /// `planned` comes from `plan_here`, or is a worker's part of what rank 0 has planned.
   Placement(const Settings& settings, const models::Layout& layout, Planned planned);
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
@@ -68,7 +65,6 @@ class Placement {
   int threads() const { return cpu_->threads(); }
 
  private:
-  void open_stages(const Settings& settings, const models::Layout& layout);
   std::string summary_of_workers() const;
 
   std::unique_ptr<compute::Cpu> cpu_;

@@ -90,10 +90,10 @@ Planned plan_over(std::vector<plan::Pc> pcs, const plan::ModelSizes& sizes, cons
   return {shares[0].pc.machine, std::move(plan), shares};
 }
 
-Planned plan_here(compute::Cpu& cpu, const Settings& settings, const models::Layout& layout, std::optional<int> context,
-                  Rigour rigour) {
-  if (settings.world != nullptr) return plan_on_ranks(cpu, settings, layout, context, rigour);
-  probe::Prober prober = probe_for(cpu, settings, layout, context);
+Planned plan_here(const Settings& settings, const models::Layout& layout, std::optional<int> context, Rigour rigour) {
+  const std::unique_ptr<compute::Cpu> cpu = compute::open_cpu(settings.cpu);
+  if (settings.world != nullptr) return plan_on_ranks(*cpu, settings, layout, context, rigour);
+  probe::Prober prober = probe_for(*cpu, settings, layout, context);
   const auto make_plan = [&] { return plan::make_plan(prober.machine(), layout, settings, context); };
   // Whether a model fits depends on no rate, so a refusal comes at once.
   const plan::Plan draft = make_plan();

@@ -35,7 +35,6 @@ Planned plan_over(std::vector<plan::Pc> pcs, const plan::ModelSizes& sizes, cons
 
 /// Plans for this machine, and under mpirun for the workers', which must have opened the model. Throws `Error` if the
 /// model cannot run within the limits.
-Planned plan_here(compute::Cpu& cpu, const Settings& settings, const models::Layout& layout, std::optional<int> context,
-                  Rigour rigour);
+Planned plan_here(const Settings& settings, const models::Layout& layout, std::optional<int> context, Rigour rigour);
 
 }  // namespace moraine::placement
