@@ -1,6 +1,7 @@
 #include "chat/mmproj.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -16,10 +17,7 @@ namespace moraine::chat {
 namespace {
 
 namespace fs = std::filesystem;
-
-Mmproj open_mmproj(const gguf::Reader& model, const fs::path& path) {
-  return {path, std::make_shared<const engine::ImageTokens>(model, gguf::Reader(path))};
-}
+using engine::Mmproj;
 
 /// Publishers may put each quantisation in a folder that is named for it, and the tower above those.
 std::vector<fs::path> mmprojs_near(const fs::path& model) {
@@ -48,10 +46,10 @@ bool may_have_tower(std::string_view architecture) {
 
 Mmproj find_mmproj(const gguf::Reader& model, std::string_view choice) {
   if (choice == "off") return {};
-  if (choice != "auto") return open_mmproj(model, choice);
+  if (choice != "auto") return Mmproj::open(model, choice);
   for (const fs::path& path : mmprojs_near(model.path())) {
     try {
-      Mmproj found = open_mmproj(model, path);
+      Mmproj found = Mmproj::open(model, path);
       log::info("Images go through {}", printable(path.filename().string()));
       return found;
     } catch (const Error& error) {

@@ -49,7 +49,7 @@ placement::Planned estimate(const plan::ModelSizes& sizes, const Options& option
 /// Without its weights a file cannot serve to measure the disk.
 placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const Options& options) {
   const engine::Settings& settings = options.settings;
-  engine::ModelSpec spec(file, settings.kv_type, settings.draft, chat::find_mmproj(file, options.model.mmproj).path);
+  engine::ModelSpec spec(file, settings.kv_type, settings.draft, chat::find_mmproj(file, options.model.mmproj));
   if (settings.placement.world != nullptr && has_weights)
     engine::open_on_workers(*settings.placement.world, file, settings.kv_type);
   return spec.fit([&](const models::Layout& layout) {

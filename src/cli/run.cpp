@@ -219,8 +219,8 @@ void run(Options& options) {
     return answer_once(options, file, layout.context, std::move(request));
   }
   const bool needs_tower = !options.images.empty() || options.model.mmproj != "auto";
-  const chat::Mmproj mmproj = chat::find_mmproj(file, needs_tower ? options.model.mmproj : "off");
-  options.settings.mmproj = mmproj.path;
+  const engine::Mmproj mmproj = chat::find_mmproj(file, needs_tower ? options.model.mmproj : "off");
+  options.settings.mmproj = mmproj;
   const chat::Frontend frontend(*tokenizer, options.answers.template_for(file.metadata()), defaults, 0, mmproj.tokens);
   if (options.is_chat()) return converse(options, file, frontend);
   answer_once(options, file, layout.context, prepare(options, frontend, layout.vocabulary));

@@ -66,7 +66,7 @@ class Successor {
 
 std::shared_ptr<server::ServedModel> open_model(const ServeOptions& options,
                                                 const std::shared_ptr<const gguf::Reader>& file) {
-  const chat::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
+  const engine::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
   const auto load = [&options, file, settings = options.engine_with(mmproj)](server::ModelHost& /*host*/,
                                                                              const Progress& progress) {
     return engine::start_scheduler(*file, settings, options.scheduler, progress);

@@ -88,13 +88,13 @@ void ServeOptions::settle() {
   scheduler.cache.disk_bytes = disk_bytes.value_or(scheduler.cache.disk_bytes);
 }
 
-engine::Settings ServeOptions::engine_with(const chat::Mmproj& mmproj) const {
+engine::Settings ServeOptions::engine_with(const engine::Mmproj& mmproj) const {
   engine::Settings settings = engine;
-  settings.mmproj = mmproj.path;
+  settings.mmproj = mmproj;
   return settings;
 }
 
-chat::Frontend ServeOptions::frontend_for(const gguf::Reader& file, const chat::Mmproj& mmproj) const {
+chat::Frontend ServeOptions::frontend_for(const gguf::Reader& file, const engine::Mmproj& mmproj) const {
   const gguf::Metadata& metadata = file.metadata();
   return {text::Tokenizer(metadata), answers.template_for(metadata), answers.defaults_for(metadata),
           chat::embedding_width(metadata), mmproj.tokens};

@@ -27,9 +27,9 @@ struct ServeOptions {
   void add_to(Command& command);
   /// Call it once all values are in. Throws `UsageError` for those that do not go together.
   void settle();
-  engine::Settings engine_with(const chat::Mmproj& mmproj) const;
+  engine::Settings engine_with(const engine::Mmproj& mmproj) const;
   /// The tokenizer, the template and the sampling defaults come from the same file as the weights.
-  chat::Frontend frontend_for(const gguf::Reader& file, const chat::Mmproj& mmproj) const;
+  chat::Frontend frontend_for(const gguf::Reader& file, const engine::Mmproj& mmproj) const;
 };
 
 }  // namespace moraine::cli

@@ -106,7 +106,7 @@ std::shared_ptr<server::ServedModel> ServedLibrary::open(const server::ModelEntr
   options.scheduler.request_ram = options_.scheduler.request_ram;
   if (options.scheduler.cache.folder.empty()) keep_prompts(options.scheduler.cache);
   const auto file = std::make_shared<const gguf::Reader>(model.path);
-  const chat::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
+  const engine::Mmproj mmproj = chat::find_mmproj(*file, options.model.mmproj);
   const auto load = [this, shared = server::shared_loader(residency_, model.name, file, options.engine_with(mmproj),
                                                           options.scheduler)](server::ModelHost& host,
                                                                               const Progress& progress) {

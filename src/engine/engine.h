@@ -21,7 +21,7 @@ struct Settings {
   compute::KvType kv_type = compute::KvType::F16;
   std::optional<int> prompt_chunk;  ///< Is rounded up to the grid. Unset leaves it to the plan.
   drafting::Settings draft{};
-  std::filesystem::path mmproj{};  ///< The file with the vision tower. Without one, the model takes no images.
+  Mmproj mmproj{};  ///< Without one, the model takes no images.
 };
 
 /// A model that is loaded and ready. One thread at a time may use it. A `Scheduler` runs jobs on it.

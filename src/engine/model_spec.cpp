@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/ascii.h"
@@ -50,14 +51,12 @@ bool has_own_head(const gguf::Reader& model) {
 
 }  // namespace
 
-ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft,
-                     const fs::path& mmproj)
+ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft, Mmproj mmproj)
     : model_(model),
       kv_type_(kv_type),
       needs_head_(draft.mode == drafting::Mode::kHead || !draft.file.empty()),
       weighs_head_(!needs_head_ && !draft.depth),
-      mmproj_(mmproj.empty() ? nullptr : std::make_unique<const gguf::Reader>(mmproj)),
-      image_tokens_(mmproj_ ? std::make_shared<const ImageTokens>(model, *mmproj_) : nullptr),
+      mmproj_(std::move(mmproj)),
       without_head_(describe(nullptr)),
       layout_(without_head_) {
   if (!draft.wants_head()) return;
@@ -84,7 +83,7 @@ ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const d
 
 models::Layout ModelSpec::describe(const gguf::Reader* head) const {
   models::Layout layout = models::Model::describe(model_, kv_type_, head);
-  if (image_tokens_) layout.host_bytes += image_tokens_->tower().bytes() + ImageEncoder::kKeptBytes;
+  if (mmproj_.tokens) layout.host_bytes += mmproj_.tokens->tower().bytes() + ImageEncoder::kKeptBytes;
   return layout;
 }
 

@@ -15,17 +15,15 @@ namespace moraine::engine {
 class ModelSpec {
  public:
   /// Unless the settings name its file, the head is the first that fits of the model's own and those in files near it.
-  /// Throws `Error` if the model cannot run, if a head was asked for and none fits, or if `mmproj` is not empty and
-  /// has no tower that fits. `model` must outlive it.
-  ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft,
-            const std::filesystem::path& mmproj = {});
+  /// Throws `Error` if the model cannot run, or if a head was asked for and none fits. `model` must outlive it.
+  ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const drafting::Settings& draft, Mmproj mmproj = {});
 
   const models::Layout& layout() const { return layout_; }
   /// The file that has it, which may be the model's. Null without a head.
   const gguf::Reader* head() const { return head_; }
   /// Both are null without a tower.
-  const gguf::Reader* mmproj() const { return mmproj_.get(); }
-  std::shared_ptr<const ImageTokens> image_tokens() const { return image_tokens_; }
+  const gguf::Reader* mmproj() const { return mmproj_.file.get(); }
+  std::shared_ptr<const ImageTokens> image_tokens() const { return mmproj_.tokens; }
 
   /// Throws `Error` if a plan for `layout()` leaves the head out of reach of the layers that it reads. It also does if
   /// nobody asked for the head, and the memory that it takes from the model costs too much speed.
@@ -52,8 +50,7 @@ class ModelSpec {
   compute::KvType kv_type_;
   bool needs_head_;
   bool weighs_head_;
-  std::unique_ptr<const gguf::Reader> mmproj_;
-  std::shared_ptr<const ImageTokens> image_tokens_;
+  Mmproj mmproj_;
   models::Layout without_head_;
   models::Layout layout_;
   std::unique_ptr<const gguf::Reader> other_file_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,15 @@ class ImageTokens {
 
  private:
   std::shared_ptr<const models::Tower> tower_;
+};
+
+/// The open file with a model's vision tower. Both members are null for a model without one.
+struct Mmproj {
+  /// Throws as `ImageTokens` does.
+  static Mmproj open(const gguf::Reader& model, const std::filesystem::path& path);
+
+  std::shared_ptr<const gguf::Reader> file{};
+  std::shared_ptr<const ImageTokens> tokens{};
 };
 
 }  // namespace moraine::engine

@@ -15,7 +15,7 @@
 namespace moraine {
 namespace {
 
-engine::Settings settings_of(const LoadOptions& options, std::string_view draft, const chat::Mmproj& mmproj) {
+engine::Settings settings_of(const LoadOptions& options, std::string_view draft, const engine::Mmproj& mmproj) {
   if (options.context.value_or(1) < 1) fail("The context must be 1 token or more.");
   engine::Settings settings;
   settings.context = options.context;
@@ -24,7 +24,7 @@ engine::Settings settings_of(const LoadOptions& options, std::string_view draft,
   settings.placement.ram = options.ram_bytes;
   settings.placement.cpu.threads = options.threads.value_or(0);
   settings.draft.choose(std::string(draft));
-  settings.mmproj = mmproj.path;
+  settings.mmproj = mmproj;
   return settings;
 }
 
@@ -139,7 +139,7 @@ class Model::Parts {
   }
 
   gguf::Reader file_;
-  chat::Mmproj mmproj_;
+  engine::Mmproj mmproj_;
   chat::Frontend frontend_;
   engine::Engine engine_;
   engine::Scheduler scheduler_;

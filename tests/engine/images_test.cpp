@@ -34,13 +34,12 @@ struct Sighted {
   Sighted(const std::string& name, const std::filesystem::path& folder)
       : file(standin::write({.name = name, .routing = standin::Routing::kRaw, .tower = true},
                             folder / (name + ".gguf"))),
-        mmproj(folder / ("mmproj-" + name + ".gguf")),
-        tokens(file, gguf::Reader(mmproj)) {}
+        mmproj(Mmproj::open(file, folder / ("mmproj-" + name + ".gguf"))) {}
 
   /// Adds an image and some text to a prompt.
   void show(Job& job, int width, int height, unsigned seed, int text = 5) const {
     job.images.push_back({noise_image(width, height, seed), static_cast<int>(job.prompt.size())});
-    job.prompt = job.prompt + tokens.expand(width, height) + Tokens(text, 300);
+    job.prompt = job.prompt + mmproj.tokens->expand(width, height) + Tokens(text, 300);
   }
 
   /// Its image lies across the end of the first page, and is wider than high.
@@ -51,8 +50,7 @@ struct Sighted {
   }
 
   gguf::Reader file;
-  std::filesystem::path mmproj;
-  ImageTokens tokens;
+  Mmproj mmproj;
 };
 
 const Sighted& sighted_model(const std::string& name) {
@@ -135,8 +133,8 @@ TEST_P(Images, JobsThatRunTogetherOrAreSuspendedKeepTheirBits) {
 
 TEST_P(Images, ATowerChangesNoBitOfText) {
   Settings blind = with_tower();
-  blind.mmproj.clear();
-  const Job job = job_for(Tokens(30, 400) + sighted().tokens.expand(60, 60), 4);
+  blind.mmproj = {};
+  const Job job = job_for(Tokens(30, 400) + sighted().mmproj.tokens->expand(60, 60), 4);
   EXPECT_EQ(alone(job).logits_hash, alone(job, blind).logits_hash);
 }
 
@@ -155,7 +153,7 @@ TEST_P(ImagesOnGpu, ATowerYieldsTheRowsOfTheCpuAndGivesItsMemoryBack) {
   const Sighted& model = sighted_model(GetParam());
   const std::unique_ptr<compute::Gpu> gpu = compute::find_gpus()[0].open({});
   gpu->reserve(64 * kMiB);
-  const auto tower = models::Tower::load(model.file, gguf::Reader(model.mmproj), gpu.get());
+  const auto tower = models::Tower::load(model.file, *model.mmproj.file, gpu.get());
   const image::Picture picture = noise_image(490, 50, 1)->decode();  // Two windows for Glimmer.
   const size_t spare = gpu->arena().spare_bytes();
   const std::vector<float> rows = tower->encode({*gpu, gpu.get()}, picture);
@@ -180,7 +178,7 @@ TEST_P(ImagesOnGpu, AFullGpuIsAskedForRoomAndThenLeavesTheImageToTheCpu) {
     }
   }
   const auto image = noise_image(60, 40, 1);
-  const auto tower = models::Tower::load(model.file, gguf::Reader(model.mmproj), nullptr);
+  const auto tower = models::Tower::load(model.file, *model.mmproj.file, nullptr);
   const std::vector<float> on_cpu = tower->encode({*compute::open_cpu({.threads = 1})}, image->decode());
   EXPECT_EQ(*engine.image_encoder()->encode(*image, [] { return false; }), on_cpu);
 
@@ -211,14 +209,14 @@ TEST(ImagesInStages, TwoLogicalDevicesGiveTheBitsOfOne) {
 
 TEST(ImageRefusals, NameTheCause) {
   const Sighted& model = sighted_model("flash-next");
-  const auto with = [&](const gguf::Reader& file, const std::filesystem::path& mmproj) {
-    return error_of([&] { ModelSpec(file, compute::KvType::F16, {}, mmproj); });
+  const auto with = [&](const gguf::Reader& file, const gguf::Reader& mmproj) {
+    return error_of([&] { Mmproj::open(file, mmproj.path()); });
   };
-  EXPECT_THAT(with(model.file, sighted_model("glimmer").mmproj), HasSubstr("needs \"qwen3vl_merger\""));
-  EXPECT_THAT(with(model.file, model.file.path()), HasSubstr("has no vision tower"));
-  EXPECT_THAT(with(tiny_model("sliver"), model.mmproj), HasSubstr("qwen3next takes no images"));
-  EXPECT_THAT(with(tiny_model("flash-next"), model.mmproj), HasSubstr("lacks the token <|image_pad|>"));
-  EXPECT_THAT(error_of([&] { model.tokens.expand(2010, 10); }), HasSubstr("over 200 times as long"));
+  EXPECT_THAT(with(model.file, *sighted_model("glimmer").mmproj.file), HasSubstr("needs \"qwen3vl_merger\""));
+  EXPECT_THAT(with(model.file, model.file), HasSubstr("has no vision tower"));
+  EXPECT_THAT(with(tiny_model("sliver"), *model.mmproj.file), HasSubstr("qwen3next takes no images"));
+  EXPECT_THAT(with(tiny_model("flash-next"), *model.mmproj.file), HasSubstr("lacks the token <|image_pad|>"));
+  EXPECT_THAT(error_of([&] { model.mmproj.tokens->expand(2010, 10); }), HasSubstr("over 200 times as long"));
 
   Settings settings = settings_for({});
   Engine blind(model.file, settings);
