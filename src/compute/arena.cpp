@@ -8,16 +8,11 @@
 #include "compute/device_full.h"
 
 namespace moraine::compute {
-namespace {
 
-constexpr size_t kAlignment = 256;
-
-}  // namespace
-
-Arena::Arena(std::byte* memory, size_t bytes) : memory_(memory), bytes_(bytes / kAlignment * kAlignment) {}
+Arena::Arena(std::byte* memory, size_t bytes) : memory_(memory), bytes_(bytes / kMemoryAlignment * kMemoryAlignment) {}
 
 Buffer Arena::allocate(size_t bytes, Lifetime lifetime) {
-  bytes = round_up(std::max<size_t>(bytes, 1), kAlignment);
+  bytes = round_up(std::max<size_t>(bytes, 1), kMemoryAlignment);
   if (lifetime == Lifetime::kModel && !tenant_) {
     require_spare(bytes);
     return {memory_ + std::exchange(floor_, floor_ + bytes), [](std::byte*) {}};

@@ -48,7 +48,7 @@ class Device {
 
   // Memory. None of these may be called by a step's program.
 
-  /// Aligned to 256 bytes, with any contents. Throws `Error` when the device is full.
+  /// Aligned to `kMemoryAlignment`, with any contents. Throws `Error` when the device is full.
   virtual Buffer allocate(size_t bytes, Lifetime lifetime) = 0;
   /// Zeroed host memory that the device copies fastest.
   virtual Buffer allocate_host(size_t bytes) = 0;

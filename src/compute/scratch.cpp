@@ -6,14 +6,9 @@
 #include "base/units.h"
 
 namespace moraine::compute {
-namespace {
-
-constexpr size_t kAlignment = 256;
-
-}  // namespace
 
 std::byte* Scratch::placeholder() {
-  return reinterpret_cast<std::byte*>(kAlignment);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<std::byte*>(kMemoryAlignment);  // NOLINT(performance-no-int-to-ptr)
 }
 
 Rows Scratch::rows(int count, int width) { return {take<float>(static_cast<size_t>(count) * width), count, width}; }
@@ -25,7 +20,7 @@ Operand Scratch::operand(int count, int width) {
 }
 
 std::byte* Scratch::take_bytes(size_t bytes) {
-  bytes = round_up(bytes, kAlignment);
+  bytes = round_up(bytes, kMemoryAlignment);
   if (bytes > capacity_ - used_) {
     fail("A pass needs more than its {} of scratch memory. Lower --prefill-chunk.", format_size(capacity_));
   }

@@ -53,6 +53,8 @@ struct Operand {
   }
 };
 
+/// Of a device's memory, allocated or scratch. Sizes are rounded up to it.
+inline constexpr size_t kMemoryAlignment = 256;
 /// KV pages, delta-net chunks and prefill chunks all lie on this grid of absolute positions.
 inline constexpr int kPageTokens = 64;
 /// The most rows of one decode step, over all its sequences: the batch limit.

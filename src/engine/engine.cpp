@@ -8,6 +8,7 @@
 #include "engine/drafting/heads.h"
 #include "engine/drafting/lookup.h"
 #include "engine/rank_worker.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::engine {
 namespace {
@@ -26,7 +27,7 @@ StateSizes state_sizes_of(const plan::Plan& plan, const models::Layout& layout) 
   StateSizes sizes = {plan.context};
   for (const plan::StagePlan& stage : plan.stages) {
     const plan::LayerSizes layers = layout.sum(stage.first_layer, stage.layers);
-    sizes.table.push_back(sizeof(std::byte*) * ceil_div(plan.context, compute::kPageTokens));
+    sizes.table.push_back(plan::page_table_bytes(plan.context));
     sizes.page.push_back(layers.page_bytes);
     sizes.recurrent.push_back(layers.recurrent_bytes);
   }

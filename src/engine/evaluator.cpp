@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "compute/device_full.h"
 #include "engine/pipeline.h"
+#include "plan/pass_buffers.h"
 #include "platform/pages.h"
 
 namespace moraine::engine {
@@ -46,7 +47,7 @@ Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, p
   for (RemoteRunner& runner : remote_runners_) stages_.push_back(&runner);
   for (Runner& runner : runners_) stages_.push_back(&runner);
   if (stages_.size() == 1) return;
-  between_memory_ = platform::allocate_pages(sizeof(float) * chunk * layout.row_width());
+  between_memory_ = platform::allocate_pages(plan::residual_bytes(layout, chunk));
   between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.row_width()};
 }
 

@@ -14,6 +14,7 @@
 #include "engine/runner.h"
 #include "placement/placement.h"
 #include "placement/wire.h"
+#include "plan/pass_buffers.h"
 #include "platform/pages.h"
 #include "platform/service.h"
 
@@ -50,7 +51,7 @@ class LoadedPart {
         placement_(settings, layout_, std::move(planned)),
         files_(open.file, nullptr, std::ranges::any_of(placement_.plan().stages, &plan::StagePlan::reads_disk)),
         model_(open.file, open.kv_type, nullptr, device_map(), [](uint64_t /*bytes*/) {}),
-        rows_(platform::allocate_pages(sizeof(float) * placement_.plan().window * layout_.row_width())) {
+        rows_(platform::allocate_pages(plan::residual_bytes(layout_, placement_.plan().window))) {
     for (placement::Stage& stage : placement_.stages())
       runners_.emplace_back(model_, layout_, stage, placement_.plan().context);
     placement_.load_experts(model_.expert_layers(), {});

@@ -9,6 +9,7 @@
 #include "compute/routines/routine.h"
 #include "compute/step_timed_out.h"
 #include "engine/logit_row.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::engine {
 namespace {
@@ -18,9 +19,8 @@ using compute::Lifetime;
 using compute::RowMeta;
 using compute::Rows;
 
-constexpr size_t kRowMetaBytes = round_up<size_t>(sizeof(RowMeta) * kMaxStepRows, 256);
-/// How many embeddings of a prompt go to the device at a time.
-constexpr int kStagedRows = 256;
+constexpr size_t kRowMetaBytes = plan::StepBuffers::kRowMetaBytes;
+constexpr int kStagedRows = plan::StepBuffers::kStagedRows;
 constexpr int kMostDraftMaxima = 4096;
 /// A GPU keeps one graph for each shape, which for a decode step is its number of rows. Commits and drafts add these,
 /// and a draft that of its vocabulary.
@@ -56,13 +56,14 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, placeme
       is_exact_(layout.is_exact),
       width_(layout.row_width()),
       output_width_(layout.output_width()),
-      context_(context),
-      step_input_(device_.allocate(kRowMetaBytes + float_bytes(kMaxStepRows, width_), Lifetime::kModel)),
-      host_input_(device_.allocate_host(kRowMetaBytes + float_bytes(kStagedRows, width_))),
-      commit_input_(device_.allocate_host(kRowMetaBytes)) {
+      context_(context) {
+  const plan::StepBuffers buffers(layout, is_last_);
+  step_input_ = device_.allocate(buffers.input, Lifetime::kModel);
+  host_input_ = device_.allocate_host(buffers.host_input);
+  commit_input_ = device_.allocate_host(kRowMetaBytes);
   if (!is_last_) return;
-  logits_ = device_.allocate(float_bytes(kMaxStepRows, output_width_), Lifetime::kModel);
-  host_logits_ = device_.allocate_host(float_bytes(kMaxStepRows, output_width_));
+  logits_ = device_.allocate(buffers.logits, Lifetime::kModel);
+  host_logits_ = device_.allocate_host(buffers.logits);
   if (stage.gpu() == nullptr) return;
   static_assert(compute::Gpu::kMaximaColumns == LogitRow::kBlock);
   const int blocks = ceil_div(output_width_, LogitRow::kBlock);

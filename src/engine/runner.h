@@ -73,10 +73,10 @@ class Runner final : public StageRunner {
 
   compute::Buffer step_input_;  ///< Row metadata and then residual rows, so that one copy starts a step.
   compute::Buffer host_input_;
-  compute::Buffer
-      commit_input_;  ///< In host memory. A commit has its own, since the next step may start before it ends.
-  std::vector<compute::RowMeta>
-      postponed_;  ///< The last step's rows, if it left updating the recurrent state to a commit.
+  /// In host memory. A commit has its own, since the next step may start before it ends.
+  compute::Buffer commit_input_;
+  /// The last step's rows, if it left updating the recurrent state to a commit.
+  std::vector<compute::RowMeta> postponed_;
   compute::Buffer logits_;
   compute::Buffer host_logits_;
   compute::Buffer maxima_memory_;  ///< In host memory, where a GPU writes the block maxima.

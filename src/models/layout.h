@@ -18,12 +18,9 @@ struct Layout : plan::ModelSizes {
   uint64_t dense_file_bytes = 0;                 ///< What loading reads besides the experts.
   int draft_block = 0;                           ///< As the draft head has it; 0 without one.
   bool is_exact = false;                         ///< With `--kv f32`, no activation is rounded to 16 bits.
-  bool embeds = false;                           ///< Whether its head yields an embedding instead of logits.
   std::optional<int> first_tap;                  ///< The first layer whose input that head takes.
   std::shared_ptr<const Model> without_weights;  ///< Its programs can only be rehearsed.
 
-  /// Of a row that the head yields.
-  int output_width() const { return embeds ? width : vocabulary; }
   /// Whether a draft may have so many rows: one for each sequence, or one block.
   bool drafts_in(int rows) const { return draft_block == 1 || draft_block == rows; }
   bool is_recurrent() const {

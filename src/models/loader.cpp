@@ -11,7 +11,7 @@
 #include "experts/cache.h"
 #include "experts/mailbox.h"
 #include "models/matrix_scales.h"
-#include "plan/stage_plan.h"
+#include "plan/pass_buffers.h"
 #include "platform/pages.h"
 #include "quant/convert.h"
 
@@ -204,12 +204,12 @@ void Loader::repeat_layer(int passes) {
 }
 
 size_t Loader::add_to_page(size_t bytes) {
-  return on_device_.page_bytes + std::exchange(sizes_->page_bytes, sizes_->page_bytes + round_up<size_t>(bytes, 256));
+  return on_device_.page_bytes + std::exchange(sizes_->page_bytes, sizes_->page_bytes + plan::aligned(bytes));
 }
 
 size_t Loader::add_to_recurrent_state(size_t bytes) {
   return on_device_.recurrent_bytes +
-         std::exchange(sizes_->recurrent_bytes, sizes_->recurrent_bytes + round_up<size_t>(bytes, 256));
+         std::exchange(sizes_->recurrent_bytes, sizes_->recurrent_bytes + plan::aligned(bytes));
 }
 
 int Loader::add_expert_layer(experts::Layer layer) {
@@ -258,8 +258,8 @@ Layout Loader::take_layout() {
 }
 
 std::byte* Loader::allocate(size_t bytes) {
-  sizes_->dense_bytes += round_up<size_t>(bytes, 256);
-  if (loads_draft_head_) layout_.resting_bytes += round_up<size_t>(bytes, 256);
+  sizes_->dense_bytes += plan::aligned(bytes);
+  if (loads_draft_head_) layout_.resting_bytes += plan::aligned(bytes);
   if (device_ == nullptr) return compute::Scratch::placeholder();
   return memory_.emplace_back(device_->allocate(bytes, compute::Lifetime::kModel)).get();
 }

@@ -5,7 +5,7 @@
 
 #include "experts/rehearsal_store.h"
 #include "models/model.h"
-#include "plan/stage_plan.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::models {
 namespace {
@@ -47,7 +47,7 @@ class Rehearsal {
     const size_t in_head = device_.rehearse(PassKind::kOnce, [&] {
       model_.run_head(device_, store_, residual(compute::kMaxStepRows), logits(compute::kMaxStepRows));
     });
-    return rows * (sizeof(compute::RowMeta) + sizeof(float) * layout_.row_width()) + std::max(in_layers, in_head);
+    return plan::row_meta_bytes(rows) + plan::residual_bytes(layout_, rows) + std::max(in_layers, in_head);
   }
 
  private:

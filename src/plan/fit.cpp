@@ -6,6 +6,7 @@
 #include "base/saturating.h"
 #include "base/units.h"
 #include "compute/tensors.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::plan {
 namespace {
@@ -16,8 +17,6 @@ using compute::kPageTokens;
 /// On a device that has not rehearsed, the widest step is taken to need the scratch memory of so many prefill rows.
 /// That is far more than it has rows, because attention keeps a partial result for each KV split.
 constexpr int kEstimatedStepRows = 320;
-/// A step's row metadata, and what is lost to aligning the buffers that a stage allocates.
-constexpr uint64_t kSmallBufferBytes = 4 * kKiB;
 /// What a driver takes later, for kernels and graphs.
 constexpr uint64_t kDriverBytes = 64 * kMiB;
 /// The GPU's page tables for pinned RAM, at worst: 8 bytes for 4 KiB.
@@ -32,16 +31,9 @@ uint64_t part(uint64_t whole, uint64_t share, uint64_t of) {
 
 uint64_t kv_bytes(const LayerSizes& sizes, int context) { return ceil_div(context, kPageTokens) * sizes.page_bytes; }
 
-uint64_t page_table_bytes(int context) { return sizeof(void*) * ceil_div(context, kPageTokens); }
-
 int context_in(uint64_t bytes, const LayerSizes& sizes, int most) {
   if (sizes.page_bytes == 0) return most;
   return static_cast<int>(std::min<uint64_t>(most, bytes / sizes.page_bytes * kPageTokens));
-}
-
-uint64_t step_buffer_bytes(const ModelSizes& model, const Range& range) {
-  return sizeof(float) * kMaxStepRows * (model.row_width() + (range.is_last ? model.vocabulary : 0)) +
-         kSmallBufferBytes;
 }
 
 uint64_t step_scratch(const ModelSizes& model, const GpuProfile* gpu) {
@@ -50,7 +42,7 @@ uint64_t step_scratch(const ModelSizes& model, const GpuProfile* gpu) {
 
 /// What the device holds however short the sequence is, and outside prefill. A null `gpu` is the CPU.
 uint64_t fixed_bytes(const ModelSizes& model, const GpuProfile* gpu, const Range& range) {
-  return range.sizes.dense_bytes + range.sizes.recurrent_bytes + step_buffer_bytes(model, range) +
+  return range.sizes.dense_bytes + range.sizes.recurrent_bytes + StepBuffers(model, range.is_last).on_device() +
          step_scratch(model, gpu);
 }
 
@@ -86,8 +78,8 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
   if (outside + least > budget) return false;
   if (pages > for_pages) {
     // Prefill then works on a copy of one layer's pages, with a page table and row metadata that lead to it.
-    const uint64_t copy = ceil_div(problem.context, kPageTokens) * range.layer_page_bytes + table +
-                          sizeof(compute::RowMeta) * stage.chunk;
+    const uint64_t copy =
+        ceil_div(problem.context, kPageTokens) * range.layer_page_bytes + table + row_meta_bytes(stage.chunk);
     const uint64_t near = less(for_pages, copy);
     if (near < range.sizes.page_bytes + table) return false;
     stage.near_bytes = near + range.sizes.recurrent_bytes;
@@ -115,7 +107,7 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
 
 }  // namespace
 
-int Problem::window() const { return std::min(kMaxPromptChunk, round_up(context, kPageTokens)); }
+int Problem::window() const { return window_for(context); }
 
 Range::Range(const ModelSizes& model, int first_layer, int layers)
     : first(first_layer), count(layers), is_last(first + count == model.layer_count()), sizes(model.sum(first, count)) {
@@ -167,8 +159,9 @@ std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range&
                   .chunk = std::min(chunk, problem.window()),
                   .expert_bytes = range.sizes.expert_bytes}};
       fit.stage.scratch_bytes = chunk_scratch(model, gpu != nullptr ? &gpu->profile : nullptr, fit.stage.chunk);
+      fit.ram.fixed = StepBuffers(model, range.is_last).on_host();
       // A prompt's rows wait in RAM between the stages.
-      if (range.first > 0 && range.is_last) fit.ram.fixed = sizeof(float) * problem.window() * model.row_width();
+      if (range.first > 0 && range.is_last) fit.ram.fixed += residual_bytes(model, problem.window());
       if (mode != Mode::kResident) {
         fit.ram.least = least_for_experts(model, range, mode);
         fit.ram.experts = range.sizes.expert_bytes;
@@ -177,7 +170,7 @@ std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range&
         fit.ram.fixed += fixed_bytes(model, nullptr, range) + fit.stage.scratch_bytes;
         fit.ram.state = kv_bytes(range.sizes, problem.context);
       } else {
-        fit.ram.fixed += kDriverRamBytes + step_buffer_bytes(model, range);
+        fit.ram.fixed += kDriverRamBytes;
         if (!fit_on_gpu(problem, *gpu, range, fit)) break;
       }
       found.push_back(fit);

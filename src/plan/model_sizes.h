@@ -36,8 +36,11 @@ struct ModelSizes {
   uint64_t row_bytes = 0;          ///< A prefill row's scratch memory, for devices that have not rehearsed.
   uint64_t least_cache_bytes = 0;  ///< One expert of each size.
   uint64_t exchange_bytes = 0;     ///< The host's buffers for sharing experts with one GPU.
+  bool embeds = false;             ///< Whether its head yields an embedding instead of logits.
 
   int row_width() const { return width + extra_width; }
+  /// Of a row that the head yields.
+  int output_width() const { return embeds ? width : vocabulary; }
   int layer_count() const { return static_cast<int>(layers.size()); }
 
   /// Of `count` layers, and of the head if they end with the last one.

@@ -6,16 +6,14 @@
 #include <numeric>
 #include <utility>
 
-#include "compute/tensors.h"
 #include "plan/effort.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::plan {
 namespace {
 
 /// Divisions are compared at this context, unless the user names one.
 constexpr int kComparedContext = 32768;
-
-int window_for(int context) { return std::min(kMaxPromptChunk, round_up(context, compute::kPageTokens)); }
 
 /// The layers that each rank holds.
 struct Span {
@@ -68,11 +66,12 @@ class Divider {
     ModelSizes part = model_;
     part.layers.assign(model_.layers.begin() + span.first, model_.layers.begin() + span.first + span.count);
     if (span.count < layers_)  // Rows wait in RAM between the ranks.
-      part.host_bytes += sizeof(float) * window_for(context.value_or(model_.context)) * model_.row_width();
+      part.host_bytes += residual_bytes(model_, window_for(context.value_or(model_.context)));
     if (rank > 0) {
       part.head = {};
       part.resting_bytes = 0;
       part.vocabulary = 0;
+      part.embeds = false;
     }
     Plan plan = make_plan(pcs_[rank].machine, part, pcs_[rank].limits, context);
     for (StagePlan& stage : plan.stages) stage.first_layer += span.first;

@@ -65,7 +65,7 @@ class CpuDevice final : public Cpu {
 
   Buffer allocate(size_t bytes, Lifetime /*lifetime*/) override {
     if (bytes >= kMiB) return platform::allocate_pages(bytes);
-    static constexpr std::align_val_t kAlignment{256};
+    static constexpr std::align_val_t kAlignment{kMemoryAlignment};
     auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment, std::nothrow));
     if (memory == nullptr) fail("Cannot allocate {} of RAM. Close other programs, or lower --ctx.", format_size(bytes));
     return {memory, [](std::byte* owned) { operator delete(owned, kAlignment); }};
