@@ -32,7 +32,8 @@ plan::ModelSizes estimate_sizes(const hub::CatalogueEntry& entry, compute::KvTyp
           .host_bytes = entry.embedding_bytes,
           .row_bytes = sizeof(float) * floats_a_row,
           .least_cache_bytes = one_expert,
-          .exchange_bytes = sizeof(float) * (plan::kMaxSharedRows * 3 / 2 + plan::kMaxHostSelected) * model.width};
+          .exchange_bytes = sizeof(float) * (plan::kMaxSharedRows * 3 / 2 + plan::kMaxHostSelected) * model.width,
+          .embedding_bytes = entry.embedding_bytes};
 }
 
 plan::Machine machine_for_estimates(const std::optional<std::filesystem::path>& file,

@@ -83,7 +83,8 @@ ModelSpec::ModelSpec(const gguf::Reader& model, compute::KvType kv_type, const d
 
 models::Layout ModelSpec::describe(const gguf::Reader* head) const {
   models::Layout layout = models::Model::describe(model_, kv_type_, head);
-  if (mmproj_.tokens) layout.host_bytes += mmproj_.tokens->tower().bytes() + ImageEncoder::kKeptBytes;
+  if (mmproj_.tokens) layout.tower_bytes = mmproj_.tokens->tower().bytes() + ImageEncoder::kKeptBytes;
+  layout.host_bytes += layout.tower_bytes;
   return layout;
 }
 

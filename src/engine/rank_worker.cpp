@@ -24,16 +24,6 @@ namespace {
 using ranks::Command;
 using ranks::Message;
 
-/// Takes the weights that go with the model's head, which is on rank 0.
-class DiscardingDevice final : public placement::AbsentDevice {
- public:
-  compute::Buffer allocate(size_t /*bytes*/, compute::Lifetime /*lifetime*/) override {
-    return {compute::Scratch::placeholder(), [](std::byte*) {}};
-  }
-  compute::Buffer allocate_host(size_t bytes) override { return platform::allocate_pages(bytes); }
-  void upload(void* /*to*/, const void* /*from*/, size_t /*bytes*/) override {}
-};
-
 struct OpenModel {
   OpenModel(const std::filesystem::path& path, compute::KvType type)
       : file(path), kv_type(type), layout(models::Model::describe(file, type)) {}
@@ -107,11 +97,11 @@ class LoadedPart {
   }
 
  private:
-  std::vector<models::DeviceLayers> device_map() {
+  /// The later layers and the head are on other ranks.
+  std::vector<models::DeviceLayers> device_map() const {
     std::vector<models::DeviceLayers> map = placement_.device_map();
     const plan::StagePlan& last = placement_.plan().stages.back();
     map.push_back({nullptr, layout_.layer_count() - last.first_layer - last.layers});
-    map.push_back({&head_device_, 0});
     return map;
   }
 
@@ -206,7 +196,6 @@ class LoadedPart {
   const models::Layout& layout_;
   placement::Placement placement_;
   FileWatch files_;
-  DiscardingDevice head_device_;
   models::Model model_;
   std::vector<Runner> runners_;
   compute::Buffer rows_;  ///< Those of a window, on their way in and out and between this rank's stages.

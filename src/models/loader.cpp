@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
@@ -66,7 +67,6 @@ Loader::Loader(const gguf::Reader& file, compute::KvType kv_type, std::span<cons
       device_map_(device_map),
       device_(device_map.empty() ? nullptr : device_map.back().device),
       on_read_(std::move(on_read)),
-      staging_(device_ ? device_->allocate_host(kStagingBytes) : nullptr),
       blocks_(keys_->size("block_count", kMaxBlocks)),
       layers_(read_trunk_layers(*keys_, blocks_)),
       epsilon_(keys_->positive("attention.layer_norm_rms_epsilon")) {
@@ -74,6 +74,9 @@ Loader::Loader(const gguf::Reader& file, compute::KvType kv_type, std::span<cons
   layout_.vocabulary = read_vocabulary(file);
   layout_.context = keys_->size("context_length", kMaxContext);
   layout_.layers.resize(layers_);
+  for (const DeviceLayers& share : device_map | std::views::reverse) {
+    if (!staging_ && share.device != nullptr) staging_ = share.device->allocate_host(kStagingBytes);
+  }
 }
 
 void Loader::for_each_layer(const std::function<void(int index)>& load) {
@@ -155,7 +158,9 @@ compute::Matrix Loader::gather(const gguf::Tensor& tensor, std::span<const RowRa
 std::vector<float> Loader::host_floats(const std::string& name, std::initializer_list<int64_t> dims) {
   const gguf::Tensor& tensor = claim(name, dims);
   std::vector<float> values(tensor.values());
-  if (device_) quant::decode(tensor.type, file_->read(tensor).data(), values);
+  // Those outside the layers may serve any of them, or the embedding, even where the head is on another rank.
+  if (device_ || (sizes_ == &layout_.head && !device_map_.empty()))
+    quant::decode(tensor.type, file_->read(tensor).data(), values);
   count_read(tensor.bytes());
   return values;
 }
@@ -170,10 +175,10 @@ const std::byte* Loader::upload_bytes(std::span<const std::byte> values) {
   return data;
 }
 
-const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
+const std::byte* Loader::host_copy(const gguf::Tensor& tensor, bool reads) {
   need_host_memory(tensor.bytes());
   std::byte* data = nullptr;
-  if (device_) {
+  if (reads) {
     data = memory_.emplace_back(platform::allocate_pages(tensor.bytes())).get();
     file_->read(tensor, 0, {data, tensor.bytes()});
   }
@@ -184,6 +189,16 @@ const std::byte* Loader::host_copy(const gguf::Tensor& tensor) {
 compute::Matrix Loader::host_matrix(const std::string& name, int in, int out) {
   const gguf::Tensor& tensor = claim(name, {in, out});
   return {host_copy(tensor), tensor.type, in, out};
+}
+
+compute::Matrix Loader::embedding() {
+  const std::string name = "token_embd.weight";
+  const auto padded = static_cast<int>(file_->tensor(name).dim(1));
+  const gguf::Tensor& tensor = claim(name, {width(), padded});
+  layout_.embedding_bytes = tensor.bytes();
+  // A prompt's tokens are embedded where the first layer is, and a step's where the head is.
+  const bool is_needed = !device_map_.empty() && (device_map_.front().device != nullptr || device_ != nullptr);
+  return {host_copy(tensor, is_needed), tensor.type, width(), padded};
 }
 
 float* Loader::step_rows(int row_width) {

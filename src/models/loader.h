@@ -27,7 +27,7 @@ struct RowRange {
   const gguf::Tensor* other = nullptr;  ///< To take them from instead. It has the same type and row length.
 };
 
-/// An entry of a device map: the device of the next so many layers.
+/// An entry of a device map: the device of the next so many layers, or null if another rank has them.
 struct DeviceLayers {
   compute::Device* device;
   int layers;
@@ -90,8 +90,10 @@ class Loader {
     return reinterpret_cast<const T*>(upload_bytes(std::as_bytes(values)));
   }
   /// A tensor as it lies in the file, in host memory.
-  const std::byte* host_copy(const gguf::Tensor& tensor);
+  const std::byte* host_copy(const gguf::Tensor& tensor) { return host_copy(tensor, device_ != nullptr); }
   compute::Matrix host_matrix(const std::string& name, int in, int out);
+  /// The token embeddings, likewise. Only a rank with the first layer or the head reads them.
+  compute::Matrix embedding();
   /// Device memory for a step's rows that outlives the step.
   float* step_rows(int row_width);
   /// Host memory for `Device::bring`.
@@ -122,6 +124,7 @@ class Loader {
   std::vector<compute::Buffer> take_memory() { return std::move(memory_); }
 
  private:
+  const std::byte* host_copy(const gguf::Tensor& tensor, bool reads);
   std::byte* allocate(size_t bytes);
   const std::byte* upload_bytes(std::span<const std::byte> values);
   void copy(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* to);

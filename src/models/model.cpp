@@ -69,8 +69,7 @@ Model::Model(Loader& loader, const gguf::Reader* drafter)
       embeds_(loader.keys().pools_last_token()) {
   const int width = loader.width();
   const int vocabulary = loader.vocabulary();
-  const auto padded = static_cast<int>(loader.file().tensor("token_embd.weight").dim(1));
-  embedding_ = loader.host_matrix("token_embd.weight", width, padded);
+  embedding_ = loader.embedding();
   if (!embeds_) {
     head_ = loader.output_matrix(loader.has("output.weight") ? "output.weight" : "token_embd.weight");
     banned_ = load_banned_tokens(loader);

@@ -68,6 +68,7 @@ class Divider {
     if (span.count < layers_)  // Rows wait in RAM between the ranks.
       part.host_bytes += residual_bytes(model_, window_for(context.value_or(model_.context)));
     if (rank > 0) {
+      part.host_bytes -= model_.tower_bytes + (span.first > 0 ? model_.embedding_bytes : 0);
       part.head = {};
       part.resting_bytes = 0;
       part.vocabulary = 0;
@@ -109,7 +110,7 @@ class Divider {
     const LayerSizes sizes = model_.sum(span.first, span.count);
     const auto [known, is_new] =
         assessed_.try_emplace({static_cast<uint64_t>(rank), static_cast<uint64_t>(span.count), sizes.dense_bytes,
-                               sizes.expert_bytes, sizes.page_bytes, sizes.recurrent_bytes});
+                               sizes.expert_bytes, sizes.page_bytes, sizes.recurrent_bytes, span.first == 0 ? 1U : 0U});
     if (!is_new) return known->second;
     try {
       const Plan plan = plan_span(rank, span, compared_context());
@@ -224,7 +225,7 @@ class Divider {
   const ModelSizes& model_;
   DivisionOptions options_;
   int layers_;
-  std::map<std::array<uint64_t, 6>, std::optional<Route>> assessed_;
+  std::map<std::array<uint64_t, 7>, std::optional<Route>> assessed_;
 };
 
 }  // namespace
