@@ -7,6 +7,7 @@
 #include "base/printable.h"
 #include "chat/mmproj.h"
 #include "cli/progress_bar.h"
+#include "models/architectures.h"
 
 namespace moraine::cli {
 namespace {
@@ -15,6 +16,7 @@ void follow_draft_option(Command& command, hub::Options& options) {
   if (command.find("draft") == nullptr) add_draft_option(command, command.keep<engine::drafting::Settings>());
   Option& option = *std::ranges::find(command.options, "draft", &Option::key);
   const auto follow = [&options](const std::string& text) { options.wants_drafter = text == "auto" || text == "mtp"; };
+  options.can_use_drafter = models::may_have_draft_head;
   follow(option.default_text);
   option.parse = [follow, parse = option.parse](const std::string& text) {
     parse(text);

@@ -81,14 +81,19 @@ bool is_sound_model(const fs::path& path) {
   }
 }
 
+/// Empty for a file that is no sound GGUF.
+std::string architecture_of(const fs::path& model) {
+  try {
+    return gguf::Reader(model).metadata().get<std::string>("general.architecture");
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 /// `model` lies in a repository's `folder`.
 bool lacks_mmproj(const fs::path& folder, const fs::path& model, const Options& options) {
-  if (is_mmproj_settled(folder, model.lexically_relative(folder).generic_string())) return false;
-  try {
-    return options.wants_mmproj(gguf::Reader(model).metadata().get<std::string>("general.architecture"));
-  } catch (const Error&) {
-    return false;
-  }
+  return !is_mmproj_settled(folder, model.lexically_relative(folder).generic_string()) &&
+         options.wants_mmproj(architecture_of(model));
 }
 
 /// Where files come from: a repository, or what Hugging Face's tools have cached of it.
@@ -135,8 +140,12 @@ class Pull {
       std::vector<std::string> names(copies.size());
       std::ranges::transform(copies, names.begin(), [](const Copy& copy) { return copy.file.name; });
       record_begun(folder_, names, false);
-      make_copies(copies);
-      fetch_mmproj(folder_ / choice.files.front());
+      const fs::path model = folder_ / choice.files.front();
+      make_copies(std::span(copies).first(choice.files.size()));
+      // Only the model's header tells whether it can use the drafter.
+      if (!choice.drafter.empty() && !options_.can_use_drafter(architecture_of(model))) choice.drafter.clear();
+      if (!choice.drafter.empty()) make_copies(std::span(copies).subspan(choice.files.size()));
+      fetch_mmproj(model);
     }
     record(choice, choice.quant);
     record(choice, reference_.quant);
@@ -175,7 +184,7 @@ class Pull {
   }
 
   /// `growth` is the room that will be needed afterwards for each byte of these files.
-  void make_copies(const std::vector<Copy>& copies, double growth = 0) const {
+  void make_copies(std::span<const Copy> copies, double growth = 0) const {
     std::vector<Copy> downloads;
     uint64_t needed = 0;
     for (const auto& [origin, file, path] : copies) {

@@ -15,6 +15,8 @@ struct Options {
   std::filesystem::path hf_home;     ///< Empty for `huggingface` there.
   std::filesystem::path hf_cache;    ///< What Hugging Face's tools have downloaded. Empty for `hub` in `hf_home`.
   bool wants_drafter = true;
+  /// Whether a model of this architecture has any use for its repository's drafter.
+  std::function<bool(const std::string& architecture)> can_use_drafter = [](const std::string&) { return true; };
   /// Whether a model of this architecture is pulled with its vision tower.
   std::function<bool(const std::string& architecture)> wants_mmproj = [](const std::string&) { return false; };
   std::string endpoint = "https://huggingface.co";

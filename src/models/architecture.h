@@ -56,7 +56,8 @@ class Architecture {
   /// Moves the layer's recurrent state past the rows of the last step that `RowMeta::run_kept` keeps.
   virtual void commit(compute::Device& /*device*/, const compute::Batch& /*batch*/, int /*index*/) const {}
   virtual Scales scales() const { return {}; }
-  /// `embedding` is the model's, in host memory. Throws `Error` unless `file` has a head that fits.
+  /// `embedding` is the model's, in host memory. Throws `Error` unless `file` has a head that fits. It is called only
+  /// with `KnownArchitecture::has_draft_head`.
   virtual std::unique_ptr<DraftHead> load_draft_head(Loader& loader, const gguf::Reader& file,
                                                      const compute::Matrix& embedding) const;
 };

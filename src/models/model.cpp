@@ -33,9 +33,9 @@ void normalise_embedding(std::span<float> row, float epsilon) {
   for (float& value : row) value *= inverse;
 }
 
-std::unique_ptr<DraftHead> Architecture::load_draft_head(Loader& loader, const gguf::Reader& /*file*/,
+std::unique_ptr<DraftHead> Architecture::load_draft_head(Loader& /*loader*/, const gguf::Reader& /*file*/,
                                                          const compute::Matrix& /*embedding*/) const {
-  fail<ForeignHead>("Moraine's {} has no draft head.", loader.keys().architecture());
+  return nullptr;
 }
 
 Layout Model::describe(const gguf::Reader& file, compute::KvType kv_type, const gguf::Reader* drafter) {
@@ -63,7 +63,7 @@ Model::Model(const gguf::Reader& file, compute::KvType kv_type, const gguf::Read
     : Model(Loader(file, kv_type, device_map, on_read), drafter) {}
 
 Model::Model(Loader& loader, const gguf::Reader* drafter)
-    : architecture_(find_architecture(loader.keys().architecture())(loader)),
+    : architecture_(find_architecture(loader.keys().architecture()).load(loader)),
       scales_(architecture_->scales()),
       layer_count_(loader.layers()),
       embeds_(loader.keys().pools_last_token()) {
@@ -86,7 +86,9 @@ Model::~Model() = default;
 
 /// A head's file may have copies of the model's embedding and output matrix. They are not worth their memory.
 void Model::load_draft_head(Loader& loader, const gguf::Reader& drafter) {
-  draft_head_ = architecture_->load_draft_head(loader, drafter, embedding_);
+  const KnownArchitecture known = find_architecture(loader.keys().architecture());
+  if (known.has_draft_head) draft_head_ = architecture_->load_draft_head(loader, drafter, embedding_);
+  if (!draft_head_) fail<ForeignHead>("Moraine's {} has no draft head.", known.name);
   const std::string own_output = in_layer(layer_count_, "nextn.shared_head_head.weight");
   draft_output_ = loader.has(own_output) ? loader.matrix(own_output, head_.in, head_.out) : head_;
 }

@@ -98,7 +98,7 @@ def test_a_short_name_stands_for_a_repository(moraine, hub, pull, environment, h
 
 
 def shard_file(path, number, count, tensor):
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, "deepseek41")
     writer.add_uint16("split.no", number)
     writer.add_uint16("split.count", count)
     writer.add_tensor(tensor, np.ones((1000, 32), np.float32))
@@ -168,9 +168,20 @@ def test_no_tower_is_pulled_that_cannot_run(moraine, hub, pull, tmp_path):
     assert hub.downloads("mmproj-F16.gguf") == []
 
 
-def test_pulls_the_drafter_unless_drafting_is_off(hub, pull, folder, tmp_path):
+def test_leaves_a_drafter_that_the_architecture_cannot_use(hub, pull, folder):
     drafter = "MTP/mtp-m-Q8_0.gguf"
     hub.files[drafter] = b"A draft head"
+    assert pull().stdout == f"{folder / NAME}\n"
+    assert hub.downloads(drafter) == []
+    hub.requests.clear()
+    pull()
+    assert hub.requests == []
+
+
+def test_pulls_the_drafter_unless_drafting_is_off(moraine, hub, pull, folder, tmp_path):
+    drafter = "MTP/mtp-m-Q8_0.gguf"
+    moraine("standin", "qwen3.6", tmp_path / "drafts.gguf", "--size", "tiny")
+    hub.files |= {NAME: (tmp_path / "drafts.gguf").read_bytes(), drafter: b"A draft head"}
     assert "is not auto, off, lookup" in pull(REPOSITORY, "--draft", "of", status=2).stderr
     pull(REPOSITORY, "--draft", "off")
     assert hub.downloads(drafter) == []

@@ -81,6 +81,6 @@ std::unique_ptr<Architecture> load(Loader& loader) {
 
 }  // namespace
 
-std::vector<KnownArchitecture> architectures() { return {{"deepseek41", load}}; }
+std::vector<KnownArchitecture> architectures() { return {{"deepseek41", load, kHasDraftHead}}; }
 
 }  // namespace moraine::models::deepseek

@@ -107,7 +107,9 @@ std::unique_ptr<Architecture> load(Loader& loader) {
 }  // namespace
 
 std::vector<KnownArchitecture> architectures() {
-  return {{"qwen4exp", load<ExpertsWithShared>}, {"qwen4moe", load<ExpertsWithShared>}, {"qwen4", load<DenseBlock>}};
+  return {{"qwen4exp", load<ExpertsWithShared>, kHasDraftHead},
+          {"qwen4moe", load<ExpertsWithShared>, kHasDraftHead},
+          {"qwen4", load<DenseBlock>, kHasDraftHead}};
 }
 
 }  // namespace moraine::models::flash_next

@@ -74,6 +74,6 @@ std::unique_ptr<Architecture> load(Loader& loader) { return std::make_unique<Mus
 
 }  // namespace
 
-std::vector<KnownArchitecture> architectures() { return {{"muse-glimmer", load}}; }
+std::vector<KnownArchitecture> architectures() { return {{"muse-glimmer", load, kHasDraftHead}}; }
 
 }  // namespace moraine::models::glimmer

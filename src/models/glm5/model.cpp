@@ -84,6 +84,8 @@ std::unique_ptr<Architecture> load(Loader& loader) { return std::make_unique<Glm
 
 }  // namespace
 
-std::vector<KnownArchitecture> architectures() { return {{"glm5-next", load}, {"glm5next", load}}; }
+std::vector<KnownArchitecture> architectures() {
+  return {{"glm5-next", load, kHasDraftHead}, {"glm5next", load, kHasDraftHead}};
+}
 
 }  // namespace moraine::models::glm5

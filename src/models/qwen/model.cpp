@@ -30,9 +30,9 @@ std::vector<KnownArchitecture> architectures() {
   return {{"qwen2", load_qwen2},
           {"qwen3", load_qwen3<DenseBlock>},
           {"qwen3moe", load_qwen3<ExpertBlock>},
-          {"qwen3next", load_qwen3next},
-          {"qwen35", load_qwen35<DenseBlock>},
-          {"qwen35moe", load_qwen35<ExpertsWithShared>}};
+          {"qwen3next", load_qwen3next, kHasDraftHead},
+          {"qwen35", load_qwen35<DenseBlock>, kHasDraftHead},
+          {"qwen35moe", load_qwen35<ExpertsWithShared>, kHasDraftHead}};
 }
 
 }  // namespace moraine::models::qwen
