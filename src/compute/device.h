@@ -58,6 +58,12 @@ class Device {
   virtual void start_upload(void* to, const void* from, size_t bytes) { upload(to, from, bytes); }
   /// Returns once the bytes have arrived, and so once all earlier copies and operations have ended.
   virtual void download(void* to, const void* from, size_t bytes) = 0;
+  /// Splits a download of memory that will not change any more. It waits only for the earlier operations, and returns
+  /// the copy itself, for one other thread to make while passes go on.
+  virtual std::function<void()> download_aside(void* to, const void* from, size_t bytes) {
+    download(to, from, bytes);
+    return [] {};
+  }
   virtual void zero(void* memory, size_t bytes) = 0;
 
   // Passes. Operations are called only by a program that one of these runs. What must outlive the program goes to

@@ -37,12 +37,11 @@ class Link {
   size_t backlog() const {
     return static_cast<size_t>(std::max(Seconds(free_at_ - Clock::now()).count(), 0.0) * rate_);
   }
-
- private:
   Clock::duration time_for(size_t bytes) const {
     return std::chrono::duration_cast<Clock::duration>(Seconds(static_cast<double>(bytes) / rate_));
   }
 
+ private:
   double rate_;
   Clock::time_point free_at_;
 };
@@ -83,6 +82,14 @@ class SlowLinkGpu final : public Gpu {
     gpu_->download(to, from, bytes);
     catch_up();
     link_.carry(bytes);
+  }
+  /// PCIe is full duplex, so this takes nothing from the transfers to the GPU.
+  std::function<void()> download_aside(void* to, const void* from, size_t bytes) override {
+    return [copy = gpu_->download_aside(to, from, bytes), time = link_.time_for(bytes)] {
+      const Clock::time_point start = Clock::now();
+      copy();
+      std::this_thread::sleep_until(start + time);
+    };
   }
 
   void prefetch(const Copy& copy) override {

@@ -51,7 +51,8 @@ Scheduler::Scheduler(Engine& engine, const SchedulerSettings& settings, const ca
       tree_(engine, store_, root, settings.cache.is_on),
       most_running_(settings.slots),
       pacer_(engine.evaluator().chunk(), settings.chunk_seconds, engine.has_gpu()),
-      grace_seconds_(settings.chunk_seconds) {}
+      grace_seconds_(settings.chunk_seconds),
+      can_download_aside_(!engine.placement().fills_processors() && engine.placement().workers().stages().empty()) {}
 
 Outcome Scheduler::run(Job job) {
   Outcome outcome;
@@ -139,7 +140,16 @@ void Scheduler::suspend_newest() {
   counters_.suspensions += 1;
 }
 
+/// The cache's copies to RAM go to another thread only while they would hold up other jobs, and a processor is spare. A
+/// lone job's are quicker here, where they have all cores and free the memory for experts at once.
+void Scheduler::tend_downloads() {
+  const size_t running = those(&Slot::is_running).size();
+  store_.set_downloads_aside(can_download_aside_ && running > 1);
+  running > 0 ? store_.collect_downloads() : store_.finish_downloads();
+}
+
 bool Scheduler::take_turn() {
+  tend_downloads();
   const bool is_shared = those(&Slot::is_running).size() > 1;
   mask_wait_ = {is_shared ? step_seconds_ * kMaskWaitShare : kLoneMaskWaitSeconds, is_shared};
   for (Slot* slot : those(&Slot::can_sample)) attempt(slot, [&] { slot->sample_deferred(mask_wait_); });
@@ -217,6 +227,7 @@ Scheduler::Slots Scheduler::take_ended() {
     pacer_.relax();
   }
   std::erase(slots_, nullptr);
+  if (!ended.empty()) tend_downloads();
   return ended;
 }
 

@@ -64,6 +64,7 @@ class Scheduler {
   bool try_start(Slot& slot);
   void clear_way_for(Slot& slot);
   void suspend_newest();
+  void tend_downloads();
   void prefill();
   void decode();
   void decode_batch(std::span<Slot* const> batch, bool may_draft);
@@ -76,6 +77,7 @@ class Scheduler {
   int most_running_;
   Pacer pacer_;
   double grace_seconds_;
+  bool can_download_aside_;
   std::atomic<JobId> latest_id_ = 0;
   Slots slots_;              ///< In the order of their arrival.
   std::set<JobId> blocked_;  ///< Jobs that found no memory. They try again once another has ended.

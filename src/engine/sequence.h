@@ -48,7 +48,7 @@ class Sequence {
   // For the prefix cache.
 
   const ShardedBufferPtr& page(int index) const { return pages_[index]; }
-  const ShardedBuffer& recurrent_state() const { return *recurrent_; }
+  const ShardedBufferPtr& recurrent_state() const { return recurrent_; }
   /// Starts an empty sequence with `tokens`. It shares their whole `pages`. A `partial_page` after those, if there is
   /// one, and any recurrent `state` are copied from host memory.
   void resume(std::span<const Token> tokens, std::span<const ShardedBufferPtr> pages, const std::byte* partial_page,

@@ -72,4 +72,13 @@ compute::Buffer ShardedBuffer::download() const {
   return kept.empty() ? copy : compute::Buffer(copy.get(), [copy, kept](std::byte*) {});
 }
 
+std::vector<std::function<void()>> ShardedBuffer::download_aside(std::byte* to) const {
+  std::vector<std::function<void()>> copies;
+  for (const Shard& shard : shards) {
+    if (shard.memory) copies.push_back(shard.device->download_aside(to, shard.memory.get(), shard.bytes));
+    to += shard.bytes;
+  }
+  return copies;
+}
+
 }  // namespace moraine::engine

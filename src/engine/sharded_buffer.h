@@ -42,6 +42,8 @@ struct ShardedBuffer {
   void upload(const std::byte* from) const;
   /// In new host memory.
   compute::Buffer download() const;
+  /// As `compute::Device::download_aside`, for each part. None may have a `holder`.
+  std::vector<std::function<void()>> download_aside(std::byte* to) const;
 };
 
 using ShardedBufferPtr = std::shared_ptr<const ShardedBuffer>;

@@ -13,6 +13,7 @@
 namespace moraine::engine {
 namespace {
 
+using cache::Source;
 using compute::kPageTokens;
 using Role = cache::PrefixTree::Role;
 
@@ -82,7 +83,7 @@ void Slot::resume_from_cache() {
 
 void Slot::suspend() {
   if (is_prefilling() && checkpoints_.is_worth_leaving(position()))
-    tree_.add_checkpoint(prompt().first(position()), sequence().recurrent_state(), Role::kLatest);
+    tree_.add_checkpoint(prompt().first(position()), sequence().recurrent_state(), Role::kLatest, Source::kFinal);
   release();
 }
 
@@ -144,8 +145,8 @@ void Slot::prefill_chunk(int end, MaskWait& wait) {
     if (!is_prefilling() && !is_cancelled_) sample(logits, wait);
   }
   // The checkpoints come last, so that the first token does not wait for their downloads.
-  for (const Snapshot& snapshot : snapshots) take_checkpoint(snapshot.position, *snapshot.state);
-  take_checkpoint(position(), sequence().recurrent_state());
+  for (const Snapshot& snapshot : snapshots) take_checkpoint(snapshot.position, snapshot.state, Source::kFinal);
+  take_checkpoint(position(), sequence().recurrent_state(), Source::kLive);
 }
 
 /// Takes snapshots at the checkpoints that the chunk passes. If they find no memory, it ends at the first instead.
@@ -185,16 +186,17 @@ std::span<float> Slot::evaluate(int end, std::span<const Snapshot> snapshots) {
   return last;
 }
 
-void Slot::take_checkpoint(int length, const ShardedBuffer& state) {
+void Slot::take_checkpoint(int length, const ShardedBufferPtr& state, Source source) {
   if (!checkpoints_.take(length)) return;
-  tree_.add_checkpoint(prompt().first(length), state, checkpoints_.is_fork(length) ? Role::kFork : Role::kLatest);
+  const Role role = checkpoints_.is_fork(length) ? Role::kFork : Role::kLatest;
+  tree_.add_checkpoint(prompt().first(length), state, role, source);
 }
 
 /// A token has been sampled from each decoded row, so its logits were finite, and so is the state.
-void Slot::cache_answer(Role role) {
+void Slot::cache_answer(Role role, Source source) {
   if (position() <= prompt_size()) return;
   try {
-    tree_.add_answer(sequence(), prefix_of(sequence().tokens()), prompt_size(), role);
+    tree_.add_answer(sequence(), prefix_of(sequence().tokens()), prompt_size(), role, source);
   } catch (const Error& error) {
     log::debug("An answer could not be cached. {}", error.what());
   }
@@ -220,7 +222,8 @@ void Slot::sample_deferred(MaskWait& wait) {
   finish_sampling();
 }
 
-/// For a row outside a round: a prompt's last, or one that was deferred.
+/// For a row outside a round: a prompt's last, or one that was deferred. It is sampled on this thread, since the job
+/// needs the token to join the step that follows at once. On another it would miss that step, or be waited for.
 void Slot::sample(LogitRow logits, MaskWait& wait) {
   if (job_.max_tokens == 0) return generation_.end(Stop::kLimit);
   if (await_mask(logits, wait)) report_token(generation_.sample(logits), wait);
@@ -261,17 +264,18 @@ void Slot::report_progress() const {
 void Slot::finish_sampling() {
   if (has_ended()) {
     // A client that has sent one answer back as it was decoded will do so again. Others need the prompt's checkpoint.
-    cache_answer(continues_answer_ ? Role::kLatest : Role::kSpare);
+    cache_answer(continues_answer_ ? Role::kLatest : Role::kSpare, Source::kFinal);
     return release();
   }
   const bool is_at_latest_token = position() == prompt_size() + generated() - 1;
-  if (tree_.needs_checkpoints() && is_at_latest_token && generation_.opens_first_call()) cache_answer(Role::kSpare);
+  if (tree_.needs_checkpoints() && is_at_latest_token && generation_.opens_first_call())
+    cache_answer(Role::kSpare, Source::kLive);
 }
 
 /// The client will send the prompt again, with the answer so far or without, so both stay in the cache.
 void Slot::end_as_cancelled() {
   if (std::ranges::all_of(deferred_logits_, [](float logit) { return std::isfinite(logit); }))
-    cache_answer(Role::kSpare);
+    cache_answer(Role::kSpare, Source::kFinal);
   suspend();
   generation_.end(Stop::kCancelled);
 }

@@ -91,8 +91,8 @@ class Slot {
   void prefill_chunk(int end, MaskWait& wait);
   std::span<float> evaluate_with_snapshots(int end, std::vector<Snapshot>& snapshots);
   std::span<float> evaluate(int end, std::span<const Snapshot> snapshots);
-  void take_checkpoint(int length, const ShardedBuffer& state);
-  void cache_answer(cache::PrefixTree::Role role);
+  void take_checkpoint(int length, const ShardedBufferPtr& state, cache::Source source);
+  void cache_answer(cache::PrefixTree::Role role, cache::Source source);
 
   void sample(LogitRow logits, MaskWait& wait);
   bool await_mask(LogitRow logits, MaskWait& wait);

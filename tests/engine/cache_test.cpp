@@ -10,6 +10,7 @@
 #include "engine/cache/checkpoints.h"
 #include "engine/cache/store.h"
 #include "engine/client.h"
+#include "placement/absent_device.h"
 #include "platform/system.h"
 #include "support/error_of.h"
 
@@ -379,6 +380,60 @@ TEST_F(Tiers, TheOrderOfUseSurvivesARestart) {
   }
   cache::PrefixStore smaller(on_cpu, {0, 0, 0, 2 * kFileBytes}, folder.path());
   EXPECT_EQ(held_by(smaller), "24");
+}
+
+/// Its copies wait for a gate, and fail if that is broken.
+class GatedDevice final : public placement::AbsentDevice {
+ public:
+  std::function<void()> download_aside(void* to, const void* from, size_t bytes) override {
+    return [=, is_open = is_open_] {
+      is_open.get();
+      std::memcpy(to, from, bytes);
+    };
+  }
+
+  std::promise<void> gate;
+
+ private:
+  std::shared_future<void> is_open_ = gate.get_future();
+};
+
+class DownloadsAside : public Tiers {
+ protected:
+  DownloadsAside() {
+    store.set_downloads_aside(true);
+    for (uint8_t number = 1; number <= 3; ++number) put(store, number);
+    store.trim();
+  }
+
+  GatedDevice device;
+  cache::PrefixStore store{
+      [this](const Sizes& sizes) {
+        return std::make_shared<ShardedBuffer>(ShardedBuffer{{{&device, cpu->allocate_host(sizes[0]), sizes[0]}}});
+      },
+      {3 * kBytes, 0, 3 * kBytes, 0},
+      {}};
+};
+
+TEST_F(DownloadsAside, HoldUpOnlyWhoeverNeedsTheirBytesOrTheirMemory) {
+  store.collect_downloads();
+  EXPECT_EQ(store.status().device_bytes, 3 * kBytes);
+  EXPECT_TRUE(store.has_room(3 * kBytes, {}));
+  const std::jthread opener([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    device.gate.set_value();
+  });
+  const ShardedBufferPtr needed = store.allocate({kBytes});
+  EXPECT_EQ(held_by(store), "123");
+  store.collect_downloads();
+  EXPECT_EQ(store.status().device_bytes, kBytes);
+}
+
+TEST_F(DownloadsAside, ThatFailAreForgotten) {
+  device.gate.set_exception(std::make_exception_ptr(Error("The GPU is lost.")));
+  EXPECT_EQ(held_by(store), "");
+  EXPECT_FALSE(store.has({3}));
+  EXPECT_EQ(store.status().ram_bytes, 0);
 }
 
 #if !defined(_WIN32)  // It needs a pipe in a folder.

@@ -65,7 +65,7 @@ TEST_P(DeepSeek, RejectedRowsLeaveNoTrace) {
   const Tokens truth = random_tokens(6, 2);
   Sequence sequence = engine.new_sequence();
   engine.evaluator().prefill(sequence, prompt);
-  const compute::Buffer checkpoint = sequence.recurrent_state().download();
+  const compute::Buffer checkpoint = sequence.recurrent_state()->download();
   const Bits expected = step_one_by_one(engine, sequence, truth);
 
   rewind(sequence, 5, checkpoint);  // Into an open pair.

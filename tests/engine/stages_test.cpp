@@ -37,7 +37,7 @@ class Stages : public testing::Test {
     Sequence sequence = engine.new_sequence();
     Bits bits;
     engine.evaluator().prefill(sequence, random_tokens(66, 1), {3, [&](Logits logits) { append(bits, logits); }});
-    const compute::Buffer checkpoint = sequence.recurrent_state().download();
+    const compute::Buffer checkpoint = sequence.recurrent_state()->download();
     const Tokens next = random_tokens(3, 2);
     append(bits, engine.evaluator().step(std::vector<engine::Run>{{&sequence, next}}));
     engine.evaluator().commit(std::vector{2});

@@ -63,7 +63,7 @@ TEST_P(State, ACheckpointBringsBackTheSameBits) {
   const std::span<const Token> rest = std::span(tokens_).subspan(71, 9);
   Sequence sequence = engine.new_sequence();
   engine.evaluator().prefill(sequence, std::span(tokens_).first(71));
-  const compute::Buffer checkpoint = sequence.recurrent_state().download();
+  const compute::Buffer checkpoint = sequence.recurrent_state()->download();
   const Bits expected = read_all(engine, sequence, rest);
 
   engine.evaluator().prefill(sequence, random_tokens(70, 2));  // Far enough to go round a window's ring.

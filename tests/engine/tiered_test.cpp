@@ -104,6 +104,19 @@ TEST_F(Tiered, TheExpertCacheRegainsItsSizeOnceALongFirstPromptHasLeft) {
   EXPECT_EQ(client->status().expert_cache_bytes, at_start);
 }
 
+/// A job's snapshot, answer and pages go to RAM beside another job's steps.
+TEST_F(Tiered, AConversationGoesOnFromWhatWasDownloadedAside) {
+  const Job first = job_for(random_tokens(82, 1), 3);
+  const auto second_turn = [&](const std::vector<Job>& together) {
+    const Client client(file, settings, {.cache = {.device_bytes = 0}});
+    const Tokens answer = client.run_together(together).back().tokens;
+    const Outcome outcome = client.run(job_for(first.prompt + answer + Tokens{5}, 1));
+    EXPECT_EQ(outcome.timings.reused_tokens, 84);
+    return outcome.logits_hash;
+  };
+  EXPECT_EQ(second_turn({job_for({1}, 12), first}), second_turn({first}));
+}
+
 TEST_F(Tiered, ACachedPageMovesIntoTheGapThatOlderOnesLeave) {
   Engine engine(file, settings);
   const Sizes& page = engine.state_sizes().page;

@@ -75,6 +75,9 @@ class CpuDevice final : public Cpu {
     std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
   }
   void download(void* to, const void* from, size_t bytes) override { upload(to, from, bytes); }
+  std::function<void()> download_aside(void* to, const void* from, size_t bytes) override {
+    return [=, this] { download(to, from, bytes); };
+  }
   void zero(void* memory, size_t bytes) override { std::fill_n(static_cast<std::byte*>(memory), bytes, std::byte{}); }
 
   void run_step(uint64_t /*shape*/, const Program& program) override { run_once(program); }

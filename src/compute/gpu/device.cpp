@@ -12,6 +12,7 @@
 #include "compute/gpu/multiply.h"
 #include "compute/gpu/pinned.h"
 #include "compute/gpu/recording.h"
+#include "compute/gpu/side_stream.h"
 #include "compute/gpu/spin_probe.h"
 #include "compute/gpu/timeline.h"
 #include "compute/gpu/transfers.h"
@@ -47,6 +48,7 @@ class GpuDevice final : public Gpu {
     if (info.has_tensor_cores && options.kernels == Kernels::kPortable) name_ += " (portable kernels)";
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
     branch_ = Branch(runtime::create_stream(index));
+    side_stream_ = std::make_unique<SideStream>(index);
     flags_ = allocate_host(sizeof(Flags));
     closed_ = runtime::allocate(index, sizeof(uint32_t));
     runtime::zero(queue_.stream, closed_.get(), sizeof(uint32_t));
@@ -93,6 +95,11 @@ class GpuDevice final : public Gpu {
   }
   void start_download(const Copy& copy) override { runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes); }
   void download(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
+  std::function<void()> download_aside(void* to, const void* from, size_t bytes) override {
+    finish();
+    return
+        [=, this] { side_stream_->download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes); };
+  }
   void zero(void* memory, size_t bytes) override { runtime::zero(queue_.stream, memory, bytes); }
   void prefetch(const Copy& copy) override { transfers_.start(copy); }
   size_t prefetch_backlog() override { return transfers_.backlog(); }
@@ -333,6 +340,7 @@ class GpuDevice final : public Gpu {
   size_t step_scratch_bytes_ = 0;
   Queue queue_;
   Branch branch_;
+  std::unique_ptr<SideStream> side_stream_;
   bool forks_ = false;
   bool runs_once_ = false;
   std::optional<Timeline> timeline_;

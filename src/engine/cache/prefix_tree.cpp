@@ -96,21 +96,20 @@ void PrefixTree::add_pages(const Sequence& sequence, Prefix prefix, int first) {
   for (int index = first / kPageTokens; index < pages; ++index) store_.put_on_device(path[index], sequence.page(index));
 }
 
-void PrefixTree::add_answer(const Sequence& sequence, Prefix prefix, int first, Role role) {
+void PrefixTree::add_answer(const Sequence& sequence, Prefix prefix, int first, Role role, Source source) {
   if (!is_on_) return;
   add_pages(sequence, prefix, first);
   if (sequence.size() % kPageTokens != 0) {
     // Every sequence that goes on from here writes to the last page, so they cannot share it.
-    const ShardedBuffer& page = *sequence.page(sequence.size() / kPageTokens);
-    store_.put_in_ram(path_of(prefix).back(), page.download(), page.bytes());
+    store_.put_in_ram(path_of(prefix).back(), sequence.page(sequence.size() / kPageTokens), source);
   }
-  if (needs_checkpoints()) return add_checkpoint(prefix, sequence.recurrent_state(), role);
+  if (needs_checkpoints()) return add_checkpoint(prefix, sequence.recurrent_state(), role, source);
   touch(prefix);
 }
 
-void PrefixTree::add_checkpoint(Prefix prefix, const ShardedBuffer& state, Role role) {
+void PrefixTree::add_checkpoint(Prefix prefix, const ShardedBufferPtr& state, Role role, Source source) {
   const Key key = checkpoint_key(path_of(prefix).back());
-  store_.put_in_ram(key, state.download(), state.bytes(), role != Role::kFork);
+  store_.put_in_ram(key, state, source, role != Role::kFork);
   const Nodes nodes = nodes_of(prefix);
   if (role == Role::kSpare) {
     store_.supersede(key);

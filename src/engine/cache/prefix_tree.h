@@ -61,9 +61,9 @@ class PrefixTree {
   /// Adds the whole pages from token `first` on.
   void add_pages(const Sequence& sequence, Prefix prefix, int first);
   /// Adds all that a sequence in or at the end of its answer needs to be resumed. The answer began at `first`.
-  void add_answer(const Sequence& sequence, Prefix prefix, int first, Role role);
+  void add_answer(const Sequence& sequence, Prefix prefix, int first, Role role, Source source);
   /// `state` is the recurrent state after the prefix, whose pages have been added.
-  void add_checkpoint(Prefix prefix, const ShardedBuffer& state, Role role);
+  void add_checkpoint(Prefix prefix, const ShardedBufferPtr& state, Role role, Source source);
   /// Notes a use of the prefix's pages and of its last checkpoints, and restores the store's budgets.
   void touch(Prefix prefix);
   /// Moves the pages that no job uses off the devices. False if there were none.

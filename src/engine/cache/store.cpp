@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/saturating.h"
 #include "base/units.h"
 #include "compute/device_full.h"
 
@@ -24,16 +25,16 @@ PrefixStore::PrefixStore(Allocator devices, const Budget& budget, const std::fil
 
 ShardedBufferPtr PrefixStore::allocate(const Sizes& sizes) {
   const size_t bytes = sum_of(sizes);
-  if (allocated_ + bytes > budget_.device) spill(allocated_ + bytes - budget_.device);
-  if (allocated_ + bytes > budget_.device) {
-    fail<compute::DeviceFull>("The {} for sequences are full. Lower --ctx.", format_size(budget_.device));
+  while (allocated_ + bytes > budget_.device) {
+    if (free_device(allocated_ + bytes - budget_.device) == 0)
+      fail<compute::DeviceFull>("The {} for sequences are full. Lower --ctx.", format_size(budget_.device));
   }
   ShardedBufferPtr memory;
   while (!memory) {
     try {
       memory = devices_(sizes);
     } catch (const compute::DeviceFull&) {  // The budget knows nothing of gaps and of scratch memory.
-      if (spill(bytes) == 0) throw;
+      if (free_device(bytes) == 0) throw;
     }
   }
   allocated_ += bytes;
@@ -41,7 +42,7 @@ ShardedBufferPtr PrefixStore::allocate(const Sizes& sizes) {
 }
 
 bool PrefixStore::has_room(uint64_t bytes, std::span<const Key> shared) const {
-  uint64_t room = budget_.device - allocated_ + idle_bytes();
+  uint64_t room = budget_.device - allocated_ + idle_bytes() + downloader_.held_bytes();
   for (const Key& key : shared) {
     const auto found = entries_.find(key);
     if (found != entries_.end() && found->second.device.use_count() > 1) room += found->second.bytes;
@@ -66,11 +67,12 @@ void PrefixStore::put_on_device(const Key& key, ShardedBufferPtr memory) {
   review(entry);
 }
 
-void PrefixStore::put_in_ram(const Key& key, Buffer memory, size_t bytes, bool can_be_superseded) {
-  Entry& entry = add(key, bytes);
+void PrefixStore::put_in_ram(const Key& key, const ShardedBufferPtr& memory, Source source, bool can_be_superseded) {
+  RamCopy copy = download(memory, downloads_aside_ && source == Source::kFinal);
+  Entry& entry = add(key, memory->bytes());
   entry.can_be_superseded = can_be_superseded;
   entry.is_superseded = false;
-  keep_in_ram(entry, std::move(memory));
+  keep_in_ram(entry, std::move(copy));
 }
 
 void PrefixStore::supersede(const Key& key) {
@@ -112,7 +114,7 @@ uint64_t PrefixStore::idle_bytes() const {
 void PrefixStore::trim(uint64_t longest) {
   forget_failed_writes();
   const uint64_t idle = idle_bytes();
-  if (const uint64_t limit = budget_.idle_beside(longest); idle > limit) spill(idle - limit);
+  if (const uint64_t limit = budget_.idle_beside(longest); idle > limit) spill(idle - limit, downloads_aside_);
   trim_ram();
 }
 
@@ -186,38 +188,59 @@ void PrefixStore::touch(Entry& entry) {
   if (disk_) unsaved_[entry.used] = &entry;
 }
 
-void PrefixStore::keep_in_ram(Entry& entry, Buffer memory) {
-  if (!entry.ram) ram_bytes_ += entry.bytes;
-  entry.ram = std::move(memory);
+RamCopy PrefixStore::download(const ShardedBufferPtr& memory, bool is_aside) {
+  return is_aside ? downloader_.start(memory) : RamCopy{memory->download()};
+}
+
+void PrefixStore::keep_in_ram(Entry& entry, RamCopy copy) {
+  if (!entry.ram.memory) ram_bytes_ += entry.bytes;
+  entry.ram = std::move(copy);
   in_ram_[entry.used] = &entry;
+  review(entry);
+}
+
+void PrefixStore::drop_from_ram(Entry& entry) {
+  if (in_ram_.erase(entry.used) > 0) ram_bytes_ -= entry.bytes;
+  entry.ram = {};
   review(entry);
 }
 
 void PrefixStore::review(Entry& entry) {
   if (dispensable_.erase(entry.used) > 0) dispensable_bytes_ -= entry.bytes;
-  if (!entry.ram || (!entry.device && !entry.is_superseded)) return;
+  if (!entry.ram.memory || (!entry.device && !entry.is_superseded)) return;
   dispensable_[entry.used] = &entry;
   dispensable_bytes_ += entry.bytes;
 }
 
 /// The entry's bytes in host memory, from wherever that is quickest. Null if it cannot be had.
-Buffer PrefixStore::fetch(const Entry& entry) {
-  if (entry.ram) return entry.ram;
+Buffer PrefixStore::fetch(Entry& entry) {
   try {
+    if (entry.ram.arrival.valid()) entry.ram.arrival.get();
+    if (entry.ram.memory) return entry.ram.memory;
     if (entry.device) return entry.device->download();
     return disk_ ? disk_->read(entry.key, entry.bytes) : nullptr;
   } catch (const Error& error) {
     log::debug("{}", error.what());
+    drop_from_ram(entry);
     return nullptr;
   }
 }
 
-uint64_t PrefixStore::spill(uint64_t bytes) {
+uint64_t PrefixStore::free_device(uint64_t bytes) {
+  const uint64_t released = downloader_.release(bytes);
+  return released + spill(less(bytes, released), false);
+}
+
+uint64_t PrefixStore::spill(uint64_t bytes, bool is_aside) {
   uint64_t freed = 0;
   for (auto next = on_device_.begin(); next != on_device_.end() && freed < bytes;) {
     Entry& entry = *(next++)->second;
     if (!entry.is_idle()) continue;
-    if (Buffer copy = fetch(entry)) keep_in_ram(entry, std::move(copy));
+    try {
+      if (!entry.ram.memory) keep_in_ram(entry, download(entry.device, is_aside));
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
     freed += entry.bytes;
     entry.device.reset();
     on_device_.erase(entry.used);
@@ -232,10 +255,7 @@ void PrefixStore::trim_ram() {
   while (ram_bytes_ > budget_.ram) {
     Entry& entry = *(dispensable_bytes_ > budget_.ram / kDispensableDivisor ? dispensable_ : in_ram_).begin()->second;
     if (!entry.device) save(entry);
-    ram_bytes_ -= entry.bytes;
-    entry.ram.reset();
-    in_ram_.erase(entry.used);
-    review(entry);
+    drop_from_ram(entry);
     forget_if_nowhere(entry);
   }
 }
@@ -268,7 +288,7 @@ void PrefixStore::drop_from_disk(Entry& entry) {
 }
 
 void PrefixStore::forget_if_nowhere(Entry& entry) {
-  if (entry.device || entry.ram || on_disk_.contains(entry.used)) return;
+  if (entry.device || entry.ram.memory || on_disk_.contains(entry.used)) return;
   unsaved_.erase(entry.used);
   entries_.erase(entries_.find(entry.key));
 }
