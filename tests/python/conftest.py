@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 LARGE_PACKAGES = re.compile(r"\b(torch|transformers|llama_cpp|llama_server|litellm|claude_agent_sdk|codex_cli_bin)\b")
-not_downloaded = set()
+NOT_DOWNLOADED = re.compile(r"cannot download (\S+): ")
 
 
 class Moraine:
@@ -57,12 +57,15 @@ def pytest_ignore_collect(collection_path, config):
 
 def skip_without_download(name, cause):
     """Skips the test, and has the run's summary name what is missing."""
-    not_downloaded.add(name)
     pytest.skip(f"cannot download {name}: {cause}")
 
 
 def pytest_terminal_summary(terminalreporter, config):
     """The two parts of `make test` share one list in the build's folder, which .ci/run reads too."""
+    if hasattr(config, "workerinput"):  # One of xdist's workers. Their controller gets all reports.
+        return
+    reasons = "\n".join(str(report.longrepr) for report in terminalreporter.stats.get("skipped", []))
+    not_downloaded = set(NOT_DOWNLOADED.findall(reasons))
     if config.getoption("--part"):
         record = ROOT / config.getoption("--build-dir") / "not-downloaded.txt"
         not_downloaded.update(record.read_text().split() if record.exists() else [])
