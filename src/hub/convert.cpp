@@ -26,16 +26,16 @@ constexpr uint32_t kQuantisationVersion = 2;
 constexpr auto kTypes = std::to_array<std::pair<Type, uint32_t>>(
     {{Type::F32, 0}, {Type::F16, 1}, {Type::BF16, 32}, {Type::Q8_0, 7}, {Type::Q4_0, 2}});
 
-Type type_for(const Target& target, Type wanted) {
+Type type_for(const TensorRecipe& recipe, Type wanted) {
   // These are small, and rounding a router or an indexer changes what it picks.
-  if (target.dims.size() == 1) return Type::F32;
+  if (recipe.dims.size() == 1) return Type::F32;
   for (const std::string_view part :
        {".ffn_gate_inp.", ".indexer.", "_conv1d.", "_inject.", "v.patch_embd.", "v.position_embd."}) {
-    if (target.name.find(part) != std::string::npos) return Type::F32;
+    if (recipe.name.find(part) != std::string::npos) return Type::F32;
   }
-  if (target.dims[0] % quant::info(wanted).block_values != 0) return Type::F16;
+  if (recipe.dims[0] % quant::info(wanted).block_values != 0) return Type::F16;
   // Four bits cost the most quality in the tables that the logits come from.
-  const bool is_vocabulary = target.name == "token_embd.weight" || target.name == "output.weight";
+  const bool is_vocabulary = recipe.name == "token_embd.weight" || recipe.name == "output.weight";
   return is_vocabulary && wanted == Type::Q4_0 ? Type::Q8_0 : wanted;
 }
 
@@ -48,15 +48,15 @@ void store(gguf::Writer& writer, const gguf::Tensor& tensor, uint64_t first, std
   writer.write(tensor, quant::size_of(tensor.type, first), bytes);
 }
 
-void write_target(gguf::Writer& writer, const gguf::Tensor& tensor, const Target& target) {
-  if (!target.values.empty()) return store(writer, tensor, 0, target.values);
+void write_tensor(gguf::Writer& writer, const gguf::Tensor& tensor, const TensorRecipe& recipe) {
+  if (!recipe.values.empty()) return store(writer, tensor, 0, recipe.values);
   std::vector<float> values;
   uint64_t written = 0;
-  for (const Run& run : target.runs) {
+  for (const SourceRange& run : recipe.runs) {
     for (uint64_t done = 0; done < run.count; done += values.size()) {
       values.resize(std::min(kValuesAtOnce, run.count - done));
       run.source->read(run.first + done, values);
-      if (target.transform != nullptr) std::ranges::transform(values, values.begin(), target.transform);
+      if (recipe.transform != nullptr) std::ranges::transform(values, values.begin(), recipe.transform);
       store(writer, tensor, written, values);
       written += values.size();
     }
@@ -73,12 +73,12 @@ void write_mapping(const Mapping& mapping, gguf::Metadata metadata, const Conver
   }
 
   std::vector<gguf::Tensor> tensors;
-  tensors.reserve(mapping.targets.size());
-  for (const Target& target : mapping.targets)
-    tensors.push_back({target.name, type_for(target, conversion.type), target.dims});
+  tensors.reserve(mapping.recipes.size());
+  for (const TensorRecipe& recipe : mapping.recipes)
+    tensors.push_back({recipe.name, type_for(recipe, conversion.type), recipe.dims});
   gguf::Writer writer(conversion.output, metadata, std::move(tensors), progress);
-  platform::run_jobs(mapping.targets.size(),
-                     [&](size_t i) { write_target(writer, writer.tensors()[i], mapping.targets[i]); });
+  platform::run_jobs(mapping.recipes.size(),
+                     [&](size_t i) { write_tensor(writer, writer.tensors()[i], mapping.recipes[i]); });
   writer.finish();
 }
 

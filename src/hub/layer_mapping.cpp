@@ -51,7 +51,8 @@ void LayerMapping::interleaved_attention() {
 
 void LayerMapping::feed_forward() { gated_matrices("", "mlp.", config.size("intermediate_size")); }
 
-Target& LayerMapping::copy(const std::string& name, const std::string& source, const std::vector<uint64_t>& dims) {
+TensorRecipe& LayerMapping::copy(const std::string& name, const std::string& source,
+                                 const std::vector<uint64_t>& dims) {
   return mapping.copy(to + name + ".weight", from + source + ".weight", dims);
 }
 
@@ -62,11 +63,11 @@ void LayerMapping::norm(const std::string& name, const std::string& source, uint
 void LayerMapping::interleave_heads(const std::string& name, const std::string& source, uint64_t heads) {
   const std::vector<uint64_t> dims = {sizes.width, heads * sizes.head};
   const StoredTensor& stored = mapping.take(from + source, dims);
-  Target& target = mapping.add(to + name, dims);
+  TensorRecipe& recipe = mapping.add(to + name, dims);
   const uint64_t half = sizes.head / 2;
   for (uint64_t start = 0; start < dims[1]; start += sizes.head) {
     for (uint64_t row = start; row < start + half; ++row)
-      target.add_rows(stored, row, 1).add_rows(stored, row + half, 1);
+      recipe.add_rows(stored, row, 1).add_rows(stored, row + half, 1);
   }
 }
 
@@ -89,9 +90,9 @@ void LayerMapping::experts() {
     return fused_experts("mlp.experts.gate_up_proj", "mlp.experts.down_proj", inner);
   }
   const auto stack = [&](std::string_view part, uint64_t in, uint64_t out) {
-    Target& target = mapping.add(fmt::format("{}ffn_{}_exps.weight", to, part), {in, out, count});
+    TensorRecipe& recipe = mapping.add(fmt::format("{}ffn_{}_exps.weight", to, part), {in, out, count});
     for (uint64_t i = 0; i < count; ++i) {
-      target.add_rows(mapping.take(fmt::format("{}mlp.experts.{}.{}_proj.weight", from, i, part), {in, out}), 0, out);
+      recipe.add_rows(mapping.take(fmt::format("{}mlp.experts.{}.{}_proj.weight", from, i, part), {in, out}), 0, out);
     }
   };
   stack("gate", sizes.width, inner);
@@ -104,8 +105,8 @@ void LayerMapping::fused_experts(const std::string& gate_and_up, const std::stri
   const uint64_t count = config.size("num_experts");
   const StoredTensor& fused = mapping.take(from + gate_and_up, {sizes.width, 2 * inner, count});
   for (const auto& [name, start] : {std::pair{"ffn_gate_exps.weight", uint64_t{0}}, {"ffn_up_exps.weight", inner}}) {
-    Target& target = mapping.add(to + name, {sizes.width, inner, count});
-    for (uint64_t i = 0; i < count; ++i) target.add_rows(fused, 2 * inner * i + start, inner);
+    TensorRecipe& recipe = mapping.add(to + name, {sizes.width, inner, count});
+    for (uint64_t i = 0; i < count; ++i) recipe.add_rows(fused, 2 * inner * i + start, inner);
   }
   mapping.copy(to + "ffn_down_exps.weight", from + down, {inner, sizes.width, count});
 }

@@ -28,7 +28,7 @@ class LayerMapping {
   LayerMapping(Mapping& whole, const Config& settings, uint32_t layer, Norms norms);
 
   /// One tensor. The names lack the layer's prefix and `.weight`.
-  Target& copy(const std::string& name, const std::string& source, const std::vector<uint64_t>& dims);
+  TensorRecipe& copy(const std::string& name, const std::string& source, const std::vector<uint64_t>& dims);
   void norm(const std::string& name, const std::string& source, uint64_t size);
 
   /// The norms before the mixer and after it.

@@ -31,7 +31,7 @@ bool is_dispensable(const std::string& name) {
 
 }  // namespace
 
-Target& Target::add_rows(const StoredTensor& source, uint64_t first, uint64_t count) {
+TensorRecipe& TensorRecipe::add_rows(const StoredTensor& source, uint64_t first, uint64_t count) {
   runs.push_back({&source, first * dims[0], count * dims[0]});
   return *this;
 }
@@ -80,11 +80,11 @@ const std::vector<uint64_t>& Mapping::take_integers(const std::string& source, u
   return found->second;
 }
 
-Target& Mapping::add(std::string name, std::vector<uint64_t> dims) {
-  return targets.emplace_back(Target{std::move(name), std::move(dims)});
+TensorRecipe& Mapping::add(std::string name, std::vector<uint64_t> dims) {
+  return recipes.emplace_back(TensorRecipe{std::move(name), std::move(dims)});
 }
 
-Target& Mapping::copy(std::string name, const std::string& source, const std::vector<uint64_t>& dims) {
+TensorRecipe& Mapping::copy(std::string name, const std::string& source, const std::vector<uint64_t>& dims) {
   uint64_t rows = 1;
   for (size_t axis = 1; axis < dims.size(); ++axis) rows *= dims[axis];
   return add(std::move(name), dims).add_rows(take(source, dims), 0, rows);

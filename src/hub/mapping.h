@@ -11,21 +11,21 @@
 namespace moraine::hub {
 
 /// Consecutive values of a stored tensor.
-struct Run {
+struct SourceRange {
   const StoredTensor* source;
   uint64_t first;
   uint64_t count;
 };
 
 /// How to make one tensor of the GGUF file.
-struct Target {
+struct TensorRecipe {
   std::string name;
   std::vector<uint64_t> dims;
-  std::vector<Run> runs{};  ///< Multiples of 32 values or whole rows, in the order of the result.
+  std::vector<SourceRange> runs{};  ///< Multiples of 32 values or whole rows, in the order of the result.
   float (*transform)(float) = nullptr;
   std::vector<float> values{};  ///< In place of runs, for a tensor that is computed.
 
-  Target& add_rows(const StoredTensor& source, uint64_t first, uint64_t count);
+  TensorRecipe& add_rows(const StoredTensor& source, uint64_t first, uint64_t count);
 };
 
 /// What a conversion will write, and from which stored values.
@@ -34,7 +34,7 @@ class Mapping {
   Mapping(const Checkpoint& checkpoint, std::string architecture);
 
   gguf::Metadata metadata;
-  std::vector<Target> targets;
+  std::vector<TensorRecipe> recipes;
 
   /// Sets a key of the architecture.
   void set(const std::string& key, gguf::Value value);
@@ -48,9 +48,9 @@ class Mapping {
   /// For a matrix whose height the settings do not give.
   uint64_t rows_of(const std::string& source) const;
 
-  /// The reference holds until the next target is added.
-  Target& add(std::string name, std::vector<uint64_t> dims);
-  Target& copy(std::string name, const std::string& source, const std::vector<uint64_t>& dims);
+  /// The reference holds until the next recipe is added.
+  TensorRecipe& add(std::string name, std::vector<uint64_t> dims);
+  TensorRecipe& copy(std::string name, const std::string& source, const std::vector<uint64_t>& dims);
 
   /// For the tensors of a part on which the logits do not depend.
   void leave_out(std::string_view prefix);

@@ -43,15 +43,15 @@ std::vector<CpuShare> cpu_shares(const ModelSizes& model, const Limits& limits, 
   return {{0, 0}, {0, layers - 1}};
 }
 
-/// The layouts that the limits allow.
+/// The arrangements that the limits allow.
 struct SearchSpace {
   std::vector<Candidate> gpus;
   std::vector<CpuShare> shares;
 
-  std::optional<Layout> best(Problem problem, int context) const {
+  std::optional<Arrangement> best(Problem problem, int context) const {
     problem.context = context;
     for (const CpuShare& share : shares) {
-      if (std::optional<Layout> layout = search(problem, share, gpus)) return layout;
+      if (std::optional<Arrangement> arrangement = search(problem, share, gpus)) return arrangement;
     }
     return std::nullopt;
   }
@@ -138,11 +138,11 @@ uint64_t plan_for_serving(Problem& problem, const Serving& serving, const Search
                                   std::span<const Candidate> gpus) {
   const bool is_capped = limits.ram && *limits.ram == problem.ram;
   const uint64_t allowed = std::exchange(problem.ram, kUnlimited);
-  std::optional<Layout> layout = search(problem, cpu, gpus);
-  if (!layout) fail_for_vram(problem.model, cpu, gpus);
+  std::optional<Arrangement> arrangement = search(problem, cpu, gpus);
+  if (!arrangement) fail_for_vram(problem.model, cpu, gpus);
   uint64_t least = 0;
-  for (; layout; layout = search(problem, cpu, gpus)) {
-    least = layout->ram.floor();
+  for (; arrangement; arrangement = search(problem, cpu, gpus)) {
+    least = arrangement->ram.floor();
     problem.ram = least - kMiB;
   }
   fail<ShortOfRam>("This model needs at least {} MiB of RAM, and {} {} MiB. {}, or choose a smaller quantisation.",
@@ -150,28 +150,28 @@ uint64_t plan_for_serving(Problem& problem, const Serving& serving, const Search
                    is_capped ? "Raise it" : "Close other programs");
 }
 
-Forecast forecast(const Problem& problem, const Layout& layout) {
+Forecast forecast(const Problem& problem, const Arrangement& arrangement) {
   const auto seconds = [&](const auto& work) {
     Effort effort;
-    for (const auto& [gpu, stage] : layout.steps) {
+    for (const auto& [gpu, stage] : arrangement.steps) {
       const Range range(problem.model, stage.first_layer, stage.layers);
       effort = effort + work(Worker{problem, gpu, range, stage});
     }
-    return effort.seconds(layout.ram.share_in_memory(problem.ram), problem.machine.disk_rate);
+    return effort.seconds(arrangement.ram.share_in_memory(problem.ram), problem.machine.disk_rate);
   };
   Forecast result = {.decode = 1 / seconds([](const Worker& worker) { return worker.decode(1); }),
-                     .turn_seconds = layout.seconds(problem)};
+                     .turn_seconds = arrangement.seconds(problem)};
   for (const int rows : kForecastPrompts)
     result.prompts.push_back(rows / seconds([rows](const Worker& worker) { return worker.read(rows); }));
   return result;
 }
 
-std::string why_unused(const Problem& problem, const Candidate& gpu, const Layout& layout) {
+std::string why_unused(const Problem& problem, const Candidate& gpu, const Arrangement& arrangement) {
   if (gpu.layers) return "--split gives it no layer.";
   if (fits(problem, &gpu, {problem.model, 0, 1}).empty())
     return fmt::format("Its {} of memory do not hold a layer.", format_size(gpu.budget));
   constexpr double kMuchFaster = 4;
-  const bool has_slow_link = std::ranges::any_of(layout.steps, [&](const Layout::Step& step) {
+  const bool has_slow_link = std::ranges::any_of(arrangement.steps, [&](const Arrangement::Step& step) {
     return step.gpu != nullptr && step.gpu->profile.link_rate > kMuchFaster * gpu.profile.link_rate;
   });
   return has_slow_link
@@ -180,15 +180,15 @@ std::string why_unused(const Problem& problem, const Candidate& gpu, const Layou
 }
 
 std::vector<LeftOut> left_out(const Problem& problem, const Limits& limits, std::span<const Candidate> gpus,
-                              const Layout& layout) {
+                              const Arrangement& arrangement) {
   std::vector<LeftOut> unused;
   const std::vector<GpuProfile>& all = problem.machine.gpus;
   for (const int number : allowed_gpus(limits, static_cast<int>(all.size()))) {
     if (!all[number].unusable.empty()) unused.push_back({number, all[number].unusable});
   }
   for (const Candidate& gpu : gpus) {
-    if (std::ranges::count(layout.steps, &gpu, &Layout::Step::gpu) == 0)
-      unused.push_back({gpu.number, why_unused(problem, gpu, layout)});
+    if (std::ranges::count(arrangement.steps, &gpu, &Arrangement::Step::gpu) == 0)
+      unused.push_back({gpu.number, why_unused(problem, gpu, arrangement)});
   }
   return unused;
 }
@@ -220,16 +220,16 @@ Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& li
   } else {
     problem.context = space.context_for(problem, context);
   }
-  const std::optional<Layout> layout = space.best(problem, problem.context);
-  if (!layout) fail_for_memory(problem, limits, space.shares.back(), space.gpus);
+  const std::optional<Arrangement> arrangement = space.best(problem, problem.context);
+  if (!arrangement) fail_for_memory(problem, limits, space.shares.back(), space.gpus);
 
   Plan plan = {.context = problem.context,
-               .ram_bytes = layout->ram.fixed,
+               .ram_bytes = arrangement->ram.fixed,
                .cache_ram = cache_ram,
-               .forecast = forecast(problem, *layout),
-               .left_out = left_out(problem, limits, space.gpus, *layout)};
-  for (const Layout::Step& step : layout->steps) plan.stages.push_back(step.stage);
-  plan.spare_ram = share_ram(problem, layout->ram, plan.stages);
+               .forecast = forecast(problem, *arrangement),
+               .left_out = left_out(problem, limits, space.gpus, *arrangement)};
+  for (const Arrangement::Step& step : arrangement->steps) plan.stages.push_back(step.stage);
+  plan.spare_ram = share_ram(problem, arrangement->ram, plan.stages);
   share_pinning(problem.machine.pinnable_ram, plan.stages);
   plan.window = plan.stages.size() == 1 ? plan.stages[0].chunk : problem.window();
   for (const StagePlan& stage : plan.stages) {

@@ -11,46 +11,48 @@ namespace {
 /// Bounds the search on machines with many GPUs.
 constexpr size_t kMostLayouts = 64;
 
-/// The layouts of so many layers that are worth extending, the fastest first. The stages share RAM and form a pipeline,
-/// so the fastest start need not lead to the fastest whole.
+/// The arrangements of so many layers that are worth extending, the fastest first. The stages share RAM and form a
+/// pipeline, so the fastest start need not lead to the fastest whole.
 class Front {
  public:
   explicit Front(const Problem& problem) : problem_(&problem) {}
 
-  const std::vector<Layout>& layouts() const { return layouts_; }
+  const std::vector<Arrangement>& arrangements() const { return arrangements_; }
 
   /// Considers `start` with one more stage.
-  void offer(const Layout& start, const Candidate* gpu, const Fit& fit, const Effort& turn) {
-    Layout layout = {start.ram + fit.ram, start.turn + turn};
-    if (layout.ram.floor() > problem_->ram) return;
-    const auto own_rank = rank(layout);
-    if (layouts_.size() == kMostLayouts && own_rank >= rank(layouts_.back())) return;
-    if (std::ranges::any_of(layouts_, [&](const Layout& other) { return is_as_good(other, layout); })) return;
-    std::erase_if(layouts_, [&](const Layout& other) { return is_as_good(layout, other); });
+  void offer(const Arrangement& start, const Candidate* gpu, const Fit& fit, const Effort& turn) {
+    Arrangement arrangement = {start.ram + fit.ram, start.turn + turn};
+    if (arrangement.ram.floor() > problem_->ram) return;
+    const auto own_rank = rank(arrangement);
+    if (arrangements_.size() == kMostLayouts && own_rank >= rank(arrangements_.back())) return;
+    if (std::ranges::any_of(arrangements_, [&](const Arrangement& other) { return is_as_good(other, arrangement); }))
+      return;
+    std::erase_if(arrangements_, [&](const Arrangement& other) { return is_as_good(arrangement, other); });
 
-    layout.steps = start.steps;
-    layout.steps.push_back({gpu, fit.stage});
-    const auto place = std::ranges::upper_bound(layouts_, own_rank, {}, [&](const Layout& one) { return rank(one); });
-    layouts_.insert(place, std::move(layout));
-    if (layouts_.size() > kMostLayouts) layouts_.pop_back();
+    arrangement.steps = start.steps;
+    arrangement.steps.push_back({gpu, fit.stage});
+    const auto place =
+        std::ranges::upper_bound(arrangements_, own_rank, {}, [&](const Arrangement& one) { return rank(one); });
+    arrangements_.insert(place, std::move(arrangement));
+    if (arrangements_.size() > kMostLayouts) arrangements_.pop_back();
   }
 
-  void add(Layout layout) { layouts_.push_back(std::move(layout)); }
+  void add(Arrangement arrangement) { arrangements_.push_back(std::move(arrangement)); }
 
  private:
   /// Of two that differ by less than a rounding error, the one that takes less RAM comes first.
-  std::pair<double, uint64_t> rank(const Layout& layout) const {
-    return {std::round(1e6 * layout.seconds(*problem_)), layout.ram.fixed};
+  std::pair<double, uint64_t> rank(const Arrangement& arrangement) const {
+    return {std::round(1e6 * arrangement.seconds(*problem_)), arrangement.ram.fixed};
   }
 
-  static bool is_as_good(const Layout& a, const Layout& b) {
+  static bool is_as_good(const Arrangement& a, const Arrangement& b) {
     return a.turn.serial <= b.turn.serial && a.turn.serial + a.turn.overlapped <= b.turn.serial + b.turn.overlapped &&
            a.turn.selected <= b.turn.selected && a.turn.touched <= b.turn.touched && a.ram.fixed <= b.ram.fixed &&
            a.ram.floor() <= b.ram.floor() && a.ram.experts <= b.ram.experts && a.ram.kept >= b.ram.kept;
   }
 
   const Problem* problem_;
-  std::vector<Layout> layouts_;
+  std::vector<Arrangement> arrangements_;
 };
 
 /// Gives one more device from `least` to `most` layers. `fronts` is by the number of layers that are placed.
@@ -59,13 +61,13 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
   const int layers = problem.model.layer_count();
   std::vector<Front> next = least == 0 ? fronts : std::vector(fronts.size(), Front(problem));
   for (int first = 0; first < layers; ++first) {
-    if (fronts[first].layouts().empty()) continue;
+    if (fronts[first].arrangements().empty()) continue;
     for (int count = std::max(least, 1); count <= std::min(most, layers - first); ++count) {
       if (first + count < layers && problem.model.layers[first + count].joined) continue;
       const Range range(problem.model, first, count);
       for (const Fit& fit : fits(problem, gpu, range)) {
         const Effort turn = Worker{problem, gpu, range, fit.stage}.turn();
-        for (const Layout& start : fronts[first].layouts()) next[first + count].offer(start, gpu, fit, turn);
+        for (const Arrangement& start : fronts[first].arrangements()) next[first + count].offer(start, gpu, fit, turn);
       }
     }
   }
@@ -74,15 +76,15 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
 
 }  // namespace
 
-std::optional<Layout> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus) {
+std::optional<Arrangement> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus) {
   const int layers = problem.model.layer_count();
   std::vector fronts(layers + 1, Front(problem));
   fronts[0].add({.ram = base_ram(problem)});
   fronts = add_device(problem, fronts, nullptr, cpu.least, cpu.most);
   for (const Candidate& gpu : gpus)
     fronts = add_device(problem, fronts, &gpu, gpu.layers.value_or(0), gpu.layers.value_or(layers));
-  if (fronts[layers].layouts().empty()) return std::nullopt;
-  return fronts[layers].layouts().front();
+  if (fronts[layers].arrangements().empty()) return std::nullopt;
+  return fronts[layers].arrangements().front();
 }
 
 }  // namespace moraine::plan

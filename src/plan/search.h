@@ -10,7 +10,7 @@
 namespace moraine::plan {
 
 /// Stages for the first so many layers.
-struct Layout {
+struct Arrangement {
   struct Step {
     const Candidate* gpu;  ///< Null for the CPU.
     StagePlan stage;
@@ -31,7 +31,7 @@ struct CpuShare {
   int most = 0;
 };
 
-/// The fastest layout of all layers over the CPU and then some of `gpus`, in that order. Nothing if none fits.
-std::optional<Layout> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus);
+/// The fastest arrangement of all layers over the CPU and then some of `gpus`, in that order. Nothing if none fits.
+std::optional<Arrangement> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus);
 
 }  // namespace moraine::plan

@@ -64,7 +64,7 @@ ActiveRequest::ActiveRequest(ParsedBody& parsed, const chat::Frontend& frontend,
     : frontend_(frontend),
       request_(std::move(parsed.request)),
       choices_(parsed.choices),
-      mailbox_(std::make_shared<Mailbox>(request_.stream)) {
+      event_queue_(std::make_shared<EventQueue>(request_.stream)) {
   if (choices_ > 0) {
     check_bias(request_, frontend.tokenizer().size());
     const int context = host.status().context;
@@ -90,7 +90,7 @@ uint64_t ActiveRequest::bytes() const {
 std::vector<AnswerEvent> ActiveRequest::next(Seconds timeout) {
   std::vector<AnswerEvent> events;
   if (scheduler_ != nullptr) {
-    events = mailbox_->take(timeout);
+    events = event_queue_->take(timeout);
     const size_t running = jobs_.size();
     for (const auto& [answer, event] : events) {
       if (std::holds_alternative<Ended>(event)) jobs_.erase(answer);
@@ -132,7 +132,7 @@ void ActiveRequest::submit_more(std::vector<AnswerEvent>& events) {
     chat::PreparedRequest prepared = std::move(upcoming());
     upcoming_.reset();
     engine::Job job{std::move(prepared.task)};
-    mailbox_->attach(job, submitted_, std::move(prepared.decoder));
+    event_queue_->attach(job, submitted_, std::move(prepared.decoder));
     const std::optional<engine::JobId> id = chat::with_own_reasons([&] { return scheduler_->submit(std::move(job)); });
     if (!id && jobs_.empty()) throw ApiError(ApiError::Kind::kBusy, "The server's queue is full. Try again shortly.");
     if (!id) return;  // It takes the place of the next of its own that ends.

@@ -8,7 +8,7 @@
 #include "base/stopwatch.h"
 #include "chat/frontend.h"
 #include "server/dialects/dialect.h"
-#include "server/mailbox.h"
+#include "server/event_queue.h"
 #include "server/model_host.h"
 
 namespace moraine::server {
@@ -46,7 +46,7 @@ class ActiveRequest {
   std::vector<chat::EncodedPrompt> prompts_;
   std::optional<chat::PreparedRequest> upcoming_;
   std::optional<ModelHost::Lease> lease_;  ///< Taken once the request has been checked.
-  std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<EventQueue> event_queue_;
   engine::AsyncScheduler* scheduler_ = nullptr;  ///< Set once the model is loaded.
   std::map<size_t, engine::JobId> jobs_;         ///< Of the answers that are being made.
   size_t submitted_ = 0;

@@ -134,7 +134,8 @@ void add_feed_forward(Layout& layout, const std::string& suffix, uint32_t inner,
   layout.matrix("ffn_down" + suffix, {inner, width}, gain);
 }
 
-void add_pair(Layout& layout, const std::string& both, const Rows& first, const Rows& second, uint32_t in, float gain) {
+void add_pair(Layout& layout, const std::string& both, const MatrixPart& first, const MatrixPart& second, uint32_t in,
+              float gain) {
   if (layout.recipe.merged) return layout.matrix(both, {in, first.count + second.count}, gain);
   layout.matrix(first.name, {in, first.count}, gain);
   layout.matrix(second.name, {in, second.count}, gain);

@@ -38,11 +38,11 @@ void add_experts(Layout& layout);
 void add_feed_forward(Layout& layout, const std::string& suffix, uint32_t inner, float gain);
 
 /// Two matrices that read the same input, or in a merged layout one with the name `both`.
-struct Rows {
+struct MatrixPart {
   std::string name;
   uint32_t count;
 };
-void add_pair(Layout& layout, const std::string& both, const Rows& first, const Rows& second, uint32_t in,
+void add_pair(Layout& layout, const std::string& both, const MatrixPart& first, const MatrixPart& second, uint32_t in,
               float gain = 1);
 
 /// The table and the keys of its hash. Each of `layers` has `ngram` of the multipliers.

@@ -44,9 +44,9 @@ Mix plain_mix(quant::Type type) {
            {{""}, unless_float(type == Q4_0 ? Q4_0 : Q8_0)}}};
 }
 
-std::vector<quant::Type> spread(const std::vector<Share>& shares) {
+std::vector<quant::Type> spread(const std::vector<TypeCount>& shares) {
   int total = 0;
-  for (const Share& share : shares) total += share.count;
+  for (const TypeCount& share : shares) total += share.count;
   std::vector<quant::Type> types;
   std::vector<int> owed(shares.size());
   while (std::ssize(types) < total) {

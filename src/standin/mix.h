@@ -31,13 +31,13 @@ struct Mix {
 /// See `Recipe::type`.
 Mix plain_mix(quant::Type type);
 
-struct Share {
+struct TypeCount {
   quant::Type type;
   int count;
 };
 
 /// Each type `count` times, in an order whose every beginning has about the same proportions: a model with fewer layers
 /// stays like the whole.
-std::vector<quant::Type> spread(const std::vector<Share>& shares);
+std::vector<quant::Type> spread(const std::vector<TypeCount>& shares);
 
 }  // namespace moraine::standin

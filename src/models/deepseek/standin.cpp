@@ -174,7 +174,7 @@ void add_biased_experts(Layout& layout) {
 }
 
 /// The numbers of matrices of each type give the published bytes. Which matrix has which is not known.
-Mix ista(std::string_view name, const std::vector<Share>& experts) {
+Mix ista(std::string_view name, const std::vector<TypeCount>& experts) {
   return {name,
           {{{"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"}, spread(experts)},
            {{"ffn_gate_inp", "indexer.", "attn_compressor_"}, {BF16}},

@@ -40,7 +40,7 @@ void map_ngram_table(const Config& config, Mapping& mapping, uint32_t layer) {
   mapping.set("ple.head_offsets", offsets);
   mapping.set("ple.head_vocab_sizes", sizes);
 
-  Target& table = mapping.add("per_layer_token_embd.weight", {row, 0});
+  TensorRecipe& table = mapping.add("per_layer_token_embd.weight", {row, 0});
   for (const std::string& part : parts_of(mapping, from + "ngram_embedding")) {
     const uint64_t rows = mapping.rows_of(part);
     table.add_rows(mapping.take(part, {row, rows}), 0, rows);

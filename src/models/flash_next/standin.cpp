@@ -135,8 +135,8 @@ using Types = std::vector<quant::Type>;
 
 /// ISTA-DASLab publishes how many layers have each type of expert. Of the dense matrices it names the types, and their
 /// proportions here give the files' sizes.
-Mix ista(std::string_view name, const std::vector<Share>& gate_and_up, const std::vector<Share>& down,
-         const std::vector<Share>& dense, quant::Type embedding, quant::Type output, quant::Type table_key = BF16) {
+Mix ista(std::string_view name, const std::vector<TypeCount>& gate_and_up, const std::vector<TypeCount>& down,
+         const std::vector<TypeCount>& dense, quant::Type embedding, quant::Type output, quant::Type table_key = BF16) {
   return {name,
           {{{"ffn_gate_exps"}, spread(gate_and_up)},
            {{"ffn_up_exps"}, spread(gate_and_up)},

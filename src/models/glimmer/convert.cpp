@@ -54,10 +54,10 @@ void map_interleaved(TowerMapping& tower, const std::string& name, const std::st
   const uint64_t half = tower.width / tower.heads / 2;
   const auto interleave = [&](const std::string& part, const std::vector<uint64_t>& dims, uint64_t row_values) {
     const StoredTensor& stored = tower.mapping.take(source + part, dims);
-    Target& target = tower.mapping.add(name + part, dims);
+    TensorRecipe& recipe = tower.mapping.add(name + part, dims);
     for (uint64_t row = 0; row < tower.width; ++row) {
       const uint64_t place = row % (2 * half);
-      target.runs.push_back({&stored, (row - place + place / 2 + place % 2 * half) * row_values, row_values});
+      recipe.runs.push_back({&stored, (row - place + place / 2 + place % 2 * half) * row_values, row_values});
     }
   };
   interleave(".weight", {tower.width, tower.width}, tower.width);

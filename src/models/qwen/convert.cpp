@@ -72,10 +72,10 @@ void map_delta_net(LayerMapping& layer) {
   const uint64_t group = 2 * head + 2 * values;
   const auto& grouped =
       layer.mapping.take(layer.from + "linear_attn.in_proj_qkvz.weight", {layer.sizes.width, key_heads * group});
-  const auto gather = [&](Target& target, uint64_t start, uint64_t rows) {
-    for (uint64_t i = 0; i < key_heads; ++i) target.add_rows(grouped, i * group + start, rows);
+  const auto gather = [&](TensorRecipe& recipe, uint64_t start, uint64_t rows) {
+    for (uint64_t i = 0; i < key_heads; ++i) recipe.add_rows(grouped, i * group + start, rows);
   };
-  Target& qkv = layer.mapping.add(layer.to + "attn_qkv.weight", {layer.sizes.width, channels});
+  TensorRecipe& qkv = layer.mapping.add(layer.to + "attn_qkv.weight", {layer.sizes.width, channels});
   gather(qkv, 0, head);
   gather(qkv, head, head);
   gather(qkv, 2 * head, values);
@@ -152,17 +152,17 @@ void map_tiled_delta_net(LayerMapping& layer) {
 
   // After `skipped` values that stay, the tensor has `each` values for every value head, `times` over.
   const auto tile = [&](const std::string& name, const std::string& source, const std::vector<uint64_t>& dims,
-                        uint64_t each, uint64_t skipped = 0, uint64_t times = 1) -> Target& {
+                        uint64_t each, uint64_t skipped = 0, uint64_t times = 1) -> TensorRecipe& {
     const StoredTensor& stored = layer.mapping.take(layer.from + "linear_attn." + source, dims);
-    Target& target = layer.mapping.add(layer.to + name, dims);
-    target.runs.push_back({&stored, 0, skipped});
+    TensorRecipe& recipe = layer.mapping.add(layer.to + name, dims);
+    recipe.runs.push_back({&stored, 0, skipped});
     for (uint64_t first = 0; first < times * value_heads; first += value_heads) {
       for (uint64_t to = 0; to < value_heads; ++to) {
         const uint64_t from = to % key_heads * (value_heads / key_heads) + to / key_heads;
-        target.runs.push_back({&stored, skipped + (first + from) * each, each});
+        recipe.runs.push_back({&stored, skipped + (first + from) * each, each});
       }
     }
-    return target;
+    return recipe;
   };
   tile("attn_qkv.weight", "in_proj_qkv.weight", {width, keys + values}, head * width, keys * width);
   tile("attn_gate.weight", "in_proj_z.weight", {width, values}, head * width);

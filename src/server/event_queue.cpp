@@ -1,4 +1,4 @@
-#include "server/mailbox.h"
+#include "server/event_queue.h"
 
 #include <utility>
 
@@ -16,7 +16,7 @@ std::optional<ApiError> failure_of(const engine::Outcome& outcome) {
 
 }  // namespace
 
-void Mailbox::attach(engine::Job& job, size_t answer, std::shared_ptr<chat::ReplyDecoder> decoder) {
+void EventQueue::attach(engine::Job& job, size_t answer, std::shared_ptr<chat::ReplyDecoder> decoder) {
   const auto self = shared_from_this();
   const auto sender = std::make_shared<Sender>(Sender{answer, std::move(decoder), static_cast<int>(job.prompt.size())});
   job.on_prefill = [self, sender](const engine::PrefillProgress& progress) {
@@ -32,7 +32,7 @@ void Mailbox::attach(engine::Job& job, size_t answer, std::shared_ptr<chat::Repl
   job.on_end = [self, sender](const engine::Outcome& outcome) { self->end(*sender, outcome); };
 }
 
-void Mailbox::end(Sender& sender, const engine::Outcome& outcome) {
+void EventQueue::end(Sender& sender, const engine::Outcome& outcome) {
   if (std::optional<ApiError> failure = failure_of(outcome)) {
     const std::scoped_lock lock(mutex_);
     if (!failure_) failure_ = std::move(failure);
@@ -44,7 +44,7 @@ void Mailbox::end(Sender& sender, const engine::Outcome& outcome) {
   post(sender, std::move(events));
 }
 
-void Mailbox::post(const Sender& sender, std::vector<Event> events) {
+void EventQueue::post(const Sender& sender, std::vector<Event> events) {
   if (events.empty()) return;
   const bool is_urgent = streams_ || std::holds_alternative<Ended>(events.back());
   const std::scoped_lock lock(mutex_);
@@ -53,7 +53,7 @@ void Mailbox::post(const Sender& sender, std::vector<Event> events) {
   if (is_urgent) changed_.notify_one();
 }
 
-std::vector<AnswerEvent> Mailbox::take(Seconds timeout) {
+std::vector<AnswerEvent> EventQueue::take(Seconds timeout) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, timeout, [this] { return has_news_ || failure_; });
   if (failure_ && events_.empty()) throw ApiError(*failure_);

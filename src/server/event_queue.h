@@ -21,10 +21,10 @@ struct AnswerEvent {
 
 /// Carries a request's events from the scheduler's thread to its own. Tokens are decoded on the former, so that a stop
 /// string ends a job at once. Its jobs keep it alive after their client has left.
-class Mailbox : public std::enable_shared_from_this<Mailbox> {
+class EventQueue : public std::enable_shared_from_this<EventQueue> {
  public:
   /// Unless it `streams`, events are handed over only when an answer ends, which spares a wake-up for each token.
-  explicit Mailbox(bool streams) : streams_(streams) {}
+  explicit EventQueue(bool streams) : streams_(streams) {}
 
   /// Sets the job's callbacks.
   void attach(engine::Job& job, size_t answer, std::shared_ptr<chat::ReplyDecoder> decoder);
