@@ -273,8 +273,9 @@ Layout Loader::take_layout() {
 }
 
 std::byte* Loader::allocate(size_t bytes) {
-  sizes_->dense_bytes += plan::aligned(bytes);
-  if (loads_draft_head_) layout_.resting_bytes += plan::aligned(bytes);
+  bytes = plan::aligned(std::max<size_t>(bytes, 1));  // Even an empty tensor has an address of its own.
+  sizes_->dense_bytes += bytes;
+  if (loads_draft_head_) layout_.resting_bytes += bytes;
   if (device_ == nullptr) return compute::Scratch::placeholder();
   return memory_.emplace_back(device_->allocate(bytes, compute::Lifetime::kModel)).get();
 }
