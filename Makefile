@@ -32,10 +32,11 @@ prefix = $(PREFIX:~/%=$(HOME)/%)
 # Standard input and output are left to the model.
 aside = </dev/null >&2
 with_python = python=$$(scripts/install-python $(1)) && PATH="$$python:$$PATH"
-# One part of the Python tests, several files at a time. PyTorch's threads would spin against the other files' tests.
-# Status 5 means that PYTEST has selected none of this part.
-pytest = $(call with_python,$(1)) OMP_NUM_THREADS=1 pytest tests/python --numprocesses $$(nproc) --maxprocesses 4 \
-  --dist loadfile --build-dir "$(BUILD)" --part $(1) $(PYTEST) $(if $(PYTEST),|| test $$? = 5)
+# One part of the Python tests, several files at a time: more than there are cores, since many tests wait. PyTorch's
+# threads would spin against the other files' tests. Status 5 means that PYTEST has selected none of this part.
+pytest = $(call with_python,$(1)) OMP_NUM_THREADS=1 pytest tests/python --numprocesses $$(($$(nproc) + 1)) \
+  --maxprocesses 4 --dist loadfile --build-dir "$(BUILD)" --part $(1) $(PYTEST) \
+  $(if $(PYTEST),|| test $$? = 5)
 
 .PHONY: all run install uninstall package release-kernels package-windows release tests test-quick test test-gpu clean
 .NOTPARALLEL:

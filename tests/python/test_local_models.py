@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from mock_hub import REPOSITORY
 from server_fixture import chat, serve
 from test_help import query
-from test_pull import NAME, SHARDS, environment, folder, gguf_files, hub  # noqa: F401
+from test_pull import NAME, SHARDS, environment, folder, gguf_files, hub, offer_drafter  # noqa: F401
 
 
 @pytest.fixture
@@ -106,8 +106,8 @@ def test_rm_never_touches_another_programs_files(moraine, home, others, listed, 
     assert {path: content for path, content in files_in(home).items() if folder not in path.parents} == before
 
 
-def test_rm_of_a_cut_download_or_a_loaded_model_loses_nothing_else(moraine, hub, listed, folder):  # noqa: F811
-    hub.files["mtp-m-Q8_0.gguf"] = b"a head"
+def test_rm_of_a_cut_download_or_a_loaded_model_loses_nothing_else(moraine, hub, listed, folder, tmp_path):  # noqa: F811
+    offer_drafter(moraine, hub, tmp_path, "mtp-m-Q8_0.gguf")
     moraine("pull", REPOSITORY)
     before = {path: content for path, content in files_in(folder).items() if path.suffix == ".gguf"}
     hub.refuse = lambda name: (404, {}) if name == SHARDS[1] else None

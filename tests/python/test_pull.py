@@ -168,6 +168,13 @@ def test_no_tower_is_pulled_that_cannot_run(moraine, hub, pull, tmp_path):
     assert hub.downloads("mmproj-F16.gguf") == []
 
 
+def offer_drafter(moraine, hub, folder, name):
+    """With a model that can use one."""
+    moraine("standin", "qwen3.6", folder / "drafts.gguf", "--size", "tiny")
+    hub.files |= {NAME: (folder / "drafts.gguf").read_bytes(), name: b"A draft head"}
+    (folder / "drafts.gguf").unlink()
+
+
 def test_leaves_a_drafter_that_the_architecture_cannot_use(hub, pull, folder):
     drafter = "MTP/mtp-m-Q8_0.gguf"
     hub.files[drafter] = b"A draft head"
@@ -180,8 +187,7 @@ def test_leaves_a_drafter_that_the_architecture_cannot_use(hub, pull, folder):
 
 def test_pulls_the_drafter_unless_drafting_is_off(moraine, hub, pull, folder, tmp_path):
     drafter = "MTP/mtp-m-Q8_0.gguf"
-    moraine("standin", "qwen3.6", tmp_path / "drafts.gguf", "--size", "tiny")
-    hub.files |= {NAME: (tmp_path / "drafts.gguf").read_bytes(), drafter: b"A draft head"}
+    offer_drafter(moraine, hub, tmp_path, drafter)
     assert "is not auto, off, lookup" in pull(REPOSITORY, "--draft", "of", status=2).stderr
     pull(REPOSITORY, "--draft", "off")
     assert hub.downloads(drafter) == []
