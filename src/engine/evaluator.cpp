@@ -104,15 +104,13 @@ void Evaluator::embed(Sequence& sequence, std::span<const Token> tokens, const R
 
 Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
   check(runs);
-  const compute::Rows input = stages_[0]->step_input(kMaxStepRows);
-  int rows = 0;
   recent_.clear();
   for (const Run& run : runs) {
     add_rows(last_tokens_of(*run.sequence), run.tokens, recent_);
     hide_image_tokens(*run.sequence, std::span(recent_).last(run.tokens.size()));
     run.sequence->reserve(static_cast<int>(run.tokens.size()));
-    for (const Token token : run.tokens) model_.embed(token, row_of(input, rows++));
   }
+  const int rows = static_cast<int>(recent_.size());
   const Logits logits = step_stages(runs, std::min(rows, first_rows));
   files_.check();
   rows_evaluated_ += rows;

@@ -179,7 +179,8 @@ class LoadedPart {
     const auto row_meta = message.take<std::vector<compute::RowMeta>>();
     const auto tokens = message.take<std::vector<models::Recent>>();
     const int count = static_cast<int>(row_meta.size());
-    if (stage == 0) leader.receive_payload(bytes_of(runners_[0].step_input(count)));
+    if (stage == 0 && runners_[0].plan().first_layer > 0)
+      leader.receive_payload(bytes_of(runners_[0].step_input(count)));
     check_writes();
     const compute::Rows output = is_last(stage) ? rows_at(0, count) : runners_[stage + 1].step_input(count);
     runners_[stage].step(row_meta, tokens, output);

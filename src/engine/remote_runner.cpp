@@ -35,8 +35,9 @@ compute::Rows RemoteRunner::step_input(int rows) const {
 
 void RemoteRunner::step(std::span<const compute::RowMeta> row_meta, std::span<const models::Recent> tokens,
                         compute::Rows output) {
+  const bool takes_rows = stage_.is_first() && plan().first_layer > 0;
   stage_.peer().call(stage_.command(ranks::Command::kStep, row_meta, tokens),
-                     bytes_of(step_input(stage_.is_first() ? output.count : 0)),
+                     bytes_of(step_input(takes_rows ? output.count : 0)),
                      bytes_of(stage_.is_last() ? output : compute::Rows{}));
 }
 

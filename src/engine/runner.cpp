@@ -146,6 +146,8 @@ void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Rec
   const StageTimer timer(stage_);
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(row_meta.size());
+  for (int row = 0; layers_.first == 0 && row < rows; ++row)
+    model_.embed(tokens[row][0], row_of(step_input(rows), row));
   // A repeated step overwrites all that the first attempt wrote, but for recurrent state that it has moved on. So where
   // a step may time out it keeps no row, and a commit follows while the host samples the next token.
   std::array<RowMeta, kMaxStepRows> unkept;

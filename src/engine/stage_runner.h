@@ -50,7 +50,7 @@ class StageRunner {
   /// Throws `compute::DeviceFull` only while the sequence's state is as it was.
   virtual void prefill(const Chunk& chunk) = 0;
 
-  /// Where a step's rows must be put, in host memory.
+  /// Where a step's rows must be put, in host memory. The model's first stage embeds its tokens itself.
   virtual compute::Rows step_input(int rows) const = 0;
   /// Runs a decode step, and leaves its rows in `output`, the next stage's input. The model's last stage takes an empty
   /// one, and leaves logits. A step that times out is repeated.

@@ -191,13 +191,12 @@ compute::Matrix Loader::host_matrix(const std::string& name, int in, int out) {
   return {host_copy(tensor), tensor.type, in, out};
 }
 
-compute::Matrix Loader::embedding() {
+compute::Matrix Loader::embedding(bool has_draft_head) {
   const std::string name = "token_embd.weight";
   const auto padded = static_cast<int>(file_->tensor(name).dim(1));
   const gguf::Tensor& tensor = claim(name, {width(), padded});
   layout_.embedding_bytes = tensor.bytes();
-  // A prompt's tokens are embedded where the first layer is, and a step's where the head is.
-  const bool is_needed = !device_map_.empty() && (device_map_.front().device != nullptr || device_ != nullptr);
+  const bool is_needed = !device_map_.empty() && (device_map_.front().device != nullptr || has_draft_head);
   return {host_copy(tensor, is_needed), tensor.type, width(), padded};
 }
 

@@ -92,8 +92,8 @@ class Loader {
   /// A tensor as it lies in the file, in host memory.
   const std::byte* host_copy(const gguf::Tensor& tensor) { return host_copy(tensor, device_ != nullptr); }
   compute::Matrix host_matrix(const std::string& name, int in, int out);
-  /// The token embeddings, likewise. Only a rank with the first layer or the head reads them.
-  compute::Matrix embedding();
+  /// The token embeddings, likewise. Only a rank with the first layer or a draft head reads them.
+  compute::Matrix embedding(bool has_draft_head);
   /// Device memory for a step's rows that outlives the step.
   float* step_rows(int row_width);
   /// Host memory for `Device::bring`.

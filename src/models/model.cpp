@@ -69,7 +69,7 @@ Model::Model(Loader& loader, const gguf::Reader* drafter)
       embeds_(loader.keys().pools_last_token()) {
   const int width = loader.width();
   const int vocabulary = loader.vocabulary();
-  embedding_ = loader.embedding();
+  embedding_ = loader.embedding(drafter != nullptr);
   if (!embeds_) {
     head_ = loader.output_matrix(loader.has("output.weight") ? "output.weight" : "token_embd.weight");
     banned_ = load_banned_tokens(loader);

@@ -18,6 +18,7 @@ struct Problem {
   uint64_t ram;               ///< For all that the process holds.
   uint64_t reserved_ram = 0;  ///< The part of that for a server's requests and prefix cache.
   int context = 0;            ///< What every stage must have room for.
+  int pcs = 1;                ///< That a prompt's chunks pass through as a pipeline, this one included.
 
   int window() const;
 };

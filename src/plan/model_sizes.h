@@ -36,7 +36,7 @@ struct ModelSizes {
   uint64_t row_bytes = 0;          ///< A prefill row's scratch memory, for devices that have not rehearsed.
   uint64_t least_cache_bytes = 0;  ///< One expert of each size.
   uint64_t exchange_bytes = 0;     ///< The host's buffers for sharing experts with one GPU.
-  uint64_t embedding_bytes = 0;    ///< Those of `host_bytes` that a worker holds only if it has the first layer.
+  uint64_t embedding_bytes = 0;    ///< Those of `host_bytes` that only the first layer and a draft head need.
   uint64_t tower_bytes = 0;        ///< Those of `host_bytes` for images, which no worker holds.
   bool embeds = false;             ///< Whether its head yields an embedding instead of logits.
 

@@ -67,14 +67,17 @@ class Divider {
     part.layers.assign(model_.layers.begin() + span.first, model_.layers.begin() + span.first + span.count);
     if (span.count < layers_)  // Rows wait in RAM between the ranks.
       part.host_bytes += residual_bytes(model_, window_for(context.value_or(model_.context)));
+    const bool has_draft_head = rank == 0 && model_.resting_bytes > 0;
+    if (span.first > 0 && !has_draft_head) part.host_bytes -= model_.embedding_bytes;
     if (rank > 0) {
-      part.host_bytes -= model_.tower_bytes + (span.first > 0 ? model_.embedding_bytes : 0);
+      part.host_bytes -= model_.tower_bytes;
       part.head = {};
       part.resting_bytes = 0;
       part.vocabulary = 0;
       part.embeds = false;
     }
-    Plan plan = make_plan(pcs_[rank].machine, part, pcs_[rank].limits, context);
+    Plan plan = make_plan(pcs_[rank].machine, part, pcs_[rank].limits, context,
+                          span.count < layers_ ? size() / ranks_on(pcs_[rank]) : 1);
     for (StagePlan& stage : plan.stages) stage.first_layer += span.first;
     return plan;
   }

@@ -209,11 +209,13 @@ void check_cut(const ModelSizes& model, int first) {
 
 uint64_t usable_ram(uint64_t available) { return available - std::min(available / 16, 4 * kGiB); }
 
-Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context) {
+Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context,
+               int pcs) {
   if (context == 0) context = model.context;  // As in llama.cpp.
   SearchSpace space = {find_candidates(machine, limits)};
   space.shares = cpu_shares(model, limits, !space.gpus.empty());
   Problem problem = {machine, model, std::min(usable_ram(machine.available_ram), limits.ram.value_or(kUnlimited))};
+  problem.pcs = pcs;
   uint64_t cache_ram = 0;
   if (limits.serving) {
     cache_ram = plan_for_serving(problem, *limits.serving, space, context);

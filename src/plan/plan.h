@@ -55,7 +55,8 @@ uint64_t usable_ram(uint64_t available);
 
 /// The fastest way to run a model within the limits, with `context` or as much of it as fits. Without one it aims at
 /// `kAgentContext` or more, and more memory never gives less. Throws `Error`, naming the least memory that would do, if
-/// the model cannot run.
-Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context = {});
+/// the model cannot run. `pcs` is as in `Problem`.
+Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& limits, std::optional<int> context = {},
+               int pcs = 1);
 
 }  // namespace moraine::plan

@@ -20,8 +20,13 @@ struct Arrangement {
   Effort turn;
   std::vector<Step> steps;
 
+  /// What it adds to a turn. With other PCs, that is only a share of the work that overlaps with theirs, so a long
+  /// chunk, which they must wait for, costs more than it does alone.
   double seconds(const Problem& problem) const {
-    return turn.seconds(ram.share_in_memory(problem.ram), problem.machine.disk_rate);
+    Effort own = turn;
+    own.overlapped /= problem.pcs;
+    own.touched /= problem.pcs;
+    return own.seconds(ram.share_in_memory(problem.ram), problem.machine.disk_rate);
   }
 };
 
