@@ -69,7 +69,7 @@ release-kernels:
 	$(if $(findstring sm_6,$(release_gpus)),scripts/install-gpu-tools cuda12)
 	$(if $(findstring gfx,$(release_gpus)),runtime=$$(scripts/install-gpu-tools hip hip-runtime) &&) \
 	  cmake -S . -B build-release -G Ninja "-DMORAINE_GPU=$(release_gpus)" "-DHIP_RUNTIME:FILEPATH=$${runtime:-NOTFOUND}" \
-	  -DMORAINE_TESTS=OFF -DMORAINE_UNITY=ON $(OPTIONS)
+	  -DMORAINE_CUDA_LINE_INFO=OFF -DMORAINE_TESTS=OFF -DMORAINE_UNITY=ON $(OPTIONS)
 	cmake --build build-release --target gpu_modules
 
 package-windows: $(if $(filter build-release,$(KERNELS)),release-kernels)

@@ -32,8 +32,11 @@ endfunction()
 # and subnormal numbers.
 
 function(moraine_cuda_module name nvcc targets)
+  if(MORAINE_CUDA_LINE_INFO)
+    set(line_info -lineinfo)
+  endif()
   list(APPEND nvcc --fmad=false --prec-div=true --prec-sqrt=true --ftz=false
-    --expt-relaxed-constexpr -lineinfo -Wno-deprecated-gpu-targets
+    --expt-relaxed-constexpr ${line_info} -Wno-deprecated-gpu-targets
     -DFMT_USE_CONSTEXPR=1  # fmt 9 turns this off for nvcc, and then does not compile as C++20.
     -Xcompiler=-fPIC,-fvisibility=hidden,-ffp-contract=off,-Wall,-Wextra,-Wno-missing-field-initializers)
   foreach(target ${targets})
