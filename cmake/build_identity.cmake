@@ -7,7 +7,7 @@ function(moraine_build_identity)
   endif()
 
   set(modules "")
-  foreach(vendor cuda hip)
+  foreach(vendor ${GPU_MODULES})
     string(TOUPPER ${vendor}_TARGETS targets)
     if(${targets})
       list(JOIN ${targets} ", " names)

@@ -25,6 +25,12 @@ TEST_P(RightKernels, PassTheCheck) {
   EXPECT_EQ(found ? first_fault(compare_with_cpu(*found, gpu->options().kernels, Depth::kQuick)) : "No GPU.", "");
 }
 
+TEST(FullCheck, FitsPascalsSharedMemory) {
+  const std::optional<FoundGpu> found = emulated_gpu("cramped");
+  if (!found) GTEST_SKIP() << "The emulator needs AVX2.";
+  EXPECT_EQ(first_fault(compare_with_cpu(*found, Kernels::kPortable, Depth::kFull)), "");
+}
+
 class StartUpCheck : public testing::Test {
  protected:
   void SetUp() override {

@@ -16,21 +16,23 @@ constexpr int kThreads = 128;
 /// A warp's tiles of queries. With two, it reads shared memory half as often for each product.
 constexpr int kQueryTiles = kRegistersAreFew || std::is_same_v<TileVariant, PortableTiles> ? 1 : 2;
 constexpr int kBlockQueries = kThreads / kLanes * kQueryTiles * kTile;
-constexpr int kStageKeys = 64;
 constexpr int kKeyTiles = 2;  ///< Of one step of the online softmax.
 constexpr int kStepKeys = kKeyTiles * kTile;
+/// Two steps of the largest heads would exceed Pascal's 48 KiB of shared memory.
+template <int kSize>
+constexpr int kStageKeys = (std::is_same_v<TileVariant, PortableTiles> && kSize > 80 ? 1 : 2) * kStepKeys;
 
 template <int kSize>
 struct alignas(16) Stage {
   static constexpr int kStride = kSize / 2 + 4;  // The padding spreads a tile's rows over all banks.
 
-  uint32_t words[kStageKeys][kStride];
+  uint32_t words[kStageKeys<kSize>][kStride];
 
   /// Starts to copy the heads from row `first` on. The window's last row stands in for those beyond it.
   MORAINE_DEVICE void start(const uint16_t* heads, int first, int last) {
     constexpr int kRowPieces = kSize / 8;
     MORAINE_UNROLL
-    for (int round = 0; round < kStageKeys * kRowPieces / kThreads; ++round) {
+    for (int round = 0; round < kStageKeys<kSize> * kRowPieces / kThreads; ++round) {
       const int index = round * kThreads + afresh(thread());
       const int row = index / kRowPieces, piece = index % kRowPieces;
       start_copy(&words[row][4 * piece], heads + min(first + row, last) * kSize + 8 * piece);
@@ -176,12 +178,12 @@ attend_window(PatchPass pass) {
   Queries<kSize> queries(pass.head_of(head, 0), first, last);
 
   MORAINE_UNROLL_BY(1)
-  for (int key = begin, turn = 0; key <= last; key += kStageKeys, turn ^= 1) {
+  for (int key = begin, turn = 0; key <= last; key += kStageKeys<kSize>, turn ^= 1) {
     await_copies();
     __syncthreads();
-    if (key + kStageKeys <= last) start(turn ^ 1, key + kStageKeys);
+    if (key + kStageKeys<kSize> <= last) start(turn ^ 1, key + kStageKeys<kSize>);
     MORAINE_UNROLL_BY(1)
-    for (int step = 0; step < kStageKeys && key + step <= last; step += kStepKeys)
+    for (int step = 0; step < kStageKeys<kSize> && key + step <= last; step += kStepKeys)
       queries.add(stages.keys[turn], stages.values[turn], step, last + 1 - key - step);
   }
   queries.store(pass.work, head, first, last);
