@@ -33,7 +33,7 @@ WITH_WMMA = {
     ("delta_net_chunks", "prepare_chunk"): WMMA_HALVES,
     ("delta_net_chunks", "walk_chunks"): WMMA_HALVES,
 }
-MAY_SPILL = ("multiply_quantised_tiles", "multiply_half_tiles")  # Only prefill uses them.
+MAY_SPILL = "multiply_quantised_tiles"  # Only prefill uses it.
 # What streams weights or the KV cache in decode. A flat load is also awaited as if it read shared memory.
 GLOBAL_LOADS_ONLY = ("multiply_rows", "multiply_step_tiles", "attention_tiles", "latent_tiles", "delta_net")
 

@@ -154,8 +154,10 @@ class WarpProducts {
                                                                              part.target.scale * high};
           continue;
         }
-        store_tile_product(products, part.target, target_row, slab.first + row, low);
-        if (row + 1 < slab.rows) store_tile_product(products, part.target, target_row, slab.first + row + 1, high);
+        // With two copies of this, clang does not unroll the loop over the tiles, and keeps the sums in memory.
+        MORAINE_UNROLL_BY(1)
+        for (int own = row; own < min(row + 2, slab.rows); ++own)
+          store_tile_product(products, part.target, target_row, slab.first + own, own == row ? low : high);
       }
     }
   }
