@@ -36,7 +36,7 @@ class QuantisedProduct {
   static constexpr int kLanes = Simd::kLanes;
 
   struct FormatLoops {
-    typename Simd::Floats (*multiply)(const Segment&, const Input&);
+    decltype(&FormatKernels<Simd, quant::Q8_0>::multiply) multiply;
     void (*unpack)(const Segment&, ReadyGroup<Simd>*);
     void (*add_segment)(const ReadyGroup<Simd>*, int, int, int, const Product&, int);
     int bias;

@@ -139,8 +139,9 @@ struct FormatKernels {
                                  [&](int index, const LaneGroup<Simd>& group) { make_ready(group, to[2 * index]); });
   }
 
-  /// The segment's sum for one input, whose codes and scales start at the segment.
-  [[gnu::flatten]] static typename Simd::Floats multiply(const Segment& segment, const Input& input) {
+  /// The segment's sum for one input, whose codes and scales start at the segment. Windows' own calling convention
+  /// would have it save and restore up to ten vector registers each time.
+  [[gnu::flatten, gnu::sysv_abi]] static typename Simd::Floats multiply(const Segment& segment, const Input& input) {
     typename Simd::Floats sum[1][1] = {};
     for_each_group<Simd, Format>(segment, [&](int index, const LaneGroup<Simd>& group) {
       ReadyGroup<Simd> ready;
