@@ -34,8 +34,9 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   # Debian's zsh looks in site-functions only under /usr/local.
   file(RENAME ${root}/usr/share/zsh/site-functions ${root}/usr/share/zsh/vendor-completions)
   moraine_bundle_libraries(${root}/usr)
-  # CPack has no other way to pass dpkg-shlibdeps an option.
-  set(SHLIBDEPS_EXECUTABLE dpkg-shlibdeps -L${CMAKE_CURRENT_LIST_DIR}/shlibs.local)
+  # CPack has no other way to pass dpkg-shlibdeps an option. The modules and the bundled libraries have no search path
+  # of their own, and would make the package depend on the system's copies.
+  set(SHLIBDEPS_EXECUTABLE dpkg-shlibdeps -L${CMAKE_CURRENT_LIST_DIR}/shlibs.local -l/usr/lib/moraine/bundled)
 else()
   moraine_bundle_libraries(${root})
 endif()

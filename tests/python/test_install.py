@@ -90,7 +90,7 @@ def test_the_deb_depends_on_each_library_and_belongs_to_root(deb, unpacked_deb):
         assert re.match(r"([d-]rw.r-.r-.|lrwxrwxrwx) root/root", line)
     assert (unpacked_deb / "share/zsh/vendor-completions/_moraine").exists()
     assert not [
-        name for name in depends if re.match("libfmt|libutf8proc|.*cuda|.*hip|.*mpi", name)
+        name for name in depends if re.match("libfmt|libutf8proc|libwebp|.*cuda|.*hip|.*mpi", name)
     ]  # Releases differ in these.
 
 
