@@ -201,6 +201,8 @@ template <class Simd, class Format, class Visitor>
 void for_each_group(const Segment& segment, const Visitor& visit) {
   constexpr int kBlocks = quant::kSegmentGroups / Format::kBlockGroups;
   constexpr int kGroupBytes = Simd::kLanes * Format::kBlockBytes / Format::kBlockGroups;
+  // Nothing overlaps the loads that a codebook's indices wait for, so those go to the first-level cache.
+  constexpr int kLocality = Format::kHasCodebook ? 3 : 2;
   static_assert(kBlocks * Format::kBlockBytes <= Segment::kMaxBytes);
   const int blocks = kBlocks == 1 ? 1 : segment.groups / Format::kBlockGroups;
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
@@ -223,7 +225,7 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
     if (index / Format::kBlockGroups >= blocks) break;
     MORAINE_UNROLL
     for (int line = 0; line < kGroupBytes; line += 64)
-      __builtin_prefetch(segment.ahead + index * kGroupBytes + line, 0, 2);
+      __builtin_prefetch(segment.ahead + index * kGroupBytes + line, 0, kLocality);
     LaneGroup<Simd> group;
     const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
     Format::read(BlockWithEntries<Simd, Format>{{words, start}, &entries}, index % Format::kBlockGroups, group);
