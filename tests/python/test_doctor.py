@@ -56,6 +56,13 @@ def test_without_a_module_it_describes_the_machine(installed):
     assert "HIP_VISIBLE_DEVICES=1,0" in report
 
 
+def test_a_report_times_a_stand_in_beside_the_plan_and_deletes_it(installed, tmp_path):
+    report = installed()("doctor", "--report").stdout
+    speed = r"[1-9][\d.]* tokens/s \(plan [1-9][\d.]*\)"
+    assert re.fullmatch(rf"(?s)```text\n.* GB/s\n +Alone +pp\d+ {speed}, tg64 {speed}\n```\n", report)
+    assert not list(tmp_path.rglob("*.gguf"))
+
+
 def test_a_damaged_module_is_named_without_its_folder(installed, ask, tmp_path):
     module = tmp_path / "moraine-other.so"
     module.write_text("No program.")
