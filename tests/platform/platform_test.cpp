@@ -15,6 +15,7 @@
 #include "platform/children.h"
 #include "platform/digest.h"
 #include "platform/disk_reader.h"
+#include "platform/fused.h"
 #include "platform/library.h"
 #include "platform/memory.h"
 #include "platform/pages.h"
@@ -201,22 +202,22 @@ TEST(Digests, AreThoseOfTheStandard) {
   EXPECT_EQ(fmt::format("{:02x}", fmt::join(sha1.finish(), "")), "a9993e364706816aba3e25717850c26c9cd0d89d");
 }
 
-[[gnu::target("fma")]] float by_instruction(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-
 TEST(FusedMultiplyAdd, RoundsOnceWithoutTheInstruction) {
   if (!__builtin_cpu_supports("fma")) GTEST_SKIP() << "This processor has no such instruction to compare with.";
   float (*const volatile by_library)(float, float, float) = fmaf;
-  // In a double, this sum rounds to the midpoint between two floats.
-  const float above = 1 + 0x1p-12F;
-  for (const float tiny : {0x1p-80F, -0x1p-80F})
-    EXPECT_EQ(by_library(above, above, tiny), by_instruction(above, above, tiny));
-  std::mt19937 random(1);
-  for (int trial = 0; trial < 100'000; ++trial) {
-    const auto next = [&] { return std::bit_cast<float>(static_cast<uint32_t>(random())); };
-    const float a = next(), b = next(), c = trial % 2 == 0 ? next() : -a * b;
-    const float expected = by_instruction(a, b, c);
-    if (std::isnan(expected)) continue;
-    ASSERT_EQ(std::bit_cast<uint32_t>(by_library(a, b, c)), std::bit_cast<uint32_t>(expected));
+  for (const auto fused : {by_library, fma_in_doubles}) {
+    // In a double, this sum rounds to the midpoint between two floats.
+    const float above = 1 + 0x1p-12F;
+    for (const float tiny : {0x1p-80F, -0x1p-80F})
+      EXPECT_EQ(fused(above, above, tiny), fma_by_instruction(above, above, tiny));
+    std::mt19937 random(1);
+    for (int trial = 0; trial < 100'000; ++trial) {
+      const auto next = [&] { return std::bit_cast<float>(static_cast<uint32_t>(random())); };
+      const float a = next(), b = next(), c = trial % 2 == 0 ? next() : -a * b;
+      const float expected = fma_by_instruction(a, b, c);
+      if (std::isnan(expected)) continue;
+      ASSERT_EQ(std::bit_cast<uint32_t>(fused(a, b, c)), std::bit_cast<uint32_t>(expected));
+    }
   }
 }
 
