@@ -29,6 +29,10 @@ std::string describe_stages(const plan::Plan& plan) {
                     stage.gpu ? format_size(stage.arena_bytes) : "-", format_size(stage.expert_bytes),
                     share_of(stage.cache_bytes, stage), share_of(stage.host_cache_bytes, stage),
                     share_of(stage.disk_bytes(), stage), std::to_string(stage.chunk)});
+    if (const std::optional<plan::ExpertGpuPlan>& further = stage.expert_gpu) {
+      rows.push_back({"Experts", fmt::format("GPU {}", further->gpu), format_size(further->arena_bytes), "",
+                      share_of(further->cache_bytes, stage)});
+    }
   }
   return format_table("<<>>>>>>", rows);
 }
@@ -62,12 +66,17 @@ Json to_json(const plan::Machine& machine) {
           {"gpus", gpus}};
 }
 
+Json to_json(const plan::ExpertGpuPlan& further) {
+  return {{"gpu", further.gpu}, {"vram_bytes", further.arena_bytes}, {"expert_bytes", further.cache_bytes}};
+}
+
 Json to_json(const plan::StagePlan& stage) {
   return {{"gpu", stage.gpu ? Json(*stage.gpu) : Json()},
           {"first_layer", stage.first_layer},
           {"layers", stage.layers},
           {"chunk", stage.chunk},
           {"vram_bytes", stage.gpu ? stage.arena_bytes : 0},
+          {"expert_gpu", stage.expert_gpu ? to_json(*stage.expert_gpu) : Json()},
           {"kv_bytes_in_ram", stage.far_bytes},
           {"expert_bytes",
            {{"all", stage.expert_bytes},

@@ -91,6 +91,10 @@ class SlowLinkGpu final : public Gpu {
       std::this_thread::sleep_until(start + time);
     };
   }
+  void start_download(const Copy& copy) override {
+    gpu_->start_download(copy);
+    copied_bytes_ += copy.bytes;
+  }
 
   void prefetch(const Copy& copy) override {
     gpu_->prefetch(copy);
@@ -152,7 +156,6 @@ class SlowLinkGpu final : public Gpu {
   Buffer pin(Buffer memory, size_t bytes) override { return gpu_->pin(std::move(memory), bytes); }
   const std::byte* mapped(const std::byte* pinned) const override { return gpu_->mapped(pinned); }
   void zero(void* memory, size_t bytes) override { gpu_->zero(memory, bytes); }
-  void start_download(const Copy& copy) override { gpu_->start_download(copy); }
 
   size_t rehearse(PassKind kind, const Program& program) override { return gpu_->rehearse(kind, program); }
   bool is_rehearsing() const override { return gpu_->is_rehearsing(); }
@@ -204,7 +207,7 @@ class SlowLinkGpu final : public Gpu {
   Copy prefetched_{};                ///< The latest since the last `mix`.
   Copy received_{};                  ///< The latest of the step that is being recorded.
   Clock::time_point received_at_;    ///< When the running step last got copies from the host.
-  size_t copied_bytes_ = 0;          ///< Written to a `Target::copy`, and not yet waited for.
+  size_t copied_bytes_ = 0;          ///< On their way to the host, and not yet waited for.
 };
 
 }  // namespace

@@ -131,6 +131,14 @@ double Cache::anchored_share(int layer, int more) const {
   return static_cast<double>(pool.anchored + more) / pool.active;
 }
 
+void Cache::set_spare(ExpertId spare, bool is_spare) {
+  Expert& known = experts_[id(spare.layer, spare.expert)];
+  known.is_spare = is_spare;
+  if (known.slot == kNone) return;
+  unlist(known.slot);
+  list(known.slot);
+}
+
 void Cache::note(int layer, const Demand& demand, int rows, bool is_prompt) {
   // A batch counts for no more than a half-life, or its first layers would seem to outweigh all that is known of the
   // later ones, and push out what those are about to use.
@@ -175,7 +183,10 @@ void Cache::pass_time(double recent_tokens, double long_run_tokens) {
   long_run_now_ += long_run_tokens / kLongHalfLife;
 }
 
-double Cache::heat_in(int slot) const { return is_empty(slot) ? kEmpty : heat(slots_[slot].expert); }
+double Cache::heat_in(int slot) const {
+  if (is_empty(slot)) return kEmpty;
+  return experts_[slots_[slot].expert].is_spare ? kNeverUsed : heat(slots_[slot].expert);
+}
 
 /// Of those that are neither held nor anchored. The long run's part fades more slowly than `now_` allows for, so a heat
 /// may have risen since it was listed. It never falls, so the first slot is the coldest once it is up to date.

@@ -16,6 +16,8 @@ namespace moraine::experts {
 struct ExpertId {
   int layer;
   int expert;
+
+  bool operator==(const ExpertId&) const = default;
 };
 
 /// Decides which experts have a slot in a range of memory, which it never touches.
@@ -66,6 +68,9 @@ class Cache {
   double anchored_share(int layer, int more = 0) const;
   bool suits(int slot, int layer) const { return slots_[slot].pool == layers_[layer].pool; }
 
+  /// A spare expert has a copy elsewhere. Whenever it has a slot, that counts as the coldest.
+  void set_spare(ExpertId spare, bool is_spare);
+
   /// Counts uses of an expert now.
   void warm(int layer, int expert, double uses) { warm(id(layer, expert), uses, uses); }
   /// Counts the experts that `rows` rows selected in one layer. Time passes with the first layer.
@@ -79,6 +84,8 @@ class Cache {
   /// Without the long run's part.
   double recent_uses(int layer, int expert) const { return std::exp2(experts_[id(layer, expert)].recent - now_); }
   bool was_used(int layer, int expert) const;
+  /// The one that `admit` would take.
+  std::optional<int> coldest_slot(int layer);
   /// The heat of what this layer's next newcomer would replace.
   double coldest(int layer);
   bool has_empty_slot(int layer);
@@ -93,6 +100,7 @@ class Cache {
     double long_run;
     int layer;
     int slot = kNone;
+    bool is_spare = false;
   };
   struct Slot {
     size_t offset;
@@ -122,7 +130,6 @@ class Cache {
   double heat(int expert) const;
   void warm(int expert, double recent_uses, double long_run_uses);
   void pass_time(double recent_tokens, double long_run_tokens);
-  std::optional<int> coldest_slot(int layer);
   /// Any use of a slot's expert, or change of it, ends with these two.
   void unlist(int slot);
   void list(int slot);

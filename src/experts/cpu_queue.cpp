@@ -1,5 +1,7 @@
 #include "experts/cpu_queue.h"
 
+#include <algorithm>
+
 namespace moraine::experts {
 
 void CpuQueue::begin(int layer) {
@@ -30,6 +32,16 @@ void CpuQueue::run(const compute::ExpertWork& work, const int* order, const uint
       cpu_.await_disk(work.shape.bytes, [&] { add(missing_[next++]); });
     } while (next < requested_ && host_cache_.hold(layer_, missing_[next].expert));
   }
+}
+
+void copy_on_all_threads(compute::Cpu& cpu, std::byte* to, const std::byte* from, size_t bytes) {
+  const int parts = cpu.threads();
+  cpu.run_once([&] {
+    cpu.parallel_for(parts, [&](int part) {
+      const size_t first = bytes * part / parts;
+      std::copy(from + first, from + bytes * (part + 1) / parts, to + first);
+    });
+  });
 }
 
 }  // namespace moraine::experts

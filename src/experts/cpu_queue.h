@@ -36,4 +36,7 @@ class CpuQueue {
   size_t requested_ = 0;  ///< So many of `missing_` have a slot.
 };
 
+/// One thread alone would not reach RAM's rate.
+void copy_on_all_threads(compute::Cpu& cpu, std::byte* to, const std::byte* from, size_t bytes);
+
 }  // namespace moraine::experts

@@ -95,7 +95,7 @@ bool ExclusivePolicy::give_back(int slot) {
 }
 
 bool ExclusivePolicy::copy_back(ExpertId id, int slot) {
-  std::byte* const place = host_cache_.take_back(id.layer, id.expert);
+  std::byte* const place = host_cache_.take_back(id);
   if (place == nullptr) return false;
   gpu_.prefetch({place, gpu_.arena().spare() + vram_.offset(slot), host_cache_.layers()[id.layer].shape.bytes});
   return true;

@@ -201,9 +201,13 @@ void HostCache::drop(int layer, int expert) {
   if (const std::optional<int> slot = cache_.find(layer, expert)) cache_.evict(*slot);
 }
 
-std::byte* HostCache::take_back(int layer, int expert) {
-  if (cache_.find(layer, expert) || cache_.heat(layer, expert) < cache_.coldest(layer)) return nullptr;
-  const std::optional<int> slot = cache_.admit(layer, expert);
+bool HostCache::would_take_back(ExpertId id) {
+  return !cache_.find(id.layer, id.expert) && cache_.heat(id.layer, id.expert) >= cache_.coldest(id.layer);
+}
+
+std::byte* HostCache::take_back(ExpertId id) {
+  const auto [layer, expert] = id;
+  const std::optional<int> slot = would_take_back(id) ? cache_.admit(layer, expert) : std::nullopt;
   if (!slot) return nullptr;
   cancel_reading(*slot);
   try {
@@ -215,12 +219,13 @@ std::byte* HostCache::take_back(int layer, int expert) {
   return weights(layer, expert);
 }
 
-void HostCache::add_to(Survey& survey, const Cache* vram) const {
+void HostCache::add_to(Survey& survey, std::span<const Cache* const> vram) const {
   for (int layer = 0; layer < std::ssize(layers_); ++layer) {
     LayerSurvey& row = survey.layers.emplace_back();
     const size_t bytes = layers_[layer].shape.bytes;
     for (int expert = 0; expert < layers_[layer].count; ++expert) {
-      const bool in_vram = vram != nullptr && vram->find(layer, expert);
+      const bool in_vram =
+          std::ranges::any_of(vram, [&](const Cache* one) { return one->find(layer, expert).has_value(); });
       const bool in_ram = cache_.find(layer, expert).has_value();
       row.tiers.push_back(in_vram ? Tier::kVram : in_ram ? Tier::kRam : Tier::kDisk);
       row.heat.push_back(static_cast<float>(cache_.recent_uses(layer, expert)));

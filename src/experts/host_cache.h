@@ -68,15 +68,18 @@ class HostCache {
   void release();
   /// Frees the slot of an expert that VRAM keeps.
   void drop(int layer, int expert);
-  /// Holds a slot for an expert that VRAM gives up, and returns the memory that the caller must fill before `release`.
-  /// Null if RAM has the expert, or only hotter ones to give up for it.
-  std::byte* take_back(int layer, int expert);
+  /// Whether it lacks the expert, and has a colder one to give up for it.
+  bool would_take_back(ExpertId id);
+  /// If so, holds a slot for an expert that VRAM gives up, and returns the memory that the caller must fill before
+  /// `release`. Otherwise null.
+  std::byte* take_back(ExpertId id);
+  void set_spare(ExpertId id, bool is_spare) { cache_.set_spare(id, is_spare); }
 
   void note(int layer, const Demand& demand, int rows, bool is_prompt) { cache_.note(layer, demand, rows, is_prompt); }
   /// What `request` and `read_ahead` have read since the last call.
   uint64_t take_bytes_read() { return std::exchange(bytes_read_, 0); }
-  /// Adds every layer, with the experts that `vram` has too, if it is not null.
-  void add_to(Survey& survey, const Cache* vram) const;
+  /// Adds every layer, with the experts that the caches of GPUs have too.
+  void add_to(Survey& survey, std::span<const Cache* const> vram = {}) const;
 
  private:
   /// Consecutive slots in one allocation.

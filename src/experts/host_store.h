@@ -16,7 +16,7 @@ class HostStore final : public Store {
   void request(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   compute::Mixture collect(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   Counters take_counters(uint64_t rows) override;
-  void add_to(Survey& survey) const override { host_cache_.add_to(survey, nullptr); }
+  void add_to(Survey& survey) const override { host_cache_.add_to(survey); }
 
  private:
   bool reads_ahead(int layer) const;

@@ -1,6 +1,7 @@
 #include "experts/mailbox.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace moraine::experts {
 
@@ -59,19 +60,23 @@ compute::ExpertWork Mailbox::work(const Layer& layer, int rows) const {
           layer.host_biases};
 }
 
+std::vector<compute::Copy> input_copies(const compute::ExpertShape& shape, compute::Operand to, compute::Operand from) {
+  std::vector<compute::Copy> copies;
+  const size_t values = from.values.size();
+  const int float_matrices = (quant::is_float(shape.gate) ? 1 : 0) + (quant::is_float(shape.up) ? 1 : 0);
+  if (float_matrices > 0) copies.push_back({to.values.data, from.values.data, sizeof(float) * values});
+  if (float_matrices < 2) {
+    copies.push_back({to.codes, from.codes, values});
+    copies.push_back({to.scales, from.scales, sizeof(quant::GroupScale) * values / quant::kGroupValues});
+  }
+  return copies;
+}
+
 std::vector<compute::Copy> copies_to_host(const compute::ExpertWork& device, const compute::ExpertWork& host,
                                           bool with_input) {
   std::vector<compute::Copy> copies = {
       {host.selected.experts, device.selected.experts, sizeof(int) * device.selected.count()}};
-  if (!with_input) return copies;
-  const size_t values = device.input.values.size();
-  const int float_matrices = (quant::is_float(device.shape.gate) ? 1 : 0) + (quant::is_float(device.shape.up) ? 1 : 0);
-  if (float_matrices > 0) copies.push_back({host.input.values.data, device.input.values.data, sizeof(float) * values});
-  if (float_matrices < 2) {
-    copies.push_back({host.input.codes, device.input.codes, values});
-    copies.push_back(
-        {host.input.scales, device.input.scales, sizeof(quant::GroupScale) * values / quant::kGroupValues});
-  }
+  if (with_input) std::ranges::copy(input_copies(device.shape, host.input, device.input), std::back_inserter(copies));
   return copies;
 }
 

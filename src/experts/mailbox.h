@@ -54,6 +54,9 @@ class Mailbox {
   std::byte* orders_ = nullptr;
 };
 
+/// The copies of those forms of an input that such experts read.
+std::vector<compute::Copy> input_copies(const compute::ExpertShape& shape, compute::Operand to, compute::Operand from);
+
 /// The copies that bring the host the selected experts of `device` and, if `with_input`, as much of the input as the
 /// experts read.
 std::vector<compute::Copy> copies_to_host(const compute::ExpertWork& device, const compute::ExpertWork& host,

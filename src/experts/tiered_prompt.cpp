@@ -78,11 +78,13 @@ void TieredStore::stream_prompt(const compute::ExpertWork& work, const Orders& o
   launched_jobs_ = 0;
   gpu_.prefetch({on_gpu.order, orders_.order, sizeof(int) * work.selected.count()});
   launch_jobs(target);
+  start_expert_gpu();
   share_misses(target);
   stream_from_disk(target);
+  finish_expert_gpu();
   gpu_.prefetch({on_gpu.host_rows, orders_.host_rows, sizeof(*orders_.host_rows) * work.selected.count()});
   gpu_.await_prefetches();
-  settle();  // The slots stay held, since the GPU has yet to compute from them.
+  settle(true);  // The slots stay held, since the GPU has yet to compute from them.
 }
 
 /// The shares are decided turn by turn, so that PCIe and the CPU finish together whatever their real speeds are.
@@ -101,7 +103,7 @@ void TieredStore::share_misses(const PromptLayer& target) {
       if (host_selected_ + use.count > mailbox_.most_host_selected()) break;
       turn += splitter_.cpu_time(use);
       for_cpu_.add(use);
-      give_to_cpu(use, &Counters::cpu);
+      give_to_host(use, &Counters::cpu);
       misses = misses.first(misses.size() - 1);
     }
     if (cpu_share > 0 && for_cpu_.is_empty()) return launch_all(misses, target, &Counters::link);
@@ -139,6 +141,7 @@ size_t TieredStore::launch_wave(std::span<const Use> uses, const PromptLayer& ta
     ++count;
   }
   launch_jobs(target);
+  if (expert_gpu_ != nullptr && count > 0) expert_gpu_->offer(uses[0].expert, true);
   return count;
 }
 

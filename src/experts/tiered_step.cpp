@@ -27,9 +27,11 @@ void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& 
   const Copy orders = {on_gpu.data, on_host.data, on_host.bytes};
   gpu_.receive({&orders, 1});
   gpu_.on_host([this] {
+    start_expert_gpu();
     keep_guesses();
     if (!host_cache_.has_room_for_all()) tend_tiers();
     compute_on_cpu();
+    finish_expert_gpu();
   });
   gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
   gpu_.receive({});
@@ -57,14 +59,14 @@ void TieredStore::order_step(int index, int rows) {
   cpu_time_ = 0;
   const auto leave_to_cpu = [&](const Use& use) {
     for_cpu_.add(use);
-    give_to_cpu(use, &Counters::cpu);
+    give_to_host(use, &Counters::cpu);
     cpu_time_ += splitter_.cpu_time(use);
   };
   const size_t share = link_share(fetched > 0);
   std::ranges::for_each(std::span(for_link_).subspan(share), leave_to_cpu);
   for_link_.resize(share);
   for_cpu_.add_missing(from_disk_);
-  for (const Use& use : from_disk_) give_to_cpu(use, &Counters::disk);
+  for (const Use& use : from_disk_) give_to_host(use, &Counters::disk);
   bool may_stage = true;
   for (const Use& use : for_link_) {
     const bool can_cross = host_cache_.is_pinned(layer_, use.expert) || std::exchange(may_stage, false);
@@ -137,6 +139,7 @@ void TieredStore::prefetch_guesses(double lead) {
     const int expert = guesses_[turn % rows_ * next.used + turn / rows_];  // Every row's best comes first.
     if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || !host_cache_.is_pinned(index, expert))
       continue;
+    if (is_on_expert_gpu(index, expert)) continue;
     const std::byte* const source = host_cache_.weights(index, expert);
     const std::optional<int> slot = cache_.admit(index, expert);
     if (!slot) return;
@@ -148,7 +151,7 @@ void TieredStore::prefetch_guesses(double lead) {
 
 void TieredStore::end_step_layer() {
   host_cache_.note(layer_, demand_, rows_, false);
-  settle();
+  settle(false);
   if (std::exchange(is_swapping_, false)) await_transfers(0);
   if (!guesses_.empty()) {
     // PCIe rests from the moment at which the kernels' fetches have crossed.
@@ -157,18 +160,27 @@ void TieredStore::end_step_layer() {
     guess_budget_.open(rows_);
     prefetch_guesses(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1));
   }
+  if (expert_gpu_ != nullptr) tend_expert_gpu();
   cache_.release();
 }
 
+/// The further GPU gets the hottest of the experts that the CPU has just computed, and gives up those that have found
+/// a place here.
+void TieredStore::tend_expert_gpu() {
+  std::optional<int> hottest;
+  const auto heat = [&](int expert) { return host_cache_.cache().heat(layer_, expert); };
+  for (const Use& use : demand_.uses()) {
+    if (const std::optional<int> slot = cache_.find(layer_, use.expert)) {
+      if (cache_.is_anchored(*slot) || host_cache_.has_room_for_all()) expert_gpu_->drop(use.expert);
+    } else if (!is_on_expert_gpu(layer_, use.expert) && (!hottest || heat(use.expert) > heat(*hottest))) {
+      hottest = use.expert;
+    }
+  }
+  if (hottest) expert_gpu_->offer(*hottest, false);
+}
+
 const std::byte* TieredStore::stage(const std::byte* weights) {
-  const size_t bytes = layer().shape.bytes;
-  const int parts = cpu_.threads();
-  cpu_.run_once([&] {
-    cpu_.parallel_for(parts, [&](int part) {
-      const size_t first = bytes * part / parts;
-      std::copy(weights + first, weights + bytes * (part + 1) / parts, staging_.get() + first);
-    });
-  });
+  copy_on_all_threads(cpu_, staging_.get(), weights, layer().shape.bytes);
   return staging_.get();
 }
 

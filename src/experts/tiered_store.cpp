@@ -14,6 +14,7 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, HostCache& host_c
     : gpu_(gpu),
       cpu_(cpu),
       host_cache_(host_cache),
+      expert_gpu_(options.expert_gpu),
       mailbox_(gpu, host_cache.layers(), options.max_rows),
       staging_(gpu.allocate_host(Cache::least_bytes(host_cache.layers()))),
       splitter_(options.rates),
@@ -82,6 +83,16 @@ Counters TieredStore::take_counters(uint64_t /*rows*/) {
   return std::exchange(counters_, {});
 }
 
+uint64_t TieredStore::cache_bytes() const {
+  return cache_.bytes() + (expert_gpu_ != nullptr ? expert_gpu_->cache().bytes() : 0);
+}
+
+void TieredStore::add_to(Survey& survey) const {
+  std::vector caches = {&cache_};
+  if (expert_gpu_ != nullptr) caches.push_back(&expert_gpu_->cache());
+  host_cache_.add_to(survey, caches);
+}
+
 /// After a failure, a slot may lack the expert that it was given to.
 void TieredStore::forget_after_failure() {
   if (is_settled_ && failed_steps_ == gpu_.failed_steps()) return;
@@ -91,8 +102,8 @@ void TieredStore::forget_after_failure() {
   failed_steps_ = gpu_.failed_steps();
 }
 
-/// Takes a layer in hand: makes jobs of its hits, and leaves its misses in `for_link_`, the busiest first, and in
-/// `from_disk_`.
+/// Takes a layer in hand: makes jobs of its hits, lets a further GPU take what it will, and leaves the other misses in
+/// `for_link_`, the busiest first, and in `from_disk_`.
 void TieredStore::assign(int index, int rows) {
   forget_after_failure();
   is_settled_ = false;
@@ -112,6 +123,8 @@ void TieredStore::assign(int index, int rows) {
   }
   gpu_jobs_.clear();
   for_cpu_.begin(layer_);
+  if (expert_gpu_ != nullptr) expert_gpu_->begin(layer_);
+  const bool is_shared = expert_gpu_ != nullptr && rows <= plan::kMaxSharedRows;
   for (std::vector<Use>* uses : {&hits_, &for_link_, &from_disk_}) uses->clear();
   for (const Use& use : demand_.uses()) {
     if (const std::optional<int> slot = cache_.hold(layer_, use.expert)) {
@@ -119,6 +132,8 @@ void TieredStore::assign(int index, int rows) {
       const bool crossed = use.expert < std::ssize(fetched_ahead_) && fetched_ahead_[use.expert];
       (crossed ? counters_.link : counters_.vram) += use.count;
       if (!crossed) hits_.push_back(use);
+    } else if (is_shared && expert_gpu_->take(use)) {
+      give_to_host(use, &Counters::vram);
     } else {
       (host_cache_.hold_hit(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
     }
@@ -134,7 +149,7 @@ void TieredStore::add_gpu_jobs(const Use& use, int slot, const std::byte* source
     gpu_jobs_.push_back({address(slot), source, use.first + done, std::min(use.count - done, ExpertJob::kMaxRows)});
 }
 
-void TieredStore::give_to_cpu(const Use& use, uint64_t Counters::* tier) {
+void TieredStore::give_to_host(const Use& use, uint64_t Counters::* tier) {
   for (int i = 0; i < use.count; ++i) orders_.host_rows[orders_.order[use.first + i]] = ++host_selected_;
   counters_.*tier += use.count;
 }
@@ -161,7 +176,7 @@ void TieredStore::await_transfers(size_t but_bytes) {
 }
 
 void TieredStore::read_ahead(int index, std::vector<int> guesses, bool is_prompt) {
-  std::erase_if(guesses, [&](int expert) { return cache_.find(index, expert).has_value(); });
+  std::erase_if(guesses, [&](int expert) { return cache_.find(index, expert) || is_on_expert_gpu(index, expert); });
   host_cache_.read_ahead(index, guesses, is_prompt);
 }
 
@@ -175,8 +190,22 @@ void TieredStore::compute_on_cpu() {
   });
 }
 
+void TieredStore::start_expert_gpu() {
+  if (expert_gpu_ != nullptr) expert_gpu_->start(mailbox_.work(layer(), rows_), orders_.order);
+}
+
+/// Its choices were the first to be given to the host.
+void TieredStore::finish_expert_gpu() {
+  if (expert_gpu_ != nullptr) expert_gpu_->finish(mailbox_.work(layer(), rows_).outputs);
+}
+
+bool TieredStore::is_on_expert_gpu(int index, int expert) const {
+  return expert_gpu_ != nullptr && expert_gpu_->holds(index, expert);
+}
+
 /// The bookkeeping that nothing waits for.
-void TieredStore::settle() {
+void TieredStore::settle(bool is_prompt) {
+  if (expert_gpu_ != nullptr) expert_gpu_->note(demand_, rows_, is_prompt);
   cache_.note(layer_, demand_, rows_);
   variety_.note(layer_, demand_);
   is_settled_ = true;

@@ -5,6 +5,7 @@
 #include "experts/cache.h"
 #include "experts/cpu_queue.h"
 #include "experts/exclusive_policy.h"
+#include "experts/expert_gpu.h"
 #include "experts/lookahead.h"
 #include "experts/mailbox.h"
 #include "experts/splitter.h"
@@ -14,13 +15,14 @@ namespace moraine::experts {
 
 /// The hottest experts are in the GPU's spare memory, and the others in the host cache or on disk. The GPU sends each
 /// layer's selected experts to the host, which answers with the GPU's jobs: the hits, and the misses that are to cross
-/// the link and stay in the cache. The CPU computes the other misses where they lie.
+/// the link and stay in the cache. The CPU computes the other misses where they lie, as may a further GPU.
 class TieredStore final : public Store {
  public:
   struct Options {
     Rates rates;
     int max_rows;                ///< Of a batch.
     size_t exclusive_bytes = 0;  ///< The VRAM for experts that the host cache does not hold too.
+    ExpertGpu* expert_gpu = nullptr;
   };
 
   /// If the host cache has no room for all experts, the GPU must use `Handoff::kSync`.
@@ -30,8 +32,8 @@ class TieredStore final : public Store {
   void request(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   compute::Mixture collect(int layer, const compute::Batch& batch, const compute::ExpertWork& work) override;
   Counters take_counters(uint64_t rows) override;
-  uint64_t cache_bytes() const override { return cache_.bytes(); }
-  void add_to(Survey& survey) const override { host_cache_.add_to(survey, &cache_); }
+  uint64_t cache_bytes() const override;
+  void add_to(Survey& survey) const override;
 
  private:
   const Layer& layer() const { return host_cache_.layers()[layer_]; }
@@ -41,10 +43,13 @@ class TieredStore final : public Store {
   void forget_after_failure();
   void assign(int layer, int rows);
   void add_gpu_jobs(const Use& use, int slot, const std::byte* source);
-  void give_to_cpu(const Use& use, uint64_t Counters::* tier);
+  void give_to_host(const Use& use, uint64_t Counters::* tier);
   void write_gpu_jobs();
   void compute_on_cpu();
-  void settle();
+  void start_expert_gpu();
+  void finish_expert_gpu();
+  bool is_on_expert_gpu(int index, int expert) const;
+  void settle(bool is_prompt);
   void read_ahead(int index, std::vector<int> guesses, bool is_prompt);
   void await_transfers(size_t but_bytes);
   void start_transfer(int slot, const std::byte* source, size_t bytes);
@@ -62,6 +67,7 @@ class TieredStore final : public Store {
   void tend_tiers();
   void prefetch_guesses(double lead);
   void end_step_layer();
+  void tend_expert_gpu();
   const std::byte* stage(const std::byte* weights);
 
   // In tiered_prompt.cpp.
@@ -83,6 +89,7 @@ class TieredStore final : public Store {
   compute::Gpu& gpu_;
   compute::Cpu& cpu_;
   HostCache& host_cache_;
+  ExpertGpu* expert_gpu_;  ///< May be null.
   Mailbox mailbox_;
   compute::Buffer staging_;  ///< Pinned, for one expert.
   Splitter splitter_;

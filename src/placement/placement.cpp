@@ -135,10 +135,11 @@ uint64_t Placement::cache_bytes() const {
 void Placement::check_gpus() const {
   workers_.check_gpus();
   for (const Stage& stage : stages_) {
-    if (stage.gpu() == nullptr) continue;
-    // Waiting for an idle stream need not reach the card, so this downloads a byte: the last of the weights.
-    std::byte probe{};
-    stage.gpu()->download(&probe, stage.gpu()->arena().spare() - 1, 1);
+    for (compute::Gpu* gpu : stage.gpus()) {
+      // Waiting for an idle stream need not reach the card, so this downloads a byte: the last below the experts.
+      std::byte probe{};
+      gpu->download(&probe, gpu->arena().spare() - 1, 1);
+    }
   }
 }
 
@@ -176,6 +177,10 @@ std::string Placement::summary() const {
                           100 * share.cache_bytes / share.expert_bytes, processor);
     }
     text += ". ";
+    if (share.expert_gpu) {
+      text += fmt::format("{} holds and computes {}% of the experts. ", stage.gpus().back()->name(),
+                          100 * share.expert_gpu_bytes() / share.expert_bytes);
+    }
   }
   if (plan().disk_bytes > 0) {
     text += fmt::format("RAM is short, so {} of experts stay on disk ({:.2g} GB/s). ", format_size(plan().disk_bytes),
@@ -196,7 +201,7 @@ std::string Placement::assignment() const {
 std::string Placement::gpu_name() const {
   std::vector<std::string> names;
   for (const Stage& stage : stages_) {
-    if (stage.gpu() != nullptr) names.push_back(stage.gpu()->name());
+    for (const compute::Gpu* gpu : stage.gpus()) names.push_back(gpu->name());
   }
   return fmt::format("{}", fmt::join(names, ", "));
 }

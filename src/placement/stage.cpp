@@ -20,6 +20,16 @@ namespace {
   fail<compute::DeviceFull>("The {} of RAM for sequences are full. Raise --ram, or lower --ctx.", format_size(bytes));
 }
 
+std::unique_ptr<compute::Gpu> open_gpu(int number, const compute::GpuOptions& options, uint64_t link_limit,
+                                       uint64_t arena_bytes) {
+  std::unique_ptr<compute::Gpu> gpu = compute::open_checked(number, options);
+  if (link_limit > 0) gpu = compute::with_slow_link(std::move(gpu), link_limit);
+  gpu->reserve(arena_bytes);
+  return gpu;
+}
+
+double limited(double rate, uint64_t limit) { return limit > 0 ? std::min<double>(rate, limit) : rate; }
+
 }  // namespace
 
 Stage::Stage(const plan::StagePlan& plan, std::vector<experts::Layer> layers, compute::Cpu& cpu,
@@ -28,9 +38,19 @@ Stage::Stage(const plan::StagePlan& plan, std::vector<experts::Layer> layers, co
   if (!plan.gpu) return;
   compute::GpuOptions chosen = options;
   if (plan.reads_disk()) chosen.handoff = compute::Handoff::kSync;  // No kernel may spin for as long as a disk takes.
-  gpu_ = compute::open_checked(*plan.gpu, chosen);
-  if (plan.link_limit > 0) gpu_ = compute::with_slow_link(std::move(gpu_), plan.link_limit);
-  gpu_->reserve(plan.arena_bytes);
+  // On one card, an expert GPU's work could be queued behind the kernel that waits for it.
+  const std::optional<plan::ExpertGpuPlan>& further = plan.expert_gpu;
+  if (further && further->gpu == *plan.gpu) chosen.handoff = compute::Handoff::kSync;
+  gpu_ = open_gpu(*plan.gpu, chosen, plan.link_limit, plan.arena_bytes);
+  if (!further) return;
+  chosen.handoff = compute::Handoff::kSync;  // It never waits for the host.
+  further_gpu_ = open_gpu(further->gpu, chosen, further->link_limit, further->arena_bytes);
+}
+
+std::vector<compute::Gpu*> Stage::gpus() const {
+  std::vector all = {gpu_.get(), further_gpu_.get()};
+  std::erase(all, nullptr);
+  return all;
 }
 
 void Stage::load_experts(std::vector<experts::Layer> loaded, const plan::Machine& machine, platform::DiskQueue& disk,
@@ -45,7 +65,14 @@ void Stage::load_experts(std::vector<experts::Layer> loaded, const plan::Machine
   host_cache_->recall(uses);
   host_cache_->fill(cpu_, progress);
   if (gpu_) {
-    const experts::TieredStore::Options options = {rates_for(machine), plan_.chunk, plan_.exclusive_bytes};
+    const experts::Rates rates = rates_for(machine);
+    if (const std::optional<plan::ExpertGpuPlan>& further = plan_.expert_gpu) {
+      const double from_ram = 1 / (1 / rates.link + 1 / rates.cpu);
+      const experts::ExpertGpu::Rates own = {1 / limited(machine.gpus[further->gpu].link_rate, further->link_limit),
+                                             from_ram, from_ram + 1 / machine.disk_rate};
+      expert_gpu_ = std::make_unique<experts::ExpertGpu>(*further_gpu_, cpu_, *host_cache_, own);
+    }
+    const experts::TieredStore::Options options = {rates, plan_.chunk, plan_.exclusive_bytes, expert_gpu_.get()};
     store_ = std::make_unique<experts::TieredStore>(*gpu_, cpu_, *host_cache_, options);
   } else {
     store_ = std::make_unique<experts::HostStore>(cpu_, *host_cache_);
@@ -53,8 +80,7 @@ void Stage::load_experts(std::vector<experts::Layer> loaded, const plan::Machine
 }
 
 double Stage::link_rate(const plan::Machine& machine) const {
-  const double rate = machine.gpus[plan_.gpu.value_or(0)].link_rate;
-  return plan_.link_limit > 0 ? std::min<double>(rate, plan_.link_limit) : rate;
+  return limited(machine.gpus[plan_.gpu.value_or(0)].link_rate, plan_.link_limit);
 }
 
 experts::Rates Stage::rates_for(const plan::Machine& machine) const {

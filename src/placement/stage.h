@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "experts/expert_gpu.h"
 #include "experts/host_cache.h"
 #include "experts/splitter.h"
 #include "experts/store.h"
@@ -36,6 +37,8 @@ class Stage {
   compute::Cpu& cpu() const { return cpu_; }
   /// Null on the CPU.
   compute::Gpu* gpu() const { return gpu_.get(); }
+  /// `gpu()` and the expert GPU, where there are such.
+  std::vector<compute::Gpu*> gpus() const;
   experts::Store& store() const { return *store_; }
   /// Null unless some experts are in RAM.
   const experts::HostCache* host_cache() const { return host_cache_.get(); }
@@ -73,7 +76,9 @@ class Stage {
   std::vector<experts::Layer> layers_;
   compute::Cpu& cpu_;
   std::unique_ptr<compute::Gpu> gpu_;
+  std::unique_ptr<compute::Gpu> further_gpu_;
   std::unique_ptr<experts::HostCache> host_cache_;
+  std::unique_ptr<experts::ExpertGpu> expert_gpu_;
   std::unique_ptr<experts::Store> store_;
   uint64_t state_bytes_ = 0;  ///< In the device's own memory.
   uint64_t far_bytes_ = 0;

@@ -60,6 +60,20 @@ double expert_link_rate(const Worker& worker) {
   return 1 / (pinned / link + (1 - pinned) / std::min(link, kUnpinnedRate));
 }
 
+/// What an expert GPU adds to a step whose misses would take `miss_seconds` without it. Its experts change too slowly
+/// to follow an answer, so it serves only its share of those that VRAM lacks.
+double expert_gpu_seconds(const Worker& worker, double missed_bytes, double miss_seconds) {
+  const GpuProfile& card = worker.problem.expert_gpu->profile;
+  const ModelSizes& model = worker.problem.model;
+  const uint64_t uncached = worker.stage.expert_bytes - worker.stage.cache_bytes;
+  const double share =
+      std::min(1.0, static_cast<double>(worker.stage.expert_gpu_bytes()) / static_cast<double>(uncached + 1));
+  const double choices = missed_bytes / static_cast<double>(model.least_cache_bytes);
+  const double alone = missed_bytes / card.speed.bytes + choices * choice_bytes(model.width) / card.link_rate;
+  const double launches = worker.range.count * 2 * kHandoffOperations * card.operation_seconds;
+  return launches + (alone < miss_seconds ? share : 1) * (alone - miss_seconds);
+}
+
 }  // namespace
 
 Effort Effort::operator+(const Effort& more) const {
@@ -89,8 +103,10 @@ Effort Worker::decode(int tokens) const {
   // Inputs go to the host and the CPU's results come back, which counts on a slow link.
   const double misses = miss_rate(cached_share(*this, 0));
   const double results = misses * selected / static_cast<double>(model.least_cache_bytes) * sizeof(float) * model.width;
+  const double miss_seconds = misses * selected / (kSharedMissShare * (expert_link_rate(*this) + cpu.bytes));
   seconds += range.count * (kHandoffOperations * card.operation_seconds + model.width / card.link_rate) +
-             results / card.link_rate + misses * selected / (kSharedMissShare * (expert_link_rate(*this) + cpu.bytes));
+             results / card.link_rate + miss_seconds;
+  if (stage.expert_gpu) seconds += expert_gpu_seconds(*this, misses * selected, miss_seconds);
   return {.serial = tokens * seconds, .selected = tokens * selected};
 }
 

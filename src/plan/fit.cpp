@@ -57,6 +57,18 @@ uint64_t least_for_experts(const ModelSizes& model, const Range& range, Mode mod
                                  : std::min(model.least_cache_bytes, range.sizes.expert_bytes);
 }
 
+void add_expert_gpu(const ModelSizes& model, const Candidate& gpu, const Range& range, Fit& fit) {
+  // A choice has a row of inputs and one of results on each side, and no more scratch memory than a prefill row.
+  const uint64_t batch = sizeof(float) * kMaxExpertGpuChoices * 3 * model.width;
+  const uint64_t fixed = batch + kMaxExpertGpuChoices * model.row_bytes;
+  const uint64_t arena =
+      std::min(less(gpu.budget, outside_bytes(gpu.profile, range, Mode::kResident)), fixed + range.sizes.expert_bytes);
+  if (arena < fixed + model.least_cache_bytes) return;
+  fit.stage.expert_gpu = {gpu.number, gpu.link_limit, arena, arena - fixed};
+  fit.ram.on_expert_gpu = arena - fixed;
+  fit.ram.fixed += kDriverRamBytes + batch + model.least_cache_bytes;
+}
+
 /// Completes `fit` for a GPU. False if it has no room.
 bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range, Fit& fit) {
   const ModelSizes& model = problem.model;
@@ -96,6 +108,7 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
     stage.exclusive_bytes = static_cast<uint64_t>(kMostExclusiveShare * static_cast<double>(stage.cache_bytes));
     fit.ram.fixed += model.exchange_bytes;
     fit.ram.kept = stage.exclusive_bytes;
+    if (problem.expert_gpu != nullptr && range.is_last) add_expert_gpu(model, *problem.expert_gpu, range, fit);
   } else {
     const uint64_t more_sequences = kMaxStepRows * (range.sizes.recurrent_bytes + kv_bytes(range.sizes, 4096));
     stage.arena_bytes = std::min(stage.arena_bytes, least + pages + more_sequences);
@@ -116,7 +129,8 @@ Range::Range(const ModelSizes& model, int first_layer, int layers)
 }
 
 RamUse RamUse::operator+(const RamUse& more) const {
-  return {fixed + more.fixed, state + more.state, least + more.least, experts + more.experts, kept + more.kept};
+  return {fixed + more.fixed,     state + more.state, least + more.least,
+          experts + more.experts, kept + more.kept,   on_expert_gpu + more.on_expert_gpu};
 }
 
 uint64_t RamUse::for_experts(uint64_t ram) const {
@@ -127,8 +141,9 @@ uint64_t RamUse::for_experts(uint64_t ram) const {
   return std::max(least, left - std::min({left / 16, 2 * kGiB, experts - left}));
 }
 
-double RamUse::share_in_memory(uint64_t ram) const {
-  return experts == 0 ? 1 : std::min(1.0, static_cast<double>(for_experts(ram) + kept) / static_cast<double>(experts));
+double RamUse::share_in_memory(uint64_t ram, uint64_t elsewhere) const {
+  if (experts == 0) return 1;
+  return std::min(1.0, static_cast<double>(for_experts(ram) + kept + elsewhere) / static_cast<double>(experts));
 }
 
 RamUse base_ram(const Problem& problem) {

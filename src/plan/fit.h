@@ -19,6 +19,8 @@ struct Problem {
   uint64_t reserved_ram = 0;  ///< The part of that for a server's requests and prefix cache.
   int context = 0;            ///< What every stage must have room for.
   int pcs = 1;                ///< That a prompt's chunks pass through as a pipeline, this one included.
+  /// If not null, this GPU gets no layers. It serves the last stage, if that is tiered.
+  const Candidate* expert_gpu = nullptr;
 
   int window() const;
 };
@@ -41,13 +43,14 @@ struct RamUse {
   uint64_t least = 0;    ///< The least for experts.
   uint64_t experts = 0;  ///< What would be needed to hold them all.
   uint64_t kept = 0;     ///< The part of `experts` that VRAM can hold exclusively.
+  uint64_t on_expert_gpu = 0;
 
   RamUse operator+(const RamUse& more) const;
   uint64_t floor() const { return fixed + state + least; }
   /// What experts get of `ram`.
   uint64_t for_experts(uint64_t ram) const;
-  /// The share of the experts that are in either memory.
-  double share_in_memory(uint64_t ram) const;
+  /// The share of the experts that are in either memory, or in so many bytes `elsewhere`.
+  double share_in_memory(uint64_t ram, uint64_t elsewhere = 0) const;
 };
 
 /// What the process holds in RAM wherever the layers are.

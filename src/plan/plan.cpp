@@ -56,6 +56,23 @@ struct SearchSpace {
     return std::nullopt;
   }
 
+  /// Tries each GPU as an expert GPU too, and notes the best one in `problem`.
+  std::optional<Arrangement> fastest(Problem& problem) const {
+    std::optional<Arrangement> found = best(problem, problem.context);
+    for (const Candidate& gpu : gpus) {
+      // Unified memory would come out of the RAM that holds experts already.
+      if (!found || gpus.size() == 1 || gpu.layers || gpu.profile.is_unified) continue;
+      Problem helped = problem;
+      helped.expert_gpu = &gpu;
+      std::optional<Arrangement> other = best(helped, problem.context);
+      if (!other || !other->steps.back().stage.expert_gpu || other->seconds(helped) >= found->seconds(problem))
+        continue;
+      found = std::move(other);
+      problem.expert_gpu = &gpu;
+    }
+    return found;
+  }
+
   /// The longest context up to `most` that fits. If none does, the shortest.
   int longest_context(const Problem& problem, int most) const {
     if (best(problem, most)) return most;
@@ -157,7 +174,7 @@ Forecast forecast(const Problem& problem, const Arrangement& arrangement) {
       const Range range(problem.model, stage.first_layer, stage.layers);
       effort = effort + work(Worker{problem, gpu, range, stage});
     }
-    return effort.seconds(arrangement.ram.share_in_memory(problem.ram), problem.machine.disk_rate);
+    return arrangement.seconds(problem, effort);
   };
   Forecast result = {.decode = 1 / seconds([](const Worker& worker) { return worker.decode(1); }),
                      .turn_seconds = arrangement.seconds(problem)};
@@ -187,7 +204,7 @@ std::vector<LeftOut> left_out(const Problem& problem, const Limits& limits, std:
     if (!all[number].unusable.empty()) unused.push_back({number, all[number].unusable});
   }
   for (const Candidate& gpu : gpus) {
-    if (std::ranges::count(arrangement.steps, &gpu, &Arrangement::Step::gpu) == 0)
+    if (&gpu != problem.expert_gpu && std::ranges::count(arrangement.steps, &gpu, &Arrangement::Step::gpu) == 0)
       unused.push_back({gpu.number, why_unused(problem, gpu, arrangement)});
   }
   return unused;
@@ -222,7 +239,7 @@ Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& li
   } else {
     problem.context = space.context_for(problem, context);
   }
-  const std::optional<Arrangement> arrangement = space.best(problem, problem.context);
+  const std::optional<Arrangement> arrangement = space.fastest(problem);
   if (!arrangement) fail_for_memory(problem, limits, space.shares.back(), space.gpus);
 
   Plan plan = {.context = problem.context,

@@ -9,7 +9,7 @@ namespace moraine::plan {
 namespace {
 
 /// Bounds the search on machines with many GPUs.
-constexpr size_t kMostLayouts = 64;
+constexpr size_t kMostArrangements = 64;
 
 /// The arrangements of so many layers that are worth extending, the fastest first. The stages share RAM and form a
 /// pipeline, so the fastest start need not lead to the fastest whole.
@@ -24,7 +24,7 @@ class Front {
     Arrangement arrangement = {start.ram + fit.ram, start.turn + turn};
     if (arrangement.ram.floor() > problem_->ram) return;
     const auto own_rank = rank(arrangement);
-    if (arrangements_.size() == kMostLayouts && own_rank >= rank(arrangements_.back())) return;
+    if (arrangements_.size() == kMostArrangements && own_rank >= rank(arrangements_.back())) return;
     if (std::ranges::any_of(arrangements_, [&](const Arrangement& other) { return is_as_good(other, arrangement); }))
       return;
     std::erase_if(arrangements_, [&](const Arrangement& other) { return is_as_good(arrangement, other); });
@@ -34,7 +34,7 @@ class Front {
     const auto place =
         std::ranges::upper_bound(arrangements_, own_rank, {}, [&](const Arrangement& one) { return rank(one); });
     arrangements_.insert(place, std::move(arrangement));
-    if (arrangements_.size() > kMostLayouts) arrangements_.pop_back();
+    if (arrangements_.size() > kMostArrangements) arrangements_.pop_back();
   }
 
   void add(Arrangement arrangement) { arrangements_.push_back(std::move(arrangement)); }
@@ -48,7 +48,8 @@ class Front {
   static bool is_as_good(const Arrangement& a, const Arrangement& b) {
     return a.turn.serial <= b.turn.serial && a.turn.serial + a.turn.overlapped <= b.turn.serial + b.turn.overlapped &&
            a.turn.selected <= b.turn.selected && a.turn.touched <= b.turn.touched && a.ram.fixed <= b.ram.fixed &&
-           a.ram.floor() <= b.ram.floor() && a.ram.experts <= b.ram.experts && a.ram.kept >= b.ram.kept;
+           a.ram.floor() <= b.ram.floor() && a.ram.experts <= b.ram.experts && a.ram.kept >= b.ram.kept &&
+           a.ram.on_expert_gpu >= b.ram.on_expert_gpu;
   }
 
   const Problem* problem_;
@@ -76,13 +77,23 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
 
 }  // namespace
 
+/// An expert GPU spares the disk only in decoding. A long prompt's rows would take longer over its link.
+double Arrangement::seconds(const Problem& problem, Effort effort) const {
+  const Effort decoding = {.selected = std::exchange(effort.selected, 0)};
+  const double disk = problem.machine.disk_rate;
+  return effort.seconds(ram.share_in_memory(problem.ram), disk) +
+         decoding.seconds(ram.share_in_memory(problem.ram, ram.on_expert_gpu), disk);
+}
+
 std::optional<Arrangement> search(const Problem& problem, CpuShare cpu, std::span<const Candidate> gpus) {
   const int layers = problem.model.layer_count();
   std::vector fronts(layers + 1, Front(problem));
   fronts[0].add({.ram = base_ram(problem)});
   fronts = add_device(problem, fronts, nullptr, cpu.least, cpu.most);
-  for (const Candidate& gpu : gpus)
+  for (const Candidate& gpu : gpus) {
+    if (&gpu == problem.expert_gpu) continue;
     fronts = add_device(problem, fronts, &gpu, gpu.layers.value_or(0), gpu.layers.value_or(layers));
+  }
   if (fronts[layers].arrangements().empty()) return std::nullopt;
   return fronts[layers].arrangements().front();
 }

@@ -26,8 +26,10 @@ struct Arrangement {
     Effort own = turn;
     own.overlapped /= problem.pcs;
     own.touched /= problem.pcs;
-    return own.seconds(ram.share_in_memory(problem.ram), problem.machine.disk_rate);
+    return seconds(problem, own);
   }
+  /// For any work of these stages.
+  double seconds(const Problem& problem, Effort effort) const;
 };
 
 /// How many layers the CPU may take, at the model's start.

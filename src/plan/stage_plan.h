@@ -15,6 +15,8 @@ inline constexpr int kMaxPromptChunk = 16384;
 inline constexpr int kMaxSharedRows = 4096;
 /// The most (row, expert) pairs of one layer that the CPU computes for a GPU.
 inline constexpr int kMaxHostSelected = 8192;
+/// The same for an expert GPU.
+inline constexpr int kMaxExpertGpuChoices = 1024;
 /// The share of a VRAM cache that may hold experts that RAM does not. The rest takes the newcomers.
 inline constexpr double kMostExclusiveShare = 7.0 / 8;
 
@@ -22,6 +24,17 @@ enum class Mode {
   kCpu,       ///< The CPU runs the layers.
   kResident,  ///< A GPU runs them, and has all their experts.
   kTiered,    ///< A GPU runs them, and caches some of their experts.
+};
+
+/// What one such pair sends over an expert GPU's link: 1.25 bytes for each rounded input, and 4 for each result.
+constexpr double choice_bytes(int width) { return 5.25 * width; }
+
+/// A further GPU that runs no layer, and holds and computes some of a tiered stage's experts.
+struct ExpertGpuPlan {
+  int gpu = 0;
+  uint64_t link_limit = 0;
+  uint64_t arena_bytes = 0;
+  uint64_t cache_bytes = 0;
 };
 
 /// Consecutive layers on one device.
@@ -46,10 +59,14 @@ struct StagePlan {
   uint64_t near_bytes = 0;
   uint64_t far_bytes = 0;
 
+  std::optional<ExpertGpuPlan> expert_gpu{};
+
+  uint64_t expert_gpu_bytes() const { return expert_gpu ? expert_gpu->cache_bytes : 0; }
   bool reads_disk() const { return mode != Mode::kResident && host_cache_bytes < expert_bytes; }
-  /// Of the experts for which neither memory has room.
+  /// Of the experts for which no memory has room.
   uint64_t disk_bytes() const {
-    return reads_disk() ? expert_bytes - std::min(expert_bytes, host_cache_bytes + exclusive_bytes) : 0;
+    return reads_disk() ? expert_bytes - std::min(expert_bytes, host_cache_bytes + exclusive_bytes + expert_gpu_bytes())
+                        : 0;
   }
 };
 

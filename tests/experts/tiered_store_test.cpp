@@ -40,12 +40,15 @@ class Tiers : public GpuTest {
     layers[2].shape.activation = quant::Activation::limited(1);
     const std::vector<float> scales = bench.noise(kExperts + 2);
     for (int i = 0; i < kExperts; ++i) layers[2].scales.push_back({scales[i], scales[i + 1], scales[i + 2]});
+    biases = bench.noise(kExperts * 32 + 1);
+    layers[0].host_biases = {biases.data(), biases.data() + 1};
   }
 
   /// Takes steps and prompts of several sizes through every layer, and returns the residuals.
   std::vector<float> run(Store& store, const std::vector<int>& batches) {
     Workbench bench(*gpu);
     const ExpertScales* scales = bench.put(layers[2].scales);
+    const HiddenBiases first_biases = {bench.put(biases), bench.put(std::vector(biases.begin() + 1, biases.end()))};
     std::vector<float> results;
     for (size_t index = 0; index < batches.size(); ++index) {
       const int rows = std::abs(batches[index]);
@@ -58,8 +61,12 @@ class Tiers : public GpuTest {
           Scratch& scratch = gpu->scratch();
           const SelectedExperts selected = {scratch.take<int>(rows * kUsed), scratch.take<float>(rows * kUsed), rows,
                                             kUsed};
-          const ExpertWork work = {layers[layer].shape, input, selected, scratch.rows(rows * kUsed, kWidth),
-                                   layers[layer].scales.empty() ? nullptr : scales};
+          const ExpertWork work = {layers[layer].shape,
+                                   input,
+                                   selected,
+                                   scratch.rows(rows * kUsed, kWidth),
+                                   layers[layer].scales.empty() ? nullptr : scales,
+                                   layer == 0 ? first_biases : HiddenBiases{}};
           if (guesses != Guesses::kNone) {
             const Projection routing = {router(guesses == Guesses::kRight ? 0 : 1), {scores}};
             gpu->project(input, {&routing, 1});
@@ -92,6 +99,7 @@ class Tiers : public GpuTest {
   }
 
   std::vector<float> run_resident(const std::vector<int>& batches) {
+    expert_gpu.reset();
     host_cache.reset();
     open({});  // The old device would replay the steps of an earlier store.
     make_routers();
@@ -102,6 +110,7 @@ class Tiers : public GpuTest {
   /// A store whose cache never has more than `cache_bytes`, however much of the arena is free.
   std::unique_ptr<TieredStore> tiered_store(Handoff handoff, size_t cache_bytes, size_t host_cache_bytes,
                                             size_t kept = 0) {
+    expert_gpu.reset();
     host_cache.reset();
     open({handoff});
     if (link_rate > 0) gpu = with_slow_link(std::move(gpu), link_rate);
@@ -112,8 +121,21 @@ class Tiers : public GpuTest {
     host_cache = std::make_unique<HostCache>(layers, host_cache_bytes, disk,
                                              can_pin || !is_card() ? gpu.get() : nullptr, pin_limit);
     host_cache->fill(*cpu, {});
-    const TieredStore::Options options = {rates, kLongestPrompt, kept};
+    if (expert_gpu_bytes > 0) open_expert_gpu();
+    const TieredStore::Options options = {rates, kLongestPrompt, kept, expert_gpu.get()};
     return std::make_unique<TieredStore>(*gpu, *cpu, *host_cache, options);
+  }
+
+  /// The first attempt only shows how much of the arena is not for experts.
+  void open_expert_gpu() {
+    size_t arena_bytes = 16 * kMiB;
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      expert_gpu.reset();
+      further_gpu = open_another({Handoff::kSync}, round_up<size_t>(arena_bytes, 256));
+      if (further_link_rate > 0) further_gpu = with_slow_link(std::move(further_gpu), further_link_rate);
+      expert_gpu = std::make_unique<ExpertGpu>(*further_gpu, *cpu, *host_cache, expert_gpu_rates);
+      arena_bytes = arena_bytes - further_gpu->arena().spare_bytes() + expert_gpu_bytes;
+    }
   }
 
   /// What a step makes of the next layer's experts.
@@ -130,6 +152,12 @@ class Tiers : public GpuTest {
   std::vector<Layer> layers;
   platform::DiskQueue disk;
   std::unique_ptr<HostCache> host_cache;
+  std::vector<float> biases;
+  size_t expert_gpu_bytes = 0;
+  uint64_t further_link_rate = 0;
+  ExpertGpu::Rates expert_gpu_rates = {.link = 1e-12, .ram = 1e-9, .disk = 1e-8};
+  std::unique_ptr<Gpu> further_gpu;
+  std::unique_ptr<ExpertGpu> expert_gpu;
 };
 ON_EVERY_GPU(Tiers);
 
@@ -363,11 +391,64 @@ TEST_P(Tiers, ReadsOnAGuessChangeNoBit) {
   }
 }
 
+TEST_P(Tiers, AnExpertGpuChangesNoBit) {
+  // In the longest prompt it has more choices than it has room for.
+  const std::vector batches = {1, 1, -40, 1, 4, 1, 16, -5, 1, 1, -kLongPrompt, 16, 1};
+  const size_t all = total_bytes(layers);
+  guesses = Guesses::kRight;
+  const std::vector<float> expected = run_resident(batches);
+  expert_gpu_bytes = all / 2;
+  // On one card, its work could be queued behind a spinning kernel.
+  for (const auto& [handoff, host_cache_bytes] : {std::pair{is_card() ? Handoff::kSync : Handoff::kSpin, all},
+                                                  {Handoff::kSync, all / 3},
+                                                  {Handoff::kSync, Cache::least_bytes(layers)}}) {
+    const auto store = tiered_store(handoff, all / 6, host_cache_bytes, host_cache_bytes < all ? all : 0);
+    EXPECT_TRUE(same_floats(run(*store, batches), expected)) << host_cache_bytes;
+    EXPECT_GT(store->take_counters(0).vram, kLongPrompt / 2);
+  }
+}
+
+TEST_P(Tiers, AnExpertGpuHoldsWhatRamLacksUnlessItsLinkIsSlowerThanTheDisk) {
+  const size_t all = total_bytes(layers);
+  const std::vector batches(40, 1);
+  const std::vector<float> expected = run_resident(batches);
+  const auto disk_bytes = [&] {
+    const auto store = tiered_store(Handoff::kSync, Cache::least_bytes(layers), all / 2);
+    run(*store, batches);
+    store->take_counters(0);
+    EXPECT_TRUE(same_floats(run(*store, batches), expected));
+    return store->take_counters(0).disk_bytes;
+  };
+  const uint64_t alone = disk_bytes();
+  expert_gpu_bytes = all / 2;
+  EXPECT_LT(disk_bytes(), alone / 4);
+  expert_gpu_rates.link = 1;
+  EXPECT_GT(disk_bytes(), alone / 2);
+}
+
+TEST_P(Tiers, AnExpertGpuFillsNoFasterThanItsLinkAllows) {
+  const std::vector batches(20, 1);
+  const std::vector<float> expected = run_resident(batches);
+  expert_gpu_bytes = total_bytes(layers);
+  further_link_rate = 50'000;
+  const auto store = tiered_store(Handoff::kSync, Cache::least_bytes(layers), total_bytes(layers));
+  const Stopwatch watch;
+  EXPECT_TRUE(same_floats(run(*store, batches), expected));
+  size_t held = 0;
+  for (int layer = 0; layer < std::ssize(layers); ++layer) {
+    for (int expert = 0; expert < kExperts; ++expert)
+      held += expert_gpu->holds(layer, expert) ? layers[layer].shape.bytes : 0;
+  }
+  EXPECT_LE(held, watch.seconds() * further_link_rate);
+  EXPECT_GT(held + further_gpu->prefetch_backlog(), 0U);
+}
+
 TEST_P(Tiers, AFailedReadLeavesNoWrongExpertBehind) {
   const std::vector batches = {-40, 1, 4};
   const std::vector<float> expected = run_resident(batches);
   const std::string content = platform::read_file(file->path(), kGiB);
-  for (const int failing : {-40, 16}) {
+  for (const auto& [failing, further_bytes] : {std::pair{-40, 0}, {16, 0}, {-40, 50'000}, {16, 50'000}}) {
+    expert_gpu_bytes = further_bytes;
     const auto store = tiered_store(Handoff::kSync, total_bytes(layers), total_bytes(layers) / 2);
     std::filesystem::resize_file(file->path(), layers[0].bytes() + layers[1].bytes() / 2);
     EXPECT_THROW(run(*store, {failing}), Error);

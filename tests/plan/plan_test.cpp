@@ -196,6 +196,25 @@ TEST(Plan, NothingStreamsOverASlowLinkAndAnUnsupportedGpuIsSkipped) {
   EXPECT_EQ(plan.left_out[0].gpu, 2);
 }
 
+TEST(Plan, ACardOnASlowLinkThatCanHoldNoStageHoldsExperts) {
+  ModelSizes model = model_of(40, 384, 6, 9'700'000, 150'000'000, 5120);
+  for (int layer = 21; layer < model.layer_count(); ++layer) model.layers[layer].joined = true;
+  Machine machine = {.available_ram = 62 * kGiB, .gpus = {card(32 * kGB, 50e9)}, .disk_rate = 5.3e9};
+  const Plan alone = make_plan(machine, model, {});
+  machine.gpus.push_back(card(24 * kGB, 0.5e9, {960e9, 3e13}));
+  const Plan plan = make_plan(machine, model, {});
+  ASSERT_THAT(gpus_of(plan), ElementsAre(0));
+  EXPECT_THAT(plan.stages[0].expert_gpu, testing::Optional(testing::Field(&ExpertGpuPlan::gpu, 1)));
+  EXPECT_GT(plan.stages[0].expert_gpu_bytes(), 22 * kGB);
+  EXPECT_LT(plan.disk_bytes, alone.disk_bytes - 21 * kGB);
+  EXPECT_GT(plan.forecast.decode, alone.forecast.decode);
+  EXPECT_TRUE(plan.left_out.empty());
+
+  EXPECT_FALSE(make_plan(machine, model, {.split = {40, 0}}).stages[0].expert_gpu);
+  machine.gpus[1].link_rate = 0.01e9;
+  EXPECT_EQ(make_plan(machine, model, {}).left_out.size(), 1);
+}
+
 TEST(Plan, CardsOnSlowLinksAreLeftOutIfTheOthersHoldTheModel) {
   const GpuProfile fast = card(32 * kGB, 25e9);
   const GpuProfile slow = card(32 * kGB, 0.9e9);
@@ -288,6 +307,10 @@ TEST_F(RandomPlans, ExceedNoBudget) {
       ASSERT_LE(state + experts + (stage.gpu ? working : 0), stage.arena_bytes + stage.far_bytes) << round;
       ASSERT_GE(stage.host_cache_bytes, stage.mode == Mode::kResident ? 0 : experts) << round;
       ASSERT_LE(stage.arena_bytes, stage.gpu ? machine.gpus[*stage.gpu].free_bytes : ram) << round;
+      if (const std::optional<ExpertGpuPlan>& further = stage.expert_gpu) {
+        ASSERT_THAT(gpus_of(plan), testing::Not(testing::Contains(further->gpu))) << round;
+        ASSERT_LE(further->arena_bytes, machine.gpus[further->gpu].free_bytes) << round;
+      }
       held += stage.gpu ? stage.host_cache_bytes + stage.far_bytes : working + stage.arena_bytes;
     }
     ASSERT_EQ(next, model.layer_count());
