@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -21,6 +22,7 @@ class Demand {
   /// Writes the choices' indices to `order`, each expert's together.
   void group(std::span<const int> selected, int expert_count, int* order);
   const std::vector<Use>& uses() const { return uses_; }
+  bool has(int expert) const { return std::ranges::find(uses_, expert, &Use::expert) != uses_.end(); }
 
  private:
   std::vector<Use> uses_;

@@ -125,10 +125,14 @@ void HostCache::resize(size_t bytes) {
   for (Piece& piece : std::span(first_gone, pieces_.end())) piece = {piece.offset, piece.bytes};
 }
 
-void HostCache::read_ahead(int layer, std::span<const int> guesses, bool is_prompt) {
+void HostCache::read_ahead(int layer, std::span<const int> guesses, bool is_prompt,
+                           const std::function<bool(int expert)>& is_in_vram) {
+  const Layer& own = layers_[layer];
   for (const int expert : guesses) cache_.hold(layer, expert);
-  for (const int expert : guesses) {
-    if (cache_.find(layer, expert)) continue;
+  for (int index = 0; index < std::ssize(guesses); ++index) {
+    const int expert = guesses[index];
+    if (cache_.find(layer, expert) || (is_in_vram && is_in_vram(expert))) continue;
+    if (!is_prompt && !record_.trusts(expert, index % own.used, own.shape.bytes)) continue;
     // A prompt needs the disk's whole rate, and has no read that a few wrong ones would delay much.
     if (!read_for_pass(layer, expert, is_prompt ? Urgency::kNow : Urgency::kGuess)) return;
     guesses_.push_back({layer, expert});
@@ -145,10 +149,11 @@ std::vector<int> HostCache::guess_for_prompt(int layer, int rows) const {
 
 void HostCache::begin(int layer, const Demand& demand) {
   release();
+  record_.judge(demand);
   std::erase_if(guesses_, [&](const ExpertId& guess) {
     const std::optional<int> slot = cache_.find(guess.layer, guess.expert);
     if (!slot || !slots_[*slot].reading) return true;
-    if (guess.layer == layer && std::ranges::count(demand.uses(), guess.expert, &Use::expert) > 0) return false;
+    if (guess.layer == layer && demand.has(guess.expert)) return false;
     bytes_read_ = less(bytes_read_, disk_.withdraw(slots_[*slot].reading));
     // A read into this slot would first have to wait for the guess's last part.
     if (!disk_.has_ended(slots_[*slot].reading)) cache_.hold(guess.layer, guess.expert);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "compute/cpu/cpu.h"
 #include "compute/gpu.h"
 #include "experts/cache.h"
+#include "experts/lookahead.h"
 #include "experts/survey.h"
 #include "platform/disk_queue.h"
 
@@ -43,8 +45,10 @@ class HostCache {
   /// Gives RAM back, or takes it again. Not during a pass.
   void resize(size_t bytes);
 
-  /// Starts to read those of `guesses` that it lacks, while the disk would idle. The next `begin` judges them.
-  void read_ahead(int layer, std::span<const int> guesses, bool is_prompt);
+  /// Starts to read those of `guesses` that no memory holds, while the disk would idle. The next `begin` judges them.
+  /// A step's come row by row, and only the ranks that are mostly right are read.
+  void read_ahead(int layer, std::span<const int> guesses, bool is_prompt,
+                  const std::function<bool(int expert)>& is_in_vram = {});
   /// The experts that a prompt is likely to select, the hottest first: all of the layer's if it is long, or else none.
   std::vector<int> guess_for_prompt(int layer, int rows) const;
   /// Takes a layer in hand. It releases what was held, and drops the wrong guesses.
@@ -109,7 +113,8 @@ class HostCache {
   std::vector<Piece> pieces_;
   std::vector<Slot> slots_;
   std::vector<ExpertId> guesses_;  ///< That `read_ahead` has started. `begin` leaves the right ones.
-  int displaced_ = 0;              ///< By reads since the last `release`.
+  GuessRecord record_;
+  int displaced_ = 0;  ///< By reads since the last `release`.
   uint64_t bytes_read_ = 0;
 };
 

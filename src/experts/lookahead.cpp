@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/units.h"
+
 namespace moraine::experts {
 
 bool looks_ahead(std::span<const Layer> layers, int layer) {
@@ -45,6 +47,24 @@ void GuessBudget::close() {
 void GuessBudget::note(int fetched, int selected) {
   constexpr double kWeight = 1.0 / 256;
   accuracy_ += std::min(kWeight, 1.0 / std::max(fetched, 1)) * (selected - accuracy_ * fetched);
+}
+
+bool GuessRecord::trusts(int expert, int rank, size_t bytes) {
+  // About so much of a wrong guess cannot be withdrawn. For a small expert that is all of it, which on a busy disk
+  // costs more than a right guess gains.
+  constexpr double kWastedBytes = 2 * kMiB;
+  constexpr double kForLargeExperts = 0.5;
+  constexpr double kForSmallExperts = 0.9;
+  if (rank >= std::ssize(accuracy_)) accuracy_.resize(rank + 1, 1);
+  open_.push_back({expert, rank});
+  return accuracy_[rank] >= std::clamp(kWastedBytes / static_cast<double>(bytes), kForLargeExperts, kForSmallExperts);
+}
+
+void GuessRecord::judge(const Demand& demand) {
+  constexpr double kWeight = 1.0 / 128;
+  for (const auto& [expert, rank] : open_)
+    accuracy_[rank] += kWeight * ((demand.has(expert) ? 1 : 0) - accuracy_[rank]);
+  open_.clear();
 }
 
 }  // namespace moraine::experts

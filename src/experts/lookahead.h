@@ -6,9 +6,11 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
 #include "base/stopwatch.h"
 #include "compute/device.h"
+#include "experts/demand.h"
 #include "experts/layer.h"
 
 namespace moraine::experts {
@@ -37,6 +39,25 @@ class GuessBudget {
   double accuracy_ = 0.5;
   int rows_ = 0;  ///< 0 unless it is open.
   Stopwatch since_opening_;
+};
+
+/// Decides which guessed experts are worth a read from disk, from how often guesses of their rank were right. A row's
+/// best guess has rank 0.
+class GuessRecord {
+ public:
+  /// Notes a guess at an expert of so many bytes that no memory holds, and returns whether to read it.
+  bool trusts(int expert, int rank, size_t bytes);
+  /// Judges the guesses since the last call.
+  void judge(const Demand& demand);
+
+ private:
+  struct Guess {
+    int expert;
+    int rank;
+  };
+
+  std::vector<Guess> open_;
+  std::vector<double> accuracy_;  ///< By rank.
 };
 
 }  // namespace moraine::experts

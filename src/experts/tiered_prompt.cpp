@@ -29,11 +29,11 @@ constexpr double kPromptHalfLife = 4096;
 /// Keeps the disk busy during the layer's mixer.
 void TieredStore::read_ahead_for_prompt(int index, int rows) {
   if (host_cache_.has_room_for_all()) return;
-  std::vector<int> guesses = host_cache_.guess_for_prompt(index, rows);
+  const std::vector<int> guesses = host_cache_.guess_for_prompt(index, rows);
   if (guesses.empty()) return;
   await_transfers(0);
   host_cache_.release();
-  read_ahead(index, std::move(guesses), true);
+  read_ahead(index, guesses, true);
 }
 
 /// Returns once the GPU has done all that was launched, and so has sent the layer's selection.

@@ -175,9 +175,9 @@ void TieredStore::await_transfers(size_t but_bytes) {
   while (gpu_.prefetch_backlog() > but_bytes) std::this_thread::yield();
 }
 
-void TieredStore::read_ahead(int index, std::vector<int> guesses, bool is_prompt) {
-  std::erase_if(guesses, [&](int expert) { return cache_.find(index, expert) || is_on_expert_gpu(index, expert); });
-  host_cache_.read_ahead(index, guesses, is_prompt);
+void TieredStore::read_ahead(int index, std::span<const int> guesses, bool is_prompt) {
+  host_cache_.read_ahead(index, guesses, is_prompt,
+                         [&](int expert) { return cache_.find(index, expert) || is_on_expert_gpu(index, expert); });
 }
 
 void TieredStore::compute_on_cpu() {

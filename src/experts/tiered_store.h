@@ -50,7 +50,7 @@ class TieredStore final : public Store {
   void finish_expert_gpu();
   bool is_on_expert_gpu(int index, int expert) const;
   void settle(bool is_prompt);
-  void read_ahead(int index, std::vector<int> guesses, bool is_prompt);
+  void read_ahead(int index, std::span<const int> guesses, bool is_prompt);
   void await_transfers(size_t but_bytes);
   void start_transfer(int slot, const std::byte* source, size_t bytes);
   double queued_experts(int index);

@@ -133,6 +133,27 @@ TEST_P(OnDisk, ARightGuessIsReadOnceAndAWrongOneIsDropped) {
   EXPECT_TRUE(use(host_cache, 4));
 }
 
+TEST(GuessRecord, TrustsTheRanksThatAreRightOftenEnoughForTheirExpertsSize) {
+  Demand demand;
+  demand.group(std::vector{0}, 2, std::vector{0}.data());
+  GuessRecord record;
+  const auto guess = [&](int rank, int tenths_right) {
+    for (int turn = 0; turn < 1000; ++turn) {
+      record.trusts(turn % 10 < tenths_right ? 0 : 1, rank, kMiB);
+      record.judge(demand);
+    }
+  };
+  guess(0, 10);
+  guess(1, 7);
+  guess(2, 3);
+  EXPECT_TRUE(record.trusts(0, 0, kMiB));
+  EXPECT_FALSE(record.trusts(0, 1, kMiB));
+  EXPECT_TRUE(record.trusts(0, 1, 10 * kMiB));
+  EXPECT_FALSE(record.trusts(0, 2, 10 * kMiB));
+  guess(2, 10);
+  EXPECT_TRUE(record.trusts(0, 2, kMiB));
+}
+
 TEST_P(OnDisk, TheHostCacheReadsOnlyWhatItLacks) {
   HostCache host_cache(layers(), 3000, queue, nullptr);
   int misses = 0;
