@@ -69,6 +69,7 @@ std::string state_of(const compute::FoundModule& module) {
   int devices = 0;
   for (const FoundGpu& gpu : compute::find_gpus()) devices += gpu.module == module.file ? 1 : 0;
   if (devices > 0) return fmt::format("{} device{}", devices, devices == 1 ? "" : "s");
+  if (module.devices > 0) return "not needed, as another module has its devices";
   if (module.kernel_driver.empty()) return "no device";
   return fmt::format("no device, though {} is loaded. Is it hidden by a variable, or closed to this user?",
                      module.kernel_driver);

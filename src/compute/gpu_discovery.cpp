@@ -70,10 +70,9 @@ Found search() {
     FoundModule module = {file, vendor ? platform::kernel_driver(*vendor).value_or("") : "", ""};
     try {
       GpuBackend& backend = load_backend(file);
-      int index = 0;
       for (GpuInfo& info : backend.devices()) {
         if (!module.kernel_driver.empty()) info.driver += (info.driver.empty() ? "" : ", ") + module.kernel_driver;
-        add_gpu(found.gpus, {info, &backend, index++, file});
+        add_gpu(found.gpus, {info, &backend, module.devices++, file});
       }
     } catch (const Error& error) {
       module.problem = error.what();

@@ -23,6 +23,7 @@ struct FoundModule {
   std::filesystem::path file;
   std::string kernel_driver;  ///< Its vendor's, if that is loaded.
   std::string problem;        ///< Why it offers no devices, if it failed.
+  int devices = 0;            ///< That it sees, whichever module drives them.
 };
 
 /// Lists a card once, though two modules of its vendor see it: with the first that has code for it.
