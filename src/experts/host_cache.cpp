@@ -143,7 +143,7 @@ std::vector<int> HostCache::guess_for_prompt(int layer, int rows) const {
   if (rows * layers_[layer].used < kChoicesOfLongPrompt * layers_[layer].count) return {};
   std::vector<int> experts(layers_[layer].count);
   std::iota(experts.begin(), experts.end(), 0);
-  std::ranges::stable_sort(experts, std::greater(), [&](int expert) { return cache_.heat(layer, expert); });
+  std::ranges::sort(experts, {}, [&](int expert) { return std::pair(-cache_.heat(layer, expert), expert); });
   return experts;
 }
 
