@@ -104,6 +104,8 @@ def faults_of(target: str, kernels: list[Kernel]) -> Iterator[str]:
             yield f"{label} has waves of {kernel.lanes} lanes"
         if not kernel.source.startswith(MAY_SPILL) and (kernel.spills or kernel.scratch_bytes):
             yield f"{label} spills {kernel.spills} registers and takes {kernel.scratch_bytes} bytes of scratch memory"
+        if kernel.source.startswith("multiply") and kernel.count("s_swappc"):
+            yield f"{label} calls a function that was not inlined"
         if kernel.source.startswith(GLOBAL_LOADS_ONLY) and kernel.count("flat_load"):
             yield f"{label} has {kernel.count('flat_load')} flat loads"
 

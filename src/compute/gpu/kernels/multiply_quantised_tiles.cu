@@ -106,7 +106,7 @@ class Warp {
   MORAINE_DEVICE void multiply() {
     typename Results::Totals totals;
     Results sums(totals, count_);
-    Scaling::of(slab_.type).dispatch([&]<class Scaled>(Scaled) {
+    Scaling::of(slab_.type).dispatch([&]<class Scaled>(Scaled) MORAINE_INLINE_LAMBDA {
       if constexpr (kMaySplit) {
         multiply_in_splits<Scaled>(sums);
       } else {
@@ -145,7 +145,7 @@ class Warp {
     await_earlier_copies();
     sync_warp();
     if (groups > 0) {
-      dispatch_scaled_like<Scaled>(slab_.type, [&]<class Format>(Format) {
+      dispatch_scaled_like<Scaled>(slab_.type, [&]<class Format>(Format) MORAINE_INLINE_LAMBDA {
         band_.unpack<Format>(at, groups, weights);
         sync_warp();
         band_.start<Format>(at_);

@@ -77,10 +77,17 @@ class Scaling {
   int traits_ = 0;
 };
 
+// Clang would call a long lambda for AMD's GPUs, and keep all that it captures in memory.
+#if defined(__HIP__)
+#define MORAINE_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define MORAINE_INLINE_LAMBDA
+#endif
+
 /// `quant::dispatch` for a type that is known to be scaled like `Scaled`.
 template <class Scaled, class Use>
 MORAINE_DEVICE void dispatch_scaled_like(quant::Type type, Use use) {
-  quant::dispatch(type, [&]<class Format>(Format) {
+  quant::dispatch(type, [&]<class Format>(Format) MORAINE_INLINE_LAMBDA {
     if constexpr (Scaling::are_alike<Format, Scaled>()) use(Format{});
   });
 }
