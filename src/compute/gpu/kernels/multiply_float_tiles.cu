@@ -32,7 +32,7 @@ struct Cut {
 };
 
 template <class Cut, class Weight>
-struct Stage {
+struct StageBuffer {
   std::byte* start;
   int columns;
 
@@ -67,7 +67,7 @@ MORAINE_DEVICE void stage_row(T* to, const T* from, int count, int width) {
 }
 
 template <class Cut, class Weight>
-MORAINE_DEVICE void accumulate(const Stage<Cut, Weight>& stage, int first_row, int first_input, int columns,
+MORAINE_DEVICE void accumulate(const StageBuffer<Cut, Weight>& stage, int first_row, int first_input, int columns,
                                float (&sums)[Cut::kSums]) {
   const auto add_column = [&](int k) {
     float weights[Cut::kRows];
@@ -107,7 +107,7 @@ MORAINE_DEVICE void multiply_slab(const Products& products, const Task& task, co
   constexpr int kRowSpan = kThreads / Cut::kBlockRows;
   constexpr int kInputSpan = kThreads / Cut::kBlockInputs;
   const auto stage = [&](int turn) {
-    return Stage<Cut, Weight>{dynamic_shared<std::byte>() + turn * stage_bytes, columns};
+    return StageBuffer<Cut, Weight>{dynamic_shared<std::byte>() + turn * stage_bytes, columns};
   };
   const int width = products.input.width();
   const int own_row = warp() % Cut::kRowWarps * Cut::kRows;

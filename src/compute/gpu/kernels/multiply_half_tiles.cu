@@ -25,12 +25,12 @@ struct Square {
   static constexpr int kRowTiles = kTiles / kRowWarps;
   static constexpr int kInputTiles = kTiles / kInputWarps;
 
-  struct alignas(16) Stage {
+  struct alignas(16) StageBuffer {
     uint32_t weights[kSide][kStride];
     uint32_t inputs[kSide][kStride];
   };
   struct Shared {
-    Stage stages[2];
+    StageBuffer stages[2];
     float gains[kSide];  ///< By input, for F16.
   };
 };
@@ -61,7 +61,7 @@ class Feeder {
       rows_[i] = input.values.row(task.target_row(min(input_row(i), task.count - 1))) + input_column();
   }
 
-  MORAINE_DEVICE void start(typename Shape::Stage& stage, int first_column) {
+  MORAINE_DEVICE void start(typename Shape::StageBuffer& stage, int first_column) {
     constexpr int kRowPieces = Shape::kColumns * 2 / kPieceBytes;
     const int column = thread() % kRowPieces * (kPieceBytes / 2);
     MORAINE_UNROLL
@@ -79,7 +79,7 @@ class Feeder {
   }
 
   /// A barrier must follow.
-  MORAINE_DEVICE void finish(typename Shape::Stage& stage, const float* gains) const {
+  MORAINE_DEVICE void finish(typename Shape::StageBuffer& stage, const float* gains) const {
     MORAINE_UNROLL
     for (int i = 0; i < kLoads; ++i) {
       const float gain = kIsBf16 ? 1 : gains[input_row(i)];
@@ -117,7 +117,7 @@ class WarpProducts {
   }
 
   template <bool kIsBf16>
-  MORAINE_DEVICE void add(const typename Shape::Stage& stage, int first_word) {
+  MORAINE_DEVICE void add(const typename Shape::StageBuffer& stage, int first_word) {
     Tile weights[Shape::kRowTiles];
     MORAINE_UNROLL
     for (int m = 0; m < Shape::kRowTiles; ++m)

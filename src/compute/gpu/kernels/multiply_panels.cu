@@ -21,7 +21,7 @@ using Unpacked = UnpackedWeights<0>;
 using TwoScales = Pack<uint64_t, 2>;
 
 struct Shared {
-  Stage<kInputs> slots[2];
+  StageBuffer<kInputs> slots[2];
   TwoScales raw_scales[kThreads];  ///< Loading them to registers would hold up the loads of the tiles.
 };
 static_assert(kThreads == ProductTable::kThreads && ProductTable::bytes(kInputs) <= sizeof(Shared));
@@ -64,12 +64,12 @@ class Feeder {
               thread() % 2;
   }
 
-  MORAINE_DEVICE void start(Stage<kInputs>& stage, int part) const {
+  MORAINE_DEVICE void start(StageBuffer<kInputs>& stage, int part) const {
     part == 0 ? start_scales(stage) : start_codes(stage, (part - 1) * kPartRows + thread() / kRowPieces);
   }
 
   /// A barrier must follow.
-  MORAINE_DEVICE void finish(Stage<kInputs>& stage) const {
+  MORAINE_DEVICE void finish(StageBuffer<kInputs>& stage) const {
     await_copies();
     const TwoScales scales = raw_scales();
     MORAINE_UNROLL
@@ -92,13 +92,13 @@ class Feeder {
 
   MORAINE_DEVICE static TwoScales& raw_scales() { return dynamic_shared<Shared>()->raw_scales[thread()]; }
 
-  MORAINE_DEVICE void start_codes(Stage<kInputs>& stage, int row) const {
+  MORAINE_DEVICE void start_codes(StageBuffer<kInputs>& stage, int row) const {
     const int word = thread() % kRowPieces * 4;
     start_copy(&stage.weights.codes[row][word], &weights_->codes[row][word]);
     start_copy(&stage.inputs[row][word], codes_ + min(row, last_input_) * width_);
   }
 
-  MORAINE_DEVICE void start_scales(Stage<kInputs>& stage) const {
+  MORAINE_DEVICE void start_scales(StageBuffer<kInputs>& stage) const {
     start_copy(&raw_scales(), scales_);
     const int slot = thread() / (kOutputs / 2);
     const int row = thread() % (kOutputs / 2) * 2;
@@ -117,14 +117,14 @@ class Feeder {
 /// The next stage's copies are spread among the products, or all warps would queue behind them at once.
 template <class Format>
 MORAINE_DEVICE void multiply_stages(const Arguments& arguments, const Task& task, WarpSums<kInputs>& sums) {
-  Stage<kInputs>* slots = dynamic_shared<Shared>()->slots;
+  StageBuffer<kInputs>* slots = dynamic_shared<Shared>()->slots;
   Feeder<Format> feeder(arguments, task);
   MORAINE_UNROLL
   for (int part = 0; part < Feeder<Format>::kParts; ++part) feeder.start(slots[0], part);
   MORAINE_UNROLL_BY(1)
   for (int index = 0; index < arguments.stages; ++index) {
-    Stage<kInputs>& stage = slots[index & 1];
-    Stage<kInputs>& next = slots[~index & 1];
+    StageBuffer<kInputs>& stage = slots[index & 1];
+    StageBuffer<kInputs>& next = slots[~index & 1];
     feeder.finish(stage);
     __syncthreads();
     const bool is_last = index + 1 == arguments.stages;

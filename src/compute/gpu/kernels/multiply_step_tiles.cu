@@ -39,13 +39,14 @@ MORAINE_DEVICE WeightTile unpack_tile(const Blocks<Format>& blocks, unsigned gro
 }
 
 template <class Format, int kRows>
-MORAINE_DEVICE Sums<float> sum_segment(const Stage& stage, const Blocks<Format>& blocks, int segment, int groups) {
+MORAINE_DEVICE Sums<float> sum_segment(const StageBuffer& stage, const Blocks<Format>& blocks, int segment,
+                                       int groups) {
   Sums<float> sums;
   MORAINE_UNROLL_BY(kUnrolls<Format> ? kSegmentGroups : !kRegistersAreFew ? 4 : 1)
   for (int group = 0; group < (kUnrolls<Format> ? kSegmentGroups : groups); ++group) {
     hold_back_loads();
     const int place = segment * kSegmentGroups + group;
-    InputTile inputs = {load_right_tile(&stage.inputs[0][place * kGroupWords], Stage::kInputStride)};
+    InputTile inputs = {load_right_tile(&stage.inputs[0][place * kGroupWords], StageBuffer::kInputStride)};
     MORAINE_UNROLL
     for (int i = 0; i < Sums<int>::kItems; i += InputTile::kPairItems)
       inputs.scales[i / InputTile::kPairItems] = pack_at<2>(&stage.input_scales[Tile::column(i / 2)][2 * place]);
@@ -82,7 +83,7 @@ MORAINE_DEVICE void multiply_segments(const Arguments& arguments, const Slab& sl
     MORAINE_UNROLL_BY(1)
     for (int group = 0, shift = 0; group < arguments.groups;
          group += kStageGroups, shift += kStageSegments * kBytes % kPieceBytes) {
-      Stage& stage = *reinterpret_cast<Stage*>(dynamic_shared<std::byte>() + stage_offset);
+      StageBuffer& stage = *reinterpret_cast<StageBuffer*>(dynamic_shared<std::byte>() + stage_offset);
       Blocks<Format> blocks;
       MORAINE_UNROLL
       for (int slot = 0; slot < kLaneRows; ++slot) {
@@ -159,7 +160,7 @@ struct Room {
       const int stride = row_stride(part.row_bytes * kSegmentGroups / products.input.groups());
       weights = std::max(weights, std::min(band * kTile, part.tile_rows) * stride);
     }
-    return static_cast<int>(sizeof(Stage)) + weights;
+    return static_cast<int>(sizeof(StageBuffer)) + weights;
   }
   size_t bytes(int band, int slots) const {
     return static_cast<size_t>(slots) * stage_bytes(band) + sizeof(TileSums) * 2 * band;

@@ -101,7 +101,7 @@ constexpr int kStageColumns = quant::kGroupValues;
 constexpr int kStages = 3;
 constexpr int kStride = kStageColumns / 2 + 4;  ///< In words. It spreads a tile's rows over all banks.
 
-struct alignas(16) Stage {
+struct alignas(16) StageBuffer {
   uint32_t inputs[kSide][kStride];
   uint32_t weights[kSide][kStride];
 };
@@ -193,7 +193,7 @@ template <bool kIsBf16>
 MORAINE_KERNEL(kThreads, 2)
 multiply_patches(Product work) {
   if (!has_tiles()) return;
-  Stage* const stages = dynamic_shared<Stage>();
+  StageBuffer* const stages = dynamic_shared<StageBuffer>();
   const int width = work.in.width;
   const int block_input = static_cast<int>(blockIdx.y) * kSide, block_weight = static_cast<int>(blockIdx.x) * kSide;
   const Feeder inputs(work.in.data, block_input, work.in.count, width);
@@ -217,7 +217,7 @@ multiply_patches(Product work) {
   for (int column = 0, turn = 0; column < width; column += kStageColumns, turn = turn == kStages - 1 ? 0 : turn + 1) {
     await_earlier_copies();
     __syncthreads();
-    const Stage& stage = stages[turn];
+    const StageBuffer& stage = stages[turn];
     MORAINE_UNROLL
     for (int word = 0; word < kStageColumns / 2; word += kTileWords) {
       Tile left[kInputTiles], right[kWeightTiles];
@@ -241,13 +241,13 @@ multiply_patches(Product work) {
 void multiply(const runtime::Queue& queue, const Product& work) {
   const runtime::Grid grid = {ceil_div(work.affine.weights.out, kSide), ceil_div(work.in.count, kSide)};
   launch(queue, work.in.is_bf16 ? multiply_patches<true> : multiply_patches<false>,
-         {grid, kThreads, kStages * sizeof(Stage)}, work);
+         {grid, kThreads, kStages * sizeof(StageBuffer)}, work);
 }
 
 bool can_fuse(const runtime::Queue& queue, const compute::Matrix& weights) {
   const bool is_half =
       weights.type == quant::Type::F16 || (weights.type == quant::Type::BF16 && queue.pace.has_bf16_tiles);
-  return queue.rounds_inputs && is_half && queue.pace.shared_bytes >= kStages * sizeof(Stage);
+  return queue.rounds_inputs && is_half && queue.pace.shared_bytes >= kStages * sizeof(StageBuffer);
 }
 
 }  // namespace

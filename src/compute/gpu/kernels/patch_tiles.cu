@@ -23,7 +23,7 @@ template <int kSize>
 constexpr int kStageKeys = (std::is_same_v<TileVariant, PortableTiles> && kSize > 80 ? 1 : 2) * kStepKeys;
 
 template <int kSize>
-struct alignas(16) Stage {
+struct alignas(16) StageBuffer {
   static constexpr int kStride = kSize / 2 + 4;  // The padding spreads a tile's rows over all banks.
 
   uint32_t words[kStageKeys<kSize>][kStride];
@@ -59,7 +59,7 @@ class Queries {
   }
 
   /// Takes `kStepKeys` rows of the stages from `first` on, of which the first `count` exist.
-  MORAINE_DEVICE void add(const Stage<kSize>& keys, const Stage<kSize>& values, int first, int count) {
+  MORAINE_DEVICE void add(const StageBuffer<kSize>& keys, const StageBuffer<kSize>& values, int first, int count) {
     Sums<float> scores[kQueryTiles][kKeyTiles];
     MORAINE_UNROLL
     for (int i = 0; i < kTiles * kKeyTiles; ++i) {
@@ -154,7 +154,7 @@ class Queries {
 /// Two stages of keys and values: one arrives while the other is multiplied.
 template <int kSize>
 struct Stages {
-  Stage<kSize> keys[2], values[2];
+  StageBuffer<kSize> keys[2], values[2];
 };
 
 template <int kSize>

@@ -59,7 +59,7 @@ struct alignas(16) UnpackedWeights {
 };
 
 template <int kInputs>
-struct Stage {
+struct StageBuffer {
   UnpackedWeights<kPadding> weights;
   alignas(16) uint32_t inputs[kInputs][kStageWords + kPadding];
   alignas(16) TileScale input_scales[kStageGroups][kInputs + kPadding];

@@ -17,7 +17,7 @@ class WarpSums {
   /// `Format` need only be scaled like that of the weights.
   /// `meanwhile` is called for each tile of inputs, between its loads and its products.
   template <class Format, class Meanwhile>
-  MORAINE_DEVICE void add_group(const Stage<kInputs>& stage, int slot, Meanwhile meanwhile) {
+  MORAINE_DEVICE void add_group(const StageBuffer<kInputs>& stage, int slot, Meanwhile meanwhile) {
     WeightTile weights[kRowTiles];
     MORAINE_UNROLL
     for (int m = 0; m < kRowTiles; ++m) weights[m] = stage.weights.template tile<Format>(first_row(m), slot);

@@ -16,7 +16,7 @@ inline constexpr int kStageGroups = kStageSegments * quant::kSegmentGroups;
 inline constexpr int kMostBandTiles = 5;
 
 /// The rows of weights follow it, as they lie in VRAM.
-struct alignas(16) Stage {
+struct alignas(16) StageBuffer {
   static constexpr int kInputStride = kStageGroups * quant::kGroupWords + 4;
   static constexpr int kPairStride = 2 * (kStageGroups + 1);
 
@@ -58,7 +58,7 @@ struct Arguments {
     return {ends_band ? at.row + band_tiles * kTile : at.row, ends_band ? 0 : at.index + 1,
             at.slot + 1 < slots ? at.slot + 1 : 0, at.side ^ 1};
   }
-  MORAINE_DEVICE Stage& stage(Cursor at) const { return *reinterpret_cast<Stage*>(after_slots(at.slot)); }
+  MORAINE_DEVICE StageBuffer& stage(Cursor at) const { return *reinterpret_cast<StageBuffer*>(after_slots(at.slot)); }
   MORAINE_DEVICE TileSums& sums(Cursor at, int tile) const {
     return reinterpret_cast<TileSums*>(after_slots(slots))[at.side * band_tiles + tile];
   }

@@ -83,7 +83,7 @@ MORAINE_KERNEL(kThreads, 4) update_stream(Arguments arguments) {
 class BlockProducts {
  public:
   static constexpr int kStride = kStageColumns / 2 + 4;  ///< In words. It spreads a tile's rows over all banks.
-  using Stage = uint32_t[2][kSide][kStride];             ///< The weights, and the inputs.
+  using StageBuffer = uint32_t[2][kSide][kStride];       ///< The weights, and the inputs.
 
   MORAINE_DEVICE static int first_row(int tile) { return (warp() % 2 * kStreams + tile) * kTile; }
   MORAINE_DEVICE static int first_input(int tile) { return (warp() / 2 * kInputTiles + tile) * kTile; }
@@ -105,7 +105,7 @@ class BlockProducts {
       MORAINE_UNROLL
       for (int i = 0; i < 2 * kPasses; ++i) {
         const int row = (i / 2 * kThreads + thread()) / kRowPieces;
-        start_copy_if(column < columns, &dynamic_shared<Stage>()[slot][i % 2][row][4 * piece],
+        start_copy_if(column < columns, &dynamic_shared<StageBuffer>()[slot][i % 2][row][4 * piece],
                       sources[i % 2][i / 2] + column);
       }
       close_copies();
@@ -119,14 +119,14 @@ class BlockProducts {
       await_earlier_copies();
       __syncthreads();
       start(slot == 0 ? 2 : slot - 1, column + 2 * kStageColumns);
-      if (has_work) add(dynamic_shared<Stage>()[slot]);
+      if (has_work) add(dynamic_shared<StageBuffer>()[slot]);
     }
   }
 
   MORAINE_DEVICE const Sums<float>& tile(int input_tile, int row_tile) const { return sums_[input_tile][row_tile]; }
 
  private:
-  MORAINE_DEVICE void add(const Stage& stage) {
+  MORAINE_DEVICE void add(const StageBuffer& stage) {
     MORAINE_UNROLL
     for (int word = 0; word < kStageColumns / 2; word += kTileWords) {
       Tile inputs[kInputTiles];
@@ -205,7 +205,7 @@ MORAINE_KERNEL(kThreads, 4) summarise(Arguments arguments) {
 MORAINE_KERNEL(kThreads, 2) multiply_up_and_blend(Arguments arguments) {
   constexpr int kColumns = quant::kGroupValues;
   using Blends = float[kSide][kColumns + 4];
-  static_assert(kStreams * kColumns == kSide && sizeof(Blends) <= kStages * sizeof(BlockProducts::Stage));
+  static_assert(kStreams * kColumns == kSide && sizeof(Blends) <= kStages * sizeof(BlockProducts::StageBuffer));
   if (!has_tiles()) return;
   const compute::StreamReading& gate = arguments.gate;
   const int first_column = static_cast<int>(blockIdx.x) * kColumns, first_input = static_cast<int>(blockIdx.y) * kSide;
@@ -273,7 +273,7 @@ void read_streams_by_tiles(const Queue& queue, compute::Scratch& scratch, const 
                                scratch.rows(inputs, kStreams).data,
                                scratch.rows(inputs * kSplits, outputs),
                                scratch.take<uint16_t>(static_cast<size_t>(inputs) * gate.up.in)};
-  constexpr size_t kSharedBytes = kStages * sizeof(BlockProducts::Stage);
+  constexpr size_t kSharedBytes = kStages * sizeof(BlockProducts::StageBuffer);
   const int tasks = ceil_div(inputs, kSide);
   launch(queue, update_stream, {{inputs * kStreams}, kThreads}, arguments);
   launch(queue, multiply_down, {{ceil_div(outputs, kSide), kSplits, tasks}, kThreads, kSharedBytes}, arguments);
