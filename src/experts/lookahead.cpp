@@ -55,7 +55,8 @@ bool GuessRecord::trusts(int expert, int rank, size_t bytes) {
   constexpr double kWastedBytes = 2 * kMiB;
   constexpr double kForLargeExperts = 0.5;
   constexpr double kForSmallExperts = 0.9;
-  if (rank >= std::ssize(accuracy_)) accuracy_.resize(rank + 1, 1);
+  constexpr double kAtFirst = 0.8;
+  if (rank >= std::ssize(accuracy_)) accuracy_.resize(rank + 1, kAtFirst);
   open_.push_back({expert, rank});
   return accuracy_[rank] >= std::clamp(kWastedBytes / static_cast<double>(bytes), kForLargeExperts, kForSmallExperts);
 }

@@ -124,10 +124,16 @@ TEST_P(OnDisk, ABusyDiskDoesNotHoldUpAnother) {
 
 TEST_P(OnDisk, ARightGuessIsReadOnceAndAWrongOneIsDropped) {
   HostCache host_cache(layers(), 3000, queue, nullptr);
-  host_cache.read_ahead(0, std::vector{4}, false);
+  Demand demand;
+  demand.group(std::vector{4}, 8, std::vector{0}.data());
+  for (int right = 0; right < 1000 && !host_cache.cache().find(0, 4); ++right) {
+    host_cache.begin(0, demand);
+    host_cache.read_ahead(0, std::vector{4}, false);
+  }
   EXPECT_TRUE(use(host_cache, 4));
   EXPECT_EQ(host_cache.take_bytes_read(), 1000);
   host_cache.read_ahead(0, std::vector{4, 5, 6}, false);
+  EXPECT_TRUE(host_cache.cache().find(0, 5));
   EXPECT_TRUE(use(host_cache, 6));
   EXPECT_FALSE(use(host_cache, 5));
   EXPECT_TRUE(use(host_cache, 4));

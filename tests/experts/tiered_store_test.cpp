@@ -381,7 +381,8 @@ TEST_P(Tiers, ExpertsThatVramHasToGiveUpReturnToRam) {
 }
 
 TEST_P(Tiers, ReadsOnAGuessChangeNoBit) {
-  const std::vector batches = {1, 1, 1, 1, 3, -40, 1, 1, 1, 16, 1, 1, 1};
+  std::vector batches(12, 16);  // These earn right guesses the trust that small experts need.
+  batches.insert(batches.end(), {1, 1, 1, 1, 3, -40, 1, 1, 1, 16, 1, 1, 1});
   const size_t third = total_bytes(layers) / 3;
   for (const Guesses kind : {Guesses::kRight, Guesses::kWrong}) {
     guesses = kind;
