@@ -55,7 +55,7 @@ void TieredStore::fetch_guesses(int index) {
     const std::byte* const source = host_cache_.weights(index, expert);
     const std::optional<int> slot = cache_.admit(index, expert);
     if (!slot) break;
-    start_transfer(*slot, source, next.shape.bytes);
+    start_transfer(*slot, {index, expert}, source);
     fetched_ahead_[expert] = true;
     guesses.pop_back();
   }
@@ -135,7 +135,7 @@ size_t TieredStore::launch_wave(std::span<const Use> uses, const PromptLayer& ta
     const std::byte* const source = host_cache_.weights(layer_, use.expert);
     const std::optional<int> slot = count == 0 ? await_slot(use.expert) : cache_.admit(layer_, use.expert);
     if (!slot) break;
-    start_transfer(*slot, source, layer().shape.bytes);
+    start_transfer(*slot, {layer_, use.expert}, source);
     add_gpu_jobs(use, *slot, nullptr);
     counters_.*tier += use.count;
     ++count;

@@ -90,10 +90,10 @@ void TieredStore::bring_across(const Use& use, int slot) {
   const size_t bytes = layer().shape.bytes;
   counters_.link += use.count;
   if (is_pinned && has_long_transfers(layer_)) {
-    start_transfer(slot, weights, bytes);
+    start_transfer(slot, {layer_, use.expert}, weights);
     return add_gpu_jobs(use, slot, nullptr);
   }
-  add_gpu_jobs(use, slot, is_pinned ? gpu_.mapped(weights) : stage(weights));
+  add_gpu_jobs(use, slot, is_pinned ? gpu_.mapped(weights) : uploader_.stage(weights, bytes));
   ordered_bytes_ += bytes;
   counters_.link_bytes += bytes;
 }
@@ -144,7 +144,7 @@ void TieredStore::prefetch_guesses(double lead) {
     const std::optional<int> slot = cache_.admit(index, expert);
     if (!slot) return;
     fetched_ahead_[expert] = true;
-    start_transfer(*slot, source, next.shape.bytes);
+    start_transfer(*slot, {index, expert}, source);
     --budget;
   }
 }
@@ -177,11 +177,6 @@ void TieredStore::tend_expert_gpu() {
     }
   }
   if (hottest) expert_gpu_->offer(*hottest, false);
-}
-
-const std::byte* TieredStore::stage(const std::byte* weights) {
-  copy_on_all_threads(cpu_, staging_.get(), weights, layer().shape.bytes);
-  return staging_.get();
 }
 
 }  // namespace moraine::experts

@@ -16,7 +16,7 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, HostCache& host_c
       host_cache_(host_cache),
       expert_gpu_(options.expert_gpu),
       mailbox_(gpu, host_cache.layers(), options.max_rows),
-      staging_(gpu.allocate_host(Cache::least_bytes(host_cache.layers()))),
+      uploader_(gpu, cpu, host_cache.layers()),
       splitter_(options.rates),
       cache_(host_cache.layers(), gpu.arena().spare_bytes()),
       exclusive_(gpu, cache_, host_cache, options.exclusive_bytes),
@@ -160,8 +160,9 @@ void TieredStore::write_gpu_jobs() {
   std::fill(end, orders_.jobs.end(), ExpertJob{});
 }
 
-void TieredStore::start_transfer(int slot, const std::byte* source, size_t bytes) {
-  gpu_.prefetch({address(slot), source, bytes});
+void TieredStore::start_transfer(int slot, ExpertId id, const std::byte* source) {
+  const size_t bytes = host_cache_.layers()[id.layer].shape.bytes;
+  uploader_.start({address(slot), source, bytes}, host_cache_.is_pinned(id.layer, id.expert));
   counters_.link_bytes += bytes;
   counters_.prefetched_bytes += bytes;
 }

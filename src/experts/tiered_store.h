@@ -10,6 +10,7 @@
 #include "experts/mailbox.h"
 #include "experts/splitter.h"
 #include "experts/store.h"
+#include "experts/uploader.h"
 
 namespace moraine::experts {
 
@@ -52,7 +53,7 @@ class TieredStore final : public Store {
   void settle(bool is_prompt);
   void read_ahead(int index, std::span<const int> guesses, bool is_prompt);
   void await_transfers(size_t but_bytes);
-  void start_transfer(int slot, const std::byte* source, size_t bytes);
+  void start_transfer(int slot, ExpertId id, const std::byte* source);
   double queued_experts(int index);
 
   // In tiered_step.cpp.
@@ -68,7 +69,6 @@ class TieredStore final : public Store {
   void prefetch_guesses(double lead);
   void end_step_layer();
   void tend_expert_gpu();
-  const std::byte* stage(const std::byte* weights);
 
   // In tiered_prompt.cpp.
   struct PromptLayer {
@@ -91,7 +91,7 @@ class TieredStore final : public Store {
   HostCache& host_cache_;
   ExpertGpu* expert_gpu_;  ///< May be null.
   Mailbox mailbox_;
-  compute::Buffer staging_;  ///< Pinned, for one expert.
+  Uploader uploader_;
   Splitter splitter_;
   GuessBudget guess_budget_;
   std::vector<int> guesses_;  ///< At the experts that the next layer of a step will select, row by row.

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "experts/cache.h"
 #include "experts/mailbox.h"
+#include "experts/uploader.h"
 #include "models/matrix_scales.h"
 #include "plan/pass_buffers.h"
 #include "platform/pages.h"
@@ -266,8 +267,8 @@ void Loader::turn_to_draft_head(const gguf::Reader& file) {
 Layout Loader::take_layout() {
   layout_.head.products = 0;  // A prompt needs the logits of its last row only.
   layout_.least_cache_bytes = experts::Cache::least_bytes(layout_.expert_layers);
-  const uint64_t staging_bytes = layout_.least_cache_bytes;
-  layout_.exchange_bytes = experts::Mailbox::size(layout_.expert_layers, plan::kMaxPromptChunk) + staging_bytes;
+  layout_.exchange_bytes = experts::Mailbox::size(layout_.expert_layers, plan::kMaxPromptChunk) +
+                           experts::Uploader::size(layout_.expert_layers);
   return std::move(layout_);
 }
 
