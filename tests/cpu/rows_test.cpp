@@ -1,3 +1,4 @@
+#include "compute/elementary.h"
 #include "cpu/fixture.h"
 
 namespace moraine::compute {
@@ -98,6 +99,14 @@ TEST_P(RowOperations, MixInTheRoutersOrder) {
              host_outputs.data()},
             rows_of(residual, kWidth));
   EXPECT_TRUE(have_same_bits(residual, expected));
+}
+
+TEST(Elementary, SineAndCosineAreTheNearestFloatsAtAnyPosition) {
+  for (int step = 0; step < 299'000; ++step) {
+    const auto x = static_cast<float>(1e-4 * std::pow(1.0001, step));  // Up to 2^30.
+    ASSERT_EQ(sine(x), static_cast<float>(std::sin(double{x}))) << x;
+    ASSERT_EQ(cosine(-x), static_cast<float>(std::cos(double{x}))) << x;
+  }
 }
 
 }  // namespace
