@@ -145,7 +145,11 @@ Effort Worker::read(int rows) const {
 }
 
 Effort Worker::turn() const {
-  const Effort effort = read(16384) + decode(kTurnAnswer);
+  // PCs overlap only within a prompt, and an agent's are mostly short. So there the same tokens count as several.
+  const int prompts = problem.pcs > 1 ? 4 : 1;
+  const Effort one = read(16384 / prompts);
+  const Effort effort =
+      Effort{prompts * one.serial, prompts * one.overlapped, 0, prompts * one.touched} + decode(kTurnAnswer);
   if (stage.far_bytes == 0) return effort;
   // Each step reads the pages that lie in RAM. This is their mean over all depths of the context.
   const auto far = static_cast<double>(stage.far_bytes);
