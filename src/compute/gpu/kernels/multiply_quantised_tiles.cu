@@ -133,8 +133,8 @@ class Warp {
     return {ends_row ? at.row + kRows : at.row, ends_row ? split_ : at.segment + splits_};
   }
 
-  /// Unpacks this round's segment, whose copies must be the last batch but one, and starts the next. Returns its
-  /// groups.
+  /// Unpacks this round's segment and starts to copy the next. Returns its groups. Copies of inputs must have been
+  /// closed after this segment's, since the wait leaves out the latest.
   template <class Scaled>
   MORAINE_DEVICE int unpack(WeightSegment& weights) {
     const BandCursor at = at_;
