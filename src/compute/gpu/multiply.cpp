@@ -30,7 +30,8 @@ Products with(Products products, const Matrix& matrix, const Target& target,
   return products;
 }
 
-constexpr int kTaskRows = compute::ExpertJob::kMaxRows;
+/// The most rows of the pieces into which a prompt's product can be cut.
+int task_rows(const Products& products) { return products.jobs.jobs != nullptr ? compute::ExpertJob::kMaxRows : 64; }
 
 Operand from_row(const Operand& operand, int first) { return operand.slice(first, operand.count() - first); }
 
@@ -46,7 +47,8 @@ Products some_rows(Products products, int first, int count) {
 
 /// Up to `count` of a prompt's tasks.
 Products some_tasks(Products products, int first, int count) {
-  if (products.jobs.jobs == nullptr) return some_rows(products, first * kTaskRows, count * kTaskRows);
+  const int rows = task_rows(products);
+  if (products.jobs.jobs == nullptr) return some_rows(products, first * rows, count * rows);
   products.jobs.jobs += first;
   products.jobs.count = std::min(count, products.jobs.count - first);
   return products;
@@ -70,7 +72,7 @@ Kernel for_quantised(const Queue& queue, int rows, int out) {
 double tasks_per_launch(const Queue& queue, const Products& products, Kernel kernel) {
   double task_work = 1;
   for (const Products::Part& part : products.all_parts())
-    task_work += static_cast<double>(kTaskRows) * products.input.width() * part.out * products.groups;
+    task_work += static_cast<double>(task_rows(products)) * products.input.width() * part.out * products.groups;
   if (products.up.distance != 0) task_work *= 2;
   return work_per_launch(queue, kernel != Kernel::kFloatTiles) * queue.pace.multiprocessors / task_work;
 }
@@ -79,7 +81,7 @@ void multiply(const Queue& queue, compute::Scratch& scratch, Products products, 
   if (kernel == Kernel::kRows) return multiply_rows(queue, products);
   if (kernel == Kernel::kQuantisedTiles && products.hidden.values.data == nullptr && fits_step_tiles(queue, products))
     return multiply_step_tiles(queue, products);
-  const int tasks = products.tasks(kTaskRows);
+  const int tasks = products.tasks(task_rows(products));
   const int at_once = std::max(1, static_cast<int>(std::min<double>(tasks_per_launch(queue, products, kernel), tasks)));
 
   for (int first = 0; first < tasks; first += at_once) {
