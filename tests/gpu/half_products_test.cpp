@@ -20,7 +20,7 @@ TEST_P(HalfProducts, AreOffOnlyByTheInputsRounding) {
         return samples::project(bench, {type, type, Type::Q4_0}, rows, 160, 138, &Device::run_prefill);
       });
       EXPECT_LT(error, rounding_of(type)) << rows;
-      const bool lacks_format = type == Type::BF16 && find()->info.architecture == "sm_75";
+      const bool lacks_format = type == Type::BF16 && info().architecture == "sm_75";
       EXPECT_EQ(error > 0, gpu->options().kernels == Kernels::kAuto && !lacks_format) << rows;
     }
   }

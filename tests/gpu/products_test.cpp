@@ -119,7 +119,7 @@ TEST_P(Products, TallMatricesHaveTheReferenceBits) {
 
 /// There are so many short rows that each block takes several slabs of them, and the last block only a part.
 TEST_P(Products, ABlockGoesDownATallMatrixWithTheReferenceBits) {
-  const int out = 32 * 128 * find()->info.multiprocessors + 145;
+  const int out = 32 * 128 * info().multiprocessors + 145;
   for (const int width : {96, 288}) {
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q5_0}, 17, width, out); }));
   }

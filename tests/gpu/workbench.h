@@ -70,6 +70,8 @@ class GpuTest : public testing::TestWithParam<std::string> {
     return is_card() ? real_gpu() : emulated_gpu(GetParam() == "Emulator" ? "" : GetParam());
   }
 
+  GpuInfo info() const { return find().value_or(FoundGpu{}).info; }
+
   std::unique_ptr<Gpu> open_another(GpuOptions options, uint64_t arena_bytes = 256 * kMiB) const {
     if (GetParam() == "CardPortable") {
       options.kernels = Kernels::kPortable;
