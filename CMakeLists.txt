@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(moraine VERSION 0.2.0 LANGUAGES CXX)
 
 option(MORAINE_TESTS "Build the tests" ON)
-option(MORAINE_UNITY "Compile most layers as one file each" OFF)
+option(MORAINE_UNITY "Compile most layers as one file each" ON)
 option(MORAINE_WERROR "Treat compiler warnings as errors" OFF)
 option(MORAINE_MPI "Build the module for mpirun, if Open MPI is installed" ON)
 option(MORAINE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)

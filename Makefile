@@ -69,13 +69,13 @@ release-kernels:
 	$(if $(findstring sm_6,$(release_gpus)),scripts/install-gpu-tools cuda12)
 	$(if $(findstring gfx,$(release_gpus)),runtime=$$(scripts/install-gpu-tools hip hip-runtime) &&) \
 	  cmake -S . -B build-release -G Ninja "-DMORAINE_GPU=$(release_gpus)" "-DHIP_RUNTIME:FILEPATH=$${runtime:-NOTFOUND}" \
-	  -DMORAINE_CUDA_LINE_INFO=OFF -DMORAINE_TESTS=OFF -DMORAINE_UNITY=ON $(OPTIONS)
+	  -DMORAINE_CUDA_LINE_INFO=OFF -DMORAINE_TESTS=OFF $(OPTIONS)
 	cmake --build build-release --target gpu_modules
 
 package-windows: $(if $(filter build-release,$(KERNELS)),release-kernels)
 	scripts/install-windows
 	cmake -S . -B build-windows -G Ninja --toolchain cmake/windows/cross.cmake "-DMORAINE_KERNELS_FROM=$(KERNELS)" \
-	  -DMORAINE_TESTS=OFF -DMORAINE_UNITY=ON $(OPTIONS)
+	  -DMORAINE_TESTS=OFF $(OPTIONS)
 	cmake --build build-windows --target packages
 
 release: package-windows

@@ -24,12 +24,12 @@ function(moraine_sanitize_unoptimised)
 endfunction()
 
 # moraine_compile_as_one(TARGET [APART sources]) compiles a target's sources as one file under MORAINE_UNITY, since reading
-# the same headers takes most of the time. clang-tidy shows that each stands alone. APART is for a source whose private
-# names clash with another's.
+# the same headers takes most of the time. APART is for a source whose private names clash with another's.
 function(moraine_compile_as_one target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "APART")
   if(MORAINE_UNITY)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # Meant for headers.
     set_property(SOURCE ${arg_APART} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
   endif()
@@ -44,6 +44,7 @@ function(moraine_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   target_compile_options(${name}_test PRIVATE -O0)  # They take longer to optimise than to run.
+  moraine_compile_as_one(${name}_test)
   if(arg_GPU AND NOT WIN32)
     add_dependencies(${name}_test gpu_test_modules)
   endif()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moraine-dev" / "tidy-1"
+SETTINGS = ROOT / ".clang-tidy"
 TIDY = "clang-tidy-22"  # Older versions also match system headers, which takes four times as long.
 CLANG = "clang++-19"
 FOREIGN_FLAGS = "-Wno-unknown-warning-option"  # The build's commands may be GCC's.
@@ -24,16 +25,25 @@ FOREIGN_FLAGS = "-Wno-unknown-warning-option"  # The build's commands may be GCC
 class Source:
     path: Path
     folder: Path
-    flags: list[str]
+    flags: tuple[str, ...]
+
+
+def members_of(path: Path) -> list[Path]:
+    """The files that a unity build's source is made of, or else the source itself."""
+    if path.parent.name != "Unity":
+        return [path]
+    return [Path(name).resolve() for name in re.findall(r'^#include "(.+)"$', path.read_text(), re.MULTILINE)]
 
 
 def read_sources(build: Path) -> dict[Path, Source]:
+    """What the compiler is given for each file."""
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         path = Path(entry["file"]).resolve()
         if path.suffix != ".rc":  # The resources of a Windows program.
-            sources[path] = Source(path, Path(entry["directory"]), words[1 : words.index("-o")])
+            source = Source(path, Path(entry["directory"]), tuple(words[1 : words.index("-o")]))
+            sources.update(dict.fromkeys(members_of(path), source))
     return sources
 
 
@@ -44,9 +54,7 @@ def output_of(*command: str | Path, folder: Path = ROOT) -> bytes:
 def fingerprint(source: Source, build: Path, version: bytes) -> str:
     """The same in every clone. Includes are expanded but comments and macros are kept, since checks read those too."""
     text = output_of(CLANG, *source.flags, "-w", "-E", "-frewrite-includes", source.path, folder=source.folder)
-    settings = output_of(TIDY, "--dump-config", source.path, "--")
-    settings = re.sub(rb"(?m)^User:.*$", b"", settings)
-    whole = b"\0".join([version, settings, "\0".join([str(source.path), *source.flags]).encode(), text])
+    whole = b"\0".join([version, SETTINGS.read_bytes(), "\0".join([str(source.path), *source.flags]).encode(), text])
     return hashlib.sha256(whole.replace(bytes(build), b"BUILD").replace(bytes(ROOT), b"ROOT")).hexdigest()
 
 
@@ -55,7 +63,7 @@ def check(source: Source, build: Path, version: bytes) -> str:
     mark = PASSED / fingerprint(source, build, version)
     if mark.exists():
         return "cached"
-    command = [TIDY, "--quiet", f"-p={build}", f"--extra-arg={FOREIGN_FLAGS}", str(source.path)]
+    command = [TIDY, "--quiet", f"--config-file={SETTINGS}", f"-p={build}", f"--extra-arg={FOREIGN_FLAGS}", source.path]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if result.returncode != 0:
         # Headers are reached through links in the build's folder. Name the real ones.
@@ -83,7 +91,7 @@ def main() -> int:
     for path in wanted:
         if path not in known:
             print(f"SKIPPED: {path.relative_to(ROOT)} has no C++ compile command in this build.", flush=True)
-    sources = [known[path] for path in wanted if path in known]
+    sources = list(dict.fromkeys(known[path] for path in wanted if path in known))
     if not sources:
         parser.error("there is no source file to check.")
 
@@ -92,7 +100,7 @@ def main() -> int:
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(lambda source: check(source, build, version), sources))
     cached, failed = results.count("cached"), results.count("failed")
-    print(f"clang-tidy: of {len(results)} files, {cached} are unchanged and {failed} have findings.")
+    print(f"clang-tidy: of {len(results)} translation units, {cached} are unchanged and {failed} have findings.")
     return 1 if failed else 0
 
 

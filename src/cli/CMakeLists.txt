@@ -83,9 +83,4 @@ foreach(shell bash zsh fish)
 endforeach()
 configure_file(completion_scripts.h.in generated/completion_scripts.h @ONLY)
 set_source_files_properties(completions.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
-
-# Most commands have a private `Options` each.
-moraine_compile_as_one(moraine
-  APART bench.cpp bench_kernels.cpp bench_studies.cpp clients.cpp doctor_trial.cpp list.cpp llama_flags.cpp
-        completions.cpp connect.cpp inspect.cpp machine_file.cpp models.cpp monitor.cpp
-        perplexity.cpp plan.cpp plan_report.cpp run.cpp serve.cpp serve_options.cpp standin.cpp terminal_chat.cpp tokenize.cpp)
+moraine_compile_as_one(moraine)

@@ -14,7 +14,7 @@ namespace {
 constexpr double kLeastDecode = 20;
 constexpr double kLeastPrompt = 200;
 
-struct Trial {
+struct Candidate {
   const hub::CatalogueEntry& entry;
   std::optional<plan::Plan> plan{};  ///< Empty if the model does not fit.
 
@@ -31,11 +31,11 @@ struct Trial {
   double turn_seconds() const { return plan ? plan->forecast.turn_seconds : 0; }
 };
 
-std::vector<Trial> try_catalogue(const plan::Machine& machine, const engine::Settings& settings) {
+std::vector<Candidate> try_catalogue(const plan::Machine& machine, const engine::Settings& settings) {
   plan::find_candidates(machine, settings.placement);  // Wrong flags must not pass for a model that does not fit.
-  std::vector<Trial> trials;
+  std::vector<Candidate> trials;
   for (const hub::CatalogueEntry& entry : hub::catalogue()) {
-    Trial& trial = trials.emplace_back(entry);
+    Candidate& trial = trials.emplace_back(entry);
     try {
       trial.plan =
           plan::make_plan(machine, estimate_sizes(entry, settings.kv_type), settings.placement, settings.context);
@@ -47,8 +47,8 @@ std::vector<Trial> try_catalogue(const plan::Machine& machine, const engine::Set
 }
 
 /// Null if nothing runs, and the reason.
-std::pair<const Trial*, std::string> recommend(const std::vector<Trial>& trials) {
-  for (const Trial& one : trials) {
+std::pair<const Candidate*, std::string> recommend(const std::vector<Candidate>& trials) {
+  for (const Candidate& one : trials) {
     if (one.suits_an_agent() && one.is_fast_and_lean() && one.fits_memory())
       return {&one, "It is the largest coding model that fits this memory and is fast enough for an agent."};
   }
@@ -56,13 +56,13 @@ std::pair<const Trial*, std::string> recommend(const std::vector<Trial>& trials)
     if (one->suits_an_agent() && one->is_fast_and_lean())
       return {&*one, "No coding model that is fast enough for an agent fits this memory. This is the smallest one."};
   }
-  const Trial* fastest = nullptr;
-  for (const Trial& one : trials) {
+  const Candidate* fastest = nullptr;
+  for (const Candidate& one : trials) {
     if (!one.suits_an_agent() || !one.fits_memory()) continue;
     if (fastest == nullptr || one.turn_seconds() < fastest->turn_seconds()) fastest = &one;
   }
   if (fastest != nullptr) return {fastest, "It is the fastest coding model here, though an agent will wait for it."};
-  for (const Trial& one : trials) {
+  for (const Candidate& one : trials) {
     if (one.is_for(hub::Purpose::kTrial))
       return {&one, "No coding model fits this memory. This one is enough to try Moraine."};
   }
@@ -77,7 +77,7 @@ std::string memories_of(const plan::Plan& plan) {
   return fmt::format("{}RAM{}", is_all(plan::Mode::kCpu) ? "" : "VRAM, ", plan.disk_bytes > 0 ? ", disk" : "");
 }
 
-Prospect prospect_of(const Trial& trial, const hub::Options& hub) {
+Prospect prospect_of(const Candidate& trial, const hub::Options& hub) {
   const hub::CatalogueEntry& entry = trial.entry;
   Prospect prospect{.name = entry.name(),
                     .title = std::string(entry.model.title),
@@ -105,11 +105,11 @@ const Prospect* Advice::recommended() const {
 }
 
 Advice advise(const plan::Machine& machine, const engine::Settings& settings, const hub::Options& hub) {
-  const std::vector<Trial> trials = try_catalogue(machine, settings);
+  const std::vector<Candidate> trials = try_catalogue(machine, settings);
   const std::vector<hub::LocalModel> local = hub::local_models(hub);
   const auto [choice, reason] = recommend(trials);
   Advice advice{.reason = reason};
-  for (const Trial& trial : trials) {
+  for (const Candidate& trial : trials) {
     Prospect& prospect = advice.prospects.emplace_back(prospect_of(trial, hub));
     prospect.is_here = hub::find_local(local, prospect.name).has_value();
     prospect.is_recommended = &trial == choice;

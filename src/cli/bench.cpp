@@ -24,7 +24,7 @@ using bench::Test;
 constexpr int kMaxStreams = 256;
 constexpr size_t kMaxLoads = 1000;
 
-struct Options {
+struct BenchArguments {
   std::vector<std::string> models;
   hub::Options hub;
   std::vector<int> prompts{512};
@@ -44,7 +44,7 @@ struct Options {
   bench::Labels model_flags;  ///< What `settings` was read from.
 };
 
-std::vector<Test> list_tests(const Options& options) {
+std::vector<Test> list_tests(const BenchArguments& options) {
   require_range("-p", options.prompts, 0, kMaxTokens);
   require_range("-n", options.decodes, 0, kMaxTokens);
   require_range("-d", options.depths, 0, kMaxTokens);
@@ -98,7 +98,7 @@ void set_flag(engine::Settings& settings, const std::string& name, std::string v
   fail<UsageError>("{}", document::unknown_name("model flag", name, names));
 }
 
-void add_sweep(Options& options, const std::string& text) {
+void add_sweep(BenchArguments& options, const std::string& text) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos) fail<UsageError>("\"{}\" is not FLAG=LIST, such as vram=8GiB,12GiB.", text);
   const std::string name =
@@ -111,7 +111,7 @@ void add_sweep(Options& options, const std::string& text) {
   }
 }
 
-std::vector<Load> list_loads(const Options& options, int longest_test) {
+std::vector<Load> list_loads(const BenchArguments& options, int longest_test) {
   std::vector<Load> loads;
   for (const int threads : options.threads) {
     loads.emplace_back(Load{options.settings}).settings.placement.cpu.threads = threads;
@@ -133,7 +133,7 @@ std::vector<Load> list_loads(const Options& options, int longest_test) {
   return loads;
 }
 
-bench::Result repeat(bench::Measurer& measurer, const Test& test, const Options& options) {
+bench::Result repeat(bench::Measurer& measurer, const Test& test, const BenchArguments& options) {
   const Progress progress = progress_bar(test.name(), Unit::kItems);
   bench::Result result{test};
   progress(0, options.repetitions);
@@ -146,14 +146,14 @@ bench::Result repeat(bench::Measurer& measurer, const Test& test, const Options&
 }
 
 /// All that tells one load's cells from the others'.
-bench::Labels axes_of(const Options& options, const gguf::Reader& file, const Load& load) {
+bench::Labels axes_of(const BenchArguments& options, const gguf::Reader& file, const Load& load) {
   bench::Labels axes = load.sweep;
   if (options.threads.size() > 1) axes["threads"] = std::to_string(load.settings.placement.cpu.threads);
   if (options.models.size() > 1 && !options.label.empty()) axes["model"] = file.path().stem().string();
   return axes;
 }
 
-std::string title_of(const Options& options, const gguf::Reader& file, const Load& load, const Test& test) {
+std::string title_of(const BenchArguments& options, const gguf::Reader& file, const Load& load, const Test& test) {
   std::string title = file.path().stem().string();
   for (const auto& [axis, value] : axes_of(options, file, load)) {
     if (axis != "model") title += fmt::format(", {} {}", axis, value);
@@ -161,7 +161,7 @@ std::string title_of(const Options& options, const gguf::Reader& file, const Loa
   return printable(title + ", " + test.name());
 }
 
-void run_tests(const Options& options) {
+void run_tests(const BenchArguments& options) {
   if (options.models.empty()) fail<UsageError>("Name a model with -m, or a subcommand. See \"moraine bench --help\".");
   if (!options.label.empty() && !options.bundle) fail<UsageError>("--label needs --bundle.");
   if (options.settings.placement.world != nullptr && options.models.size() > 1)
@@ -218,7 +218,7 @@ void run_tests(const Options& options) {
 }
 
 /// Adds the model flags and notes their values, since the command line lacks those from the environment or a file.
-void add_noted_model_options(Command& command, Options& options) {
+void add_noted_model_options(Command& command, BenchArguments& options) {
   const size_t first = command.options.size();
   add_model_options(command, options.settings);
   for (size_t index = first; index < command.options.size(); ++index) {
@@ -247,7 +247,7 @@ Command bench_command() {
   Command command{"bench", "Measure the speed of prefill and of decode",
                   "moraine bench -m model.gguf -p 512,4096 -n 128 -t 6 --vram 12GiB\n"
                   "moraine bench -m model.gguf -p 0 --streams 1,4 --sweep vram=8GiB,12GiB --bundle cells"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<BenchArguments>();
   command.option("-m,--model", options.models, "Models: files, folders or repositories").value_name("LIST");
   command.option("-p,--n-prompt", options.prompts, "Prompt lengths to time; 0 for none").value_name("LIST");
   command.option("-n,--n-gen", options.decodes, "Numbers of tokens to decode; 0 for none").value_name("LIST");

@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using Text = const std::string&;
 
-struct Options {
+struct ConnectArguments {
   std::string client;
   ServerArgument server;
   std::optional<int> context;
@@ -61,7 +61,7 @@ void ask_about_model(const ServerArgument& server, Endpoint& endpoint) {
 }
 
 /// A server that refuses is an error, since it would refuse the client too. One that does not answer is none.
-Endpoint find_endpoint(const Client& client, const Options& options) {
+Endpoint find_endpoint(const Client& client, const ConnectArguments& options) {
   const ServerArgument& server = options.server;
   Endpoint endpoint{server.url(), server.key(), options.context};
   if (!server.model().empty()) endpoint.model = server.model();
@@ -86,8 +86,8 @@ Endpoint find_endpoint(const Client& client, const Options& options) {
 }
 
 /// A file as it is, and with the settings.
-struct Change {
-  Change(fs::path path, const FileFormat& format, const ClientSettings& settings)
+struct FileChange {
+  FileChange(fs::path path, const FileFormat& format, const ClientSettings& settings)
       : file(std::move(path)), before(read_client_file(file)), after(format.merge(before, settings, file.string())) {}
 
   void save(platform::Readers readers) const {
@@ -103,10 +103,10 @@ struct Change {
 
 /// No file is written unless all can be merged.
 void write(const Client& client, const Endpoint& endpoint, const fs::path& file) {
-  std::vector<Change> changes = {{file, client.format, client.settings(endpoint)}};
+  std::vector<FileChange> changes = {{file, client.format, client.settings(endpoint)}};
   if (client.companion)
     changes.emplace_back(file.parent_path() / client.companion->name, kJsonFile, client.companion->settings(endpoint));
-  for (const Change& change : changes) {
+  for (const FileChange& change : changes) {
     change.save(endpoint.key && change.file == file ? platform::Readers::kOwnerOnly : platform::Readers::kAsBefore);
     fmt::print("{}\n", change.file.string());
   }
@@ -121,7 +121,7 @@ void print(const Client& client, const Endpoint& endpoint, const fs::path& file)
   fmt::print("{}", client.format.merge("", client.settings(endpoint), file.string()));
 }
 
-void connect(const Options& options) {
+void connect(const ConnectArguments& options) {
   const std::vector<Client> all = clients();
   const Client& client = *std::ranges::find(all, options.client, &Client::name);
   const Endpoint endpoint = find_endpoint(client, options);
@@ -137,7 +137,7 @@ Command connect_command() {
   Command command{
       "connect", "Print an agent's or an editor's settings for the server, or write them",
       "moraine connect claude-code\nmoraine connect codex --write\nmoraine connect zed qwen3-coder-30b --write"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<ConnectArguments>();
   std::vector<std::string> names;
   for (const Client& client : clients()) names.emplace_back(client.name);
   command.positional("CLIENT", options.client, "The agent or editor").choices(names);

@@ -14,9 +14,9 @@
 namespace moraine::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-struct Options {
+struct InspectArguments {
   ModelArgument model;
   bool metadata = false;
   bool tensors = false;
@@ -81,7 +81,7 @@ std::string preview_value(const gguf::Value& value) {
   return std::visit([](const auto& stored) { return preview(stored); }, value);
 }
 
-void print_line(std::string_view label, std::string_view text) { fmt::print("{:<14}{}\n", label, text); }
+void print_field(std::string_view label, std::string_view text) { fmt::print("{:<14}{}\n", label, text); }
 
 /// Reads the keys without regard to their types, so that an odd file can still be inspected.
 void print_description(const gguf::Metadata& metadata) {
@@ -107,24 +107,24 @@ void print_description(const gguf::Metadata& metadata) {
       {"pre-tokenizer", "tokenizer.ggml.pre"},
   };
   for (const auto& [label, key] : lines) {
-    if (metadata.contains(key)) print_line(label, text_of(key));
+    if (metadata.contains(key)) print_field(label, text_of(key));
   }
-  print_line("chat template", metadata.contains("tokenizer.chat_template") ? "yes" : "no");
+  print_field("chat template", metadata.contains("tokenizer.chat_template") ? "yes" : "no");
 }
 
 void print_summary(const gguf::Reader& model) {
-  for (const platform::InputFile& file : model.shards()) print_line("file", printable(file.path().string()));
+  for (const platform::InputFile& file : model.shards()) print_field("file", printable(file.path().string()));
   print_description(model.metadata());
   const Totals totals(model);
-  print_line("parameters", format_count(totals.all.parameters));
-  if (totals.table.tensors > 0) print_line("  in n-grams", format_count(totals.table.parameters));
-  print_line("size", format_size(totals.all.bytes));
-  if (totals.experts.tensors > 0) print_line("  in experts", format_size(totals.experts.bytes));
+  print_field("parameters", format_count(totals.all.parameters));
+  if (totals.table.tensors > 0) print_field("  in n-grams", format_count(totals.table.parameters));
+  print_field("size", format_size(totals.all.bytes));
+  if (totals.experts.tensors > 0) print_field("  in experts", format_size(totals.experts.bytes));
   if (totals.table.tensors > 0)
-    print_line("  in n-grams", format_size(totals.table.bytes) + ", which stay on the disk");
+    print_field("  in n-grams", format_size(totals.table.bytes) + ", which stay on the disk");
   for (const auto& [type, total] : totals.types) {
-    print_line(fmt::format("  in {}", type),
-               fmt::format("{}, {} tensor{}", format_size(total.bytes), total.tensors, total.tensors == 1 ? "" : "s"));
+    print_field(fmt::format("  in {}", type),
+                fmt::format("{}, {} tensor{}", format_size(total.bytes), total.tensors, total.tensors == 1 ? "" : "s"));
   }
 }
 
@@ -145,17 +145,17 @@ void print_tensors(const gguf::Reader& model) {
 
 void print_json(const gguf::Reader& model) {
   const Totals totals(model);
-  Json all = {{"version", 1},
-              {"files", Json::array()},
-              {"parameters", totals.all.parameters},
-              {"bytes", totals.all.bytes},
-              {"expert_bytes", totals.experts.bytes},
-              {"table_bytes", totals.table.bytes},
-              {"metadata", Json::object()},
-              {"tensors", Json::array()}};
+  OrderedJson all = {{"version", 1},
+                     {"files", OrderedJson::array()},
+                     {"parameters", totals.all.parameters},
+                     {"bytes", totals.all.bytes},
+                     {"expert_bytes", totals.experts.bytes},
+                     {"table_bytes", totals.table.bytes},
+                     {"metadata", OrderedJson::object()},
+                     {"tensors", OrderedJson::array()}};
   for (const platform::InputFile& file : model.shards()) all["files"].push_back(file.path().string());
   for (const auto& [key, value] : model.metadata().entries()) {
-    all["metadata"][key] = std::visit([](const auto& stored) { return Json(stored); }, value);
+    all["metadata"][key] = std::visit([](const auto& stored) { return OrderedJson(stored); }, value);
   }
   for (const gguf::Tensor& tensor : model.tensors()) {
     all["tensors"].push_back({{"name", tensor.name},
@@ -166,10 +166,10 @@ void print_json(const gguf::Reader& model) {
                               {"offset", tensor.offset}});
   }
   constexpr bool kAsciiOnly = true;  // Keeps the control characters beyond ASCII from a terminal too.
-  fmt::print("{}\n", all.dump(-1, ' ', kAsciiOnly, Json::error_handler_t::replace));
+  fmt::print("{}\n", all.dump(-1, ' ', kAsciiOnly, OrderedJson::error_handler_t::replace));
 }
 
-void inspect(const Options& options) {
+void inspect(const InspectArguments& options) {
   const gguf::Reader model(options.model.resolve());
   if (options.json) return print_json(model);
   print_summary(model);
@@ -181,7 +181,7 @@ void inspect(const Options& options) {
 
 Command inspect_command() {
   Command command{"inspect", "Check a model's files and describe them", "moraine inspect model.gguf --tensors"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<InspectArguments>();
   command.flag("--metadata", options.metadata, "List every key, with long values shortened");
   command.flag("--tensors", options.tensors, "List every tensor");
   command.flag("--json", options.json, "Print everything in full as one JSON object");

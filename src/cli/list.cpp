@@ -13,7 +13,7 @@
 namespace moraine::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 using LocalModels = std::vector<hub::LocalModel>;
 
 void list_as_table(const LocalModels& whole, const LocalModels& cut) {
@@ -28,7 +28,7 @@ void list_as_table(const LocalModels& whole, const LocalModels& cut) {
 
 void list_as_json(const LocalModels& whole, const LocalModels& cut) {
   const auto to_json = [](const LocalModels& models) {
-    Json list = Json::array();
+    OrderedJson list = OrderedJson::array();
     for (const hub::LocalModel& model : models) {
       list.push_back({{"name", model.name},
                       {"path", model.path.string()},
@@ -37,8 +37,8 @@ void list_as_json(const LocalModels& whole, const LocalModels& cut) {
     }
     return list;
   };
-  const Json all = {{"version", 1}, {"models", to_json(whole)}, {"unfinished", to_json(cut)}};
-  fmt::print("{}\n", all.dump(-1, ' ', true, Json::error_handler_t::replace));
+  const OrderedJson all = {{"version", 1}, {"models", to_json(whole)}, {"unfinished", to_json(cut)}};
+  fmt::print("{}\n", all.dump(-1, ' ', true, OrderedJson::error_handler_t::replace));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace moraine::cli {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kMachineFileVersion = 1;
 constexpr size_t kMaxGpus = 16;
 constexpr size_t kMaxFurtherPcs = 15;
 /// What a driver's context takes of a card.
@@ -165,8 +165,8 @@ uint64_t parse_rate(std::string_view text) {
 
 std::vector<plan::Pc> read_machine_file(const std::filesystem::path& path) {
   const toml::table file = document::read_toml(path);
-  if (const auto version = file["version"].value_or<int64_t>(kVersion); version != kVersion)
-    fail("{} has the format version {}, and this Moraine reads {}.", path.string(), version, kVersion);
+  if (const auto version = file["version"].value_or<int64_t>(kMachineFileVersion); version != kMachineFileVersion)
+    fail("{} has the format version {}, and this Moraine reads {}.", path.string(), version, kMachineFileVersion);
 
   plan::Pc first = {"PC 0"};
   std::vector<plan::Pc> pcs;

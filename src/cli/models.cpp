@@ -15,7 +15,9 @@
 namespace moraine::cli {
 namespace {
 
-struct Options {
+using OrderedJson = nlohmann::ordered_json;
+
+struct ModelsArguments {
   hub::Options hub;
   engine::Settings settings;
   std::optional<std::filesystem::path> machine;
@@ -56,18 +58,19 @@ void print_table(const plan::Machine& machine, const Advice& advice, bool is_des
 }
 
 void print_json(const Advice& advice) {
-  using Json = nlohmann::ordered_json;
   const Prospect* choice = advice.recommended();
-  Json all = {
-      {"version", 1}, {"recommended", choice != nullptr ? Json(choice->name) : Json()}, {"reason", advice.reason}};
+  OrderedJson all = {{"version", 1},
+                     {"recommended", choice != nullptr ? OrderedJson(choice->name) : OrderedJson()},
+                     {"reason", advice.reason}};
   for (const Prospect& one : advice.prospects) {
-    Json& model = all["models"].emplace_back(Json{{"name", one.name},
-                                                  {"repository", one.repository},
-                                                  {"bytes", one.bytes},
-                                                  {"table_bytes", one.table_bytes},
-                                                  {"download_bytes", one.download_bytes},
-                                                  {"pulled", one.is_here},
-                                                  {"runs_from", one.fits ? Json(one.runs_from) : Json()}});
+    OrderedJson& model =
+        all["models"].emplace_back(OrderedJson{{"name", one.name},
+                                               {"repository", one.repository},
+                                               {"bytes", one.bytes},
+                                               {"table_bytes", one.table_bytes},
+                                               {"download_bytes", one.download_bytes},
+                                               {"pulled", one.is_here},
+                                               {"runs_from", one.fits ? OrderedJson(one.runs_from) : OrderedJson()}});
     if (!one.fits) continue;
     model.update(
         {{"disk_share", one.disk_share}, {"context", one.context}, {"decode", one.decode}, {"prompt", one.prompt}});
@@ -75,7 +78,7 @@ void print_json(const Advice& advice) {
   fmt::print("{}\n", all.dump());
 }
 
-void show_models(const Options& options) {
+void show_models(const ModelsArguments& options) {
   const plan::Machine machine = machine_for_estimates(options.machine, options.settings.placement);
   const Advice advice = advise(machine, options.settings, options.hub);
   options.json ? print_json(advice) : print_table(machine, advice, options.machine.has_value());
@@ -86,7 +89,7 @@ void show_models(const Options& options) {
 Command models_command() {
   Command command{"models", "List published models with what fits this PC and how fast, and recommend one",
                   "moraine models\nmoraine models --machine pc.toml --json"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<ModelsArguments>();
   add_planning_options(command, options.machine, options.settings);
   command.flag("--json", options.json, "Print one JSON object");
   add_hub_options(command, options.hub);

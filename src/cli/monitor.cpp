@@ -17,13 +17,13 @@ constexpr double kRefreshSeconds = 1;
 /// As many as leave the rest in sight on 24 lines.
 constexpr size_t kRequestsOnScreen = 7;
 
-struct Options {
+struct MonitorArguments {
   ServerArgument server;
   bool once = false;
   bool json = false;
 };
 
-std::string fetch_document(const Options& options) {
+std::string fetch_document(const MonitorArguments& options) {
   try {
     return options.server.get("/monitor/map?model=" + platform::escape_path(options.server.model()));
   } catch (const platform::NetworkError& error) {
@@ -48,7 +48,7 @@ class Screen {
   }
 };
 
-void watch(const Options& options) {
+void watch(const MonitorArguments& options) {
   std::string text = monitor_text(fetch_document(options), kRequestsOnScreen);
   const platform::StopTrap stop;
   const Screen screen;
@@ -66,7 +66,7 @@ void watch(const Options& options) {
   }
 }
 
-void monitor(const Options& options) {
+void monitor(const MonitorArguments& options) {
   if (options.json) return fmt::print("{}\n", printable(fetch_document(options)));
   if (options.once || !platform::output_is_terminal()) return fmt::print("{}", monitor_text(fetch_document(options)));
   watch(options);
@@ -78,7 +78,7 @@ Command monitor_command() {
   Command command{"monitor", "Show a running server's speeds, requests and memory",
                   "moraine monitor\n"
                   "moraine monitor --url http://127.0.0.1:8080 --once"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<MonitorArguments>();
   command.flag("--once", options.once, "Print once, as when the output is not a terminal");
   command.flag("--json", options.json, "Print the server's document once, with the map of experts");
   options.server.add_to(command);

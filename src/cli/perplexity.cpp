@@ -17,14 +17,14 @@ namespace {
 
 constexpr int kDefaultWindow = 512;
 
-struct Options {
+struct PerplexityArguments {
   ModelArgument model;
   std::filesystem::path text;
   engine::Settings settings;
   bool json = false;
 };
 
-void perplexity(const Options& options) {
+void perplexity(const PerplexityArguments& options) {
   const std::string content = text::read_text_file(options.text);
   const gguf::Reader file(options.model.resolve());
   engine::Settings settings = options.settings;
@@ -57,7 +57,7 @@ void perplexity(const Options& options) {
 Command perplexity_command() {
   Command command{"perplexity", "Measure how well a model predicts a text, in windows of --ctx tokens (512)",
                   "moraine perplexity model.gguf -f book.txt --ctx 2048"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<PerplexityArguments>();
   command.option("-f,--file", options.text, "The text, or - for standard input").value_name("FILE").required();
   command.flag("--json", options.json, "Print one JSON object");
   add_model_options(command, options.settings);

@@ -15,7 +15,7 @@
 namespace moraine::cli {
 namespace {
 
-struct Options {
+struct PlanArguments {
   ModelArgument model;
   engine::Settings settings;
   std::optional<std::filesystem::path> machine;
@@ -30,7 +30,8 @@ const hub::CatalogueEntry* find_unpulled(const ModelArgument& model) {
 }
 
 /// For the PCs that `--machine` describes, or for this one without measuring its disk.
-placement::Planned estimate(const plan::ModelSizes& sizes, const Options& options, std::optional<int> last_cut = {}) {
+placement::Planned estimate(const plan::ModelSizes& sizes, const PlanArguments& options,
+                            std::optional<int> last_cut = {}) {
   const engine::Settings& settings = options.settings;
   if (settings.placement.world != nullptr)
     fail<UsageError>("Under mpirun, plan measures the PCs, so it needs the model pulled on each and no --machine.");
@@ -47,7 +48,7 @@ placement::Planned estimate(const plan::ModelSizes& sizes, const Options& option
 }
 
 /// Without its weights a file cannot serve to measure the disk.
-placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const Options& options) {
+placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const PlanArguments& options) {
   const engine::Settings& settings = options.settings;
   engine::ModelSpec spec(file, settings.kv_type, settings.draft, chat::find_mmproj(file, options.model.mmproj));
   if (settings.placement.world != nullptr && has_weights)
@@ -62,7 +63,7 @@ placement::Planned plan_file(const gguf::Reader& file, bool has_weights, const O
   });
 }
 
-placement::Planned plan_for(const Options& options) {
+placement::Planned plan_for(const PlanArguments& options) {
   const engine::Settings& settings = options.settings;
   if (const hub::CatalogueEntry* entry = find_unpulled(options.model)) {
     log::info("{} has not been pulled, so its sizes are estimates{}.", entry->name(),
@@ -77,7 +78,7 @@ placement::Planned plan_for(const Options& options) {
   return planned;
 }
 
-void show_plan(const Options& options) {
+void show_plan(const PlanArguments& options) {
   const placement::Planned planned = plan_for(options);
   fmt::print("{}", options.json ? plan_as_json(planned) : describe_plan(planned));
 }
@@ -87,7 +88,7 @@ void show_plan(const Options& options) {
 Command plan_command() {
   Command command{"plan", "Show where a model would go and how fast it would run, without loading it",
                   "moraine plan model.gguf\nmoraine plan model.gguf --machine pc.toml --json"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<PlanArguments>();
   add_planning_options(command, options.machine, options.settings);
   command.flag("--json", options.json, "Print one JSON object");
   options.model.add_mmproj_option(command);

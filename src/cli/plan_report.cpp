@@ -12,7 +12,7 @@
 namespace moraine::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 std::string format_rate(double bytes) { return format_estimate(bytes / 1e9) + " GB/s"; }
 std::string format_tops(const plan::Speed& speed) { return format_estimate(2 * speed.products / 1e12); }
@@ -45,10 +45,10 @@ std::string describe_forecast(const plan::Forecast& forecast) {
   return format_table("<>", rows);
 }
 
-Json to_json(const plan::Machine& machine) {
-  Json gpus = Json::array();
+OrderedJson to_json(const plan::Machine& machine) {
+  OrderedJson gpus = OrderedJson::array();
   for (const plan::GpuProfile& gpu : machine.gpus) {
-    Json& entry = gpus.emplace_back(Json{{"name", gpu.name}, {"integrated", gpu.is_unified}});
+    OrderedJson& entry = gpus.emplace_back(OrderedJson{{"name", gpu.name}, {"integrated", gpu.is_unified}});
     if (gpu.free_bytes == 0) continue;
     entry.update({{"free_bytes", gpu.free_bytes},
                   {"bytes_per_second", gpu.speed.bytes},
@@ -66,17 +66,17 @@ Json to_json(const plan::Machine& machine) {
           {"gpus", gpus}};
 }
 
-Json to_json(const plan::ExpertGpuPlan& further) {
+OrderedJson to_json(const plan::ExpertGpuPlan& further) {
   return {{"gpu", further.gpu}, {"vram_bytes", further.arena_bytes}, {"expert_bytes", further.cache_bytes}};
 }
 
-Json to_json(const plan::StagePlan& stage) {
-  return {{"gpu", stage.gpu ? Json(*stage.gpu) : Json()},
+OrderedJson to_json(const plan::StagePlan& stage) {
+  return {{"gpu", stage.gpu ? OrderedJson(*stage.gpu) : OrderedJson()},
           {"first_layer", stage.first_layer},
           {"layers", stage.layers},
           {"chunk", stage.chunk},
           {"vram_bytes", stage.gpu ? stage.arena_bytes : 0},
-          {"expert_gpu", stage.expert_gpu ? to_json(*stage.expert_gpu) : Json()},
+          {"expert_gpu", stage.expert_gpu ? to_json(*stage.expert_gpu) : OrderedJson()},
           {"kv_bytes_in_ram", stage.far_bytes},
           {"expert_bytes",
            {{"all", stage.expert_bytes},
@@ -96,14 +96,14 @@ std::string describe_process(const plan::Machine& machine, const plan::Plan& pla
   return fmt::format("{}\n{}\n{}\n", describe_machine(machine), describe_stages(plan), notes);
 }
 
-Json to_json(const plan::Share& share) {
-  Json stages = Json::array();
+OrderedJson to_json(const plan::Share& share) {
+  OrderedJson stages = OrderedJson::array();
   for (const plan::StagePlan& stage : share.plan.stages) stages.push_back(to_json(stage));
   return {{"host", share.pc.name},
           {"machine", to_json(share.pc.machine)},
           {"stages", stages},
           {"ram_bytes", share.plan.ram_bytes},
-          {"left_out", stages.empty() ? Json(share.left_out) : Json()}};
+          {"left_out", stages.empty() ? OrderedJson(share.left_out) : OrderedJson()}};
 }
 
 }  // namespace
@@ -141,23 +141,24 @@ std::string describe_plan(const placement::Planned& planned) {
 
 std::string plan_as_json(const placement::Planned& planned) {
   const auto& [machine, plan, shares] = planned;
-  Json all = {{"version", 1},
-              {"machine", to_json(machine)},
-              {"stages", Json::array()},
-              {"left_out", Json::array()},
-              {"context", plan.context},
-              {"ram_bytes", plan.ram_bytes}};
+  OrderedJson all = {{"version", 1},
+                     {"machine", to_json(machine)},
+                     {"stages", OrderedJson::array()},
+                     {"left_out", OrderedJson::array()},
+                     {"context", plan.context},
+                     {"ram_bytes", plan.ram_bytes}};
   for (const plan::StagePlan& stage : plan.stages) all["stages"].push_back(to_json(stage));
   for (const auto& [gpu, reason] : plan.left_out) all["left_out"].push_back({{"gpu", gpu}, {"reason", reason}});
   for (size_t rank = 0; rank < shares.size(); ++rank) {
-    Json& entry = all["ranks"].emplace_back(to_json(shares[rank]));
+    OrderedJson& entry = all["ranks"].emplace_back(to_json(shares[rank]));
     const auto [rate, latency] = shares[rank].pc.network;
     if (rank > 0) entry["network"] = {{"bytes_per_second", rate}, {"latency_seconds", latency}};
   }
-  Json& predicted = all["predicted"] = {{"turn_seconds", plan.forecast.turn_seconds}, {"decode", plan.forecast.decode}};
+  OrderedJson& predicted =
+      all["predicted"] = {{"turn_seconds", plan.forecast.turn_seconds}, {"decode", plan.forecast.decode}};
   for (size_t index = 0; index < plan.forecast.prompts.size(); ++index)
     predicted[fmt::format("prompt_{}", plan::kForecastPrompts[index])] = plan.forecast.prompts[index];
-  return all.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return all.dump(-1, ' ', true, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 }  // namespace moraine::cli

@@ -24,12 +24,12 @@
 namespace moraine::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 using Role = chat::Message::Role;
 
 constexpr const char* kGreeting = "Hello! What can you help me with?";
 
-struct Options {
+struct RunArguments {
   ModelArgument model;
   engine::Settings settings;
   chat::GenerationRequest request;  ///< Without its prompt.
@@ -46,7 +46,7 @@ struct Options {
   bool is_chat() const { return !prompt && !ids && platform::input_is_terminal(); }
 };
 
-void check(const Options& options) {
+void check(const RunArguments& options) {
   if (options.prompt && options.ids) fail<UsageError>("Give the prompt with -p or with --ids, not both.");
   if (options.system && (options.raw || options.ids)) {
     fail<UsageError>("--system needs the chat template, which --raw and --ids leave out.");
@@ -81,13 +81,13 @@ chat::Message message_of(Role role, std::string_view typed) {
   return {role, std::move(content)};
 }
 
-std::vector<chat::Message> opening_of(const Options& options) {
+std::vector<chat::Message> opening_of(const RunArguments& options) {
   if (!options.system) return {};
   return {message_of(Role::kSystem, expand(*options.system))};
 }
 
 /// They come before the text of their message.
-std::vector<chat::PlacedImage> images_of(const Options& options, const chat::Frontend& frontend) {
+std::vector<chat::PlacedImage> images_of(const RunArguments& options, const chat::Frontend& frontend) {
   constexpr uint64_t kMaxFileBytes = 256 * kMiB;
   std::vector<chat::PlacedImage> images;
   for (const std::filesystem::path& path : options.images) {
@@ -104,7 +104,7 @@ std::vector<chat::PlacedImage> images_of(const Options& options, const chat::Fro
 }
 
 /// Ids need no tokenizer, so a model can be run by them even if it has none that we know.
-std::optional<text::Tokenizer> open_tokenizer(const gguf::Reader& file, const Options& options) {
+std::optional<text::Tokenizer> open_tokenizer(const gguf::Reader& file, const RunArguments& options) {
   try {
     return text::Tokenizer(file.metadata());
   } catch (const Error& error) {
@@ -114,7 +114,7 @@ std::optional<text::Tokenizer> open_tokenizer(const gguf::Reader& file, const Op
   }
 }
 
-std::string question_of(const Options& options) {
+std::string question_of(const RunArguments& options) {
   const bool reads_input = !options.prompt || (options.adds_input && !platform::input_is_terminal());
   std::string input = reads_input ? text::read_text_file("-") : "";
   if (options.prompt && trim(input).empty()) return expand(*options.prompt);
@@ -124,7 +124,7 @@ std::string question_of(const Options& options) {
   return kGreeting;
 }
 
-chat::PreparedRequest prepare(const Options& options, const chat::Frontend& frontend, int vocabulary) {
+chat::PreparedRequest prepare(const RunArguments& options, const chat::Frontend& frontend, int vocabulary) {
   chat::GenerationRequest request = options.request;
   if (options.ids) {
     request.prompt = text::parse_token_list(expand(*options.ids), vocabulary);
@@ -143,7 +143,7 @@ const char* name_of(engine::Stop stop) {
   return stop == engine::Stop::kEnd ? "eos" : stop == engine::Stop::kLimit ? "limit" : "context";
 }
 
-Json timings_of(const engine::Outcome& outcome) {
+OrderedJson timings_of(const engine::Outcome& outcome) {
   const engine::Timings& timings = outcome.timings;
   const auto ratio = [](double amount, double unit) { return unit > 0 ? amount / unit : 0; };
   return {{"cache_n", timings.reused_tokens},
@@ -161,21 +161,22 @@ Json timings_of(const engine::Outcome& outcome) {
 
 void print_json(const chat::Answer& answer, uint64_t seed, const experts::Counters& selected) {
   const engine::Outcome& outcome = answer.outcome;
-  const Json all = {{"version", 1},
-                    {"tokens", outcome.tokens},
-                    {"text", answer.text},
-                    {"reasoning_content", answer.reasoning},
-                    {"content", answer.content},
-                    {"stop", name_of(outcome.stop)},
-                    {"seed", seed},
-                    {"logits_hash", fmt::format("{:016x}", outcome.logits_hash)},
-                    {"timings", timings_of(outcome)},
-                    {"experts", bench::to_json(selected)}};
+  const OrderedJson all = {{"version", 1},
+                           {"tokens", outcome.tokens},
+                           {"text", answer.text},
+                           {"reasoning_content", answer.reasoning},
+                           {"content", answer.content},
+                           {"stop", name_of(outcome.stop)},
+                           {"seed", seed},
+                           {"logits_hash", fmt::format("{:016x}", outcome.logits_hash)},
+                           {"timings", timings_of(outcome)},
+                           {"experts", bench::to_json(selected)}};
   constexpr bool kAsciiOnly = true;  // So that no control character reaches a terminal.
   fmt::print("{}\n", all.dump(-1, ' ', kAsciiOnly));
 }
 
-void answer_once(const Options& options, const gguf::Reader& file, int trained_context, chat::PreparedRequest request) {
+void answer_once(const RunArguments& options, const gguf::Reader& file, int trained_context,
+                 chat::PreparedRequest request) {
   // All that can be wrong with the prompt or the output file shows before the model loads, which can take minutes.
   const int context = options.settings.context.value_or(0);
   engine::check_prompt_length(request.task.prompt.size(), context > 0 ? context : trained_context);
@@ -198,7 +199,7 @@ void answer_once(const Options& options, const gguf::Reader& file, int trained_c
   if (options.json) print_json(answer, seed, engine.evaluator().take_counters());
 }
 
-void converse(const Options& options, const gguf::Reader& file, const chat::Frontend& frontend) {
+void converse(const RunArguments& options, const gguf::Reader& file, const chat::Frontend& frontend) {
   frontend.renderer();  // A missing template should show before the model loads.
   const std::vector<chat::Message> opening = opening_of(options);
   std::vector<chat::PlacedImage> images = images_of(options, frontend);
@@ -207,7 +208,7 @@ void converse(const Options& options, const gguf::Reader& file, const chat::Fron
   chat_at_terminal(client, frontend, opening, options.request, std::move(images));
 }
 
-void run(Options& options) {
+void run(RunArguments& options) {
   check(options);
   const gguf::Reader file(options.model.resolve());
   const models::Layout layout = models::Model::describe(file, options.settings.kv_type);
@@ -233,7 +234,7 @@ Command run_command() {
                   "moraine run HuggingFaceTB/SmolLM2-135M-Instruct\n"
                   "moraine run model.gguf \"Why is the sky blue?\" --vram 12GiB\n"
                   "moraine run model.gguf --ids 1,2,3 -n 64 --temp 0 --json"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<RunArguments>();
   command.option("-p,--prompt", options.prompt, "Answer this, or the text in @FILE, and exit").value_name("TEXT");
   command.flag("--raw", options.raw, "Continue the prompt as it is, without the chat template");
   command.option("--ids", options.ids, "Continue these token ids, or those in @FILE, and exit").value_name("LIST");

@@ -11,7 +11,6 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr int kMaxPort = 65535;
 constexpr int kMaxRequests = 1024;
 constexpr double kMaxIdleSeconds = 1e8;
 

@@ -6,6 +6,7 @@
 #include "base/stopwatch.h"
 #include "base/units.h"
 #include "cli/settings.h"
+#include "cli/values.h"
 #include "platform/http.h"
 #include "server/dialects/field.h"
 #include "server/server.h"
@@ -13,8 +14,7 @@
 namespace moraine::cli {
 namespace {
 
-constexpr int kMaxPort = 65535;
-constexpr int kPatienceSeconds = 10;
+constexpr int kReplySeconds = 10;
 constexpr size_t kLargestAnswer = 16 * kMiB;
 
 bool is_one_word(const std::string& text) {
@@ -54,8 +54,8 @@ const std::optional<std::string>& ServerArgument::key() const {
 std::string ServerArgument::ask(const std::string& path, const std::string& json) const {
   const Stopwatch waited;
   const auto on_waiting = [&] {
-    if (json.empty() && waited.seconds() > kPatienceSeconds)
-      fail<platform::NetworkError>("No answer in {} seconds", kPatienceSeconds);
+    if (json.empty() && waited.seconds() > kReplySeconds)
+      fail<platform::NetworkError>("No answer in {} seconds", kReplySeconds);
   };
   std::string body;
   const auto append = [&](const platform::HttpResponse& /*response*/, std::string_view piece) {

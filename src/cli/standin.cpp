@@ -17,7 +17,7 @@ namespace {
 using standin::Routing;
 using standin::Size;
 
-struct Options {
+struct StandInArguments {
   standin::Recipe recipe;
   std::string type = "Q4_0";
   std::filesystem::path output;
@@ -39,7 +39,7 @@ void choose_type(standin::Recipe& recipe, const std::string& name) {
   fail<UsageError>("--type: \"{}\" is not one of {}.", name, fmt::join(known, ", "));
 }
 
-void write(Options& options) {
+void write(StandInArguments& options) {
   choose_type(options.recipe, options.type);
   if (options.acceptance && !(*options.acceptance >= 0 && *options.acceptance <= 1))
     fail<UsageError>("--drafter takes a share from 0 to 1.");
@@ -54,7 +54,7 @@ Command standin_command() {
   Command command{"standin", "Write a model with a published layout and random weights",
                   "moraine standin coder-next coder-next.gguf --size full --type IQ2_XS\n"
                   "moraine standin flash-next flash-next.gguf --size full --type Q2_0 --table 1GiB"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<StandInArguments>();
   standin::Recipe& recipe = options.recipe;
   command.positional("NAME", recipe.name, "The layout").choices(standin::names()).shown_default("");
   add_output_argument(command, options.output);

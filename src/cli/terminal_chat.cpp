@@ -24,7 +24,7 @@ Ctrl-C   Stop an answer, or drop what is typed
 What you paste is one message, however many lines it has.
 )";
 
-void show(std::string_view text) {
+void show_text(std::string_view text) {
   std::fputs(printable(text, "\n\t").c_str(), stdout);
   if (std::fflush(stdout) != 0) fail("Cannot write to standard output.");
 }
@@ -81,14 +81,14 @@ chat::Answer TerminalClient::answer(chat::PreparedRequest request) {
       prefill = profiler->finish();
       profiler.emplace(engine_);
     }
-    if (options_.shows_text) show(piece);
+    if (options_.shows_text) show_text(piece);
     return !interrupts_.take();
   };
-  if (options_.shows_text) listener.on_rest = show;
+  if (options_.shows_text) listener.on_rest = show_text;
   chat::Answer answer = chat::answer(scheduler_, std::move(request), listener);
   const engine::StepProfile profile = profiler ? profiler->finish() : engine::StepProfile{};
 
-  if (options_.shows_text && !answer.text.ends_with('\n')) show("\n");
+  if (options_.shows_text && !answer.text.ends_with('\n')) show_text("\n");
   if (answer.outcome.stop == engine::Stop::kContextFull) {
     log::warning("The answer was cut because the context of {} tokens is full.", engine_.context());
   }

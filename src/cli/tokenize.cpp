@@ -16,9 +16,9 @@
 namespace moraine::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-struct Options {
+struct TokenizeArguments {
   ModelArgument model;
   std::optional<std::string> text;
   std::optional<std::filesystem::path> file;
@@ -34,7 +34,7 @@ struct Options {
   bool uses_template() const { return chat || conversation; }
 };
 
-void check(const Options& options) {
+void check(const TokenizeArguments& options) {
   if (options.text && options.file) fail<UsageError>("Give either TEXT or --file, not both.");
   if (options.decode + options.chat + options.conversation > 1) {
     fail<UsageError>("Give only one of --decode, --chat and --conversation.");
@@ -46,18 +46,18 @@ void check(const Options& options) {
   }
 }
 
-Json conversation_of(const std::string& input, const Options& options) {
+OrderedJson conversation_of(const std::string& input, const TokenizeArguments& options) {
   // `parse_json` explains faults and limits the nesting, but it sorts the keys, whose order a template prints.
   if (options.conversation) hub::parse_json(input, "The conversation");
-  Json json = options.conversation ? Json::parse(input) : Json::array();
+  OrderedJson json = options.conversation ? OrderedJson::parse(input) : OrderedJson::array();
   if (options.system) json.push_back({{"role", "system"}, {"content", *options.system}});
   if (options.chat) json.push_back({{"role", "user"}, {"content", input}});
   if (json.is_array()) return {{"messages", std::move(json)}};
   return json;
 }
 
-std::vector<text::Token> tokens_of(const std::string& input, const Options& options, const gguf::Metadata& metadata,
-                                   const text::Tokenizer& tokenizer) {
+std::vector<text::Token> tokens_of(const std::string& input, const TokenizeArguments& options,
+                                   const gguf::Metadata& metadata, const text::Tokenizer& tokenizer) {
   if (options.decode) return text::parse_token_list(input, tokenizer.size());
   if (options.uses_template()) {
     const auto chat = options.template_file
@@ -86,7 +86,7 @@ void print(std::span<const text::Token> tokens, std::string_view output, const t
   }
 }
 
-void tokenize(const Options& options) {
+void tokenize(const TokenizeArguments& options) {
   check(options);
   const gguf::Reader model(options.model.resolve());
   const text::Tokenizer tokenizer(model.metadata());
@@ -102,7 +102,7 @@ Command tokenize_command() {
                   "moraine tokenize model.gguf \"Hello, world\" -o pieces\n"
                   "moraine tokenize model.gguf --chat \"Hello\" -o text\n"
                   "moraine tokenize model.gguf --decode 19556,28,905"};
-  auto& options = command.keep<Options>();
+  auto& options = command.keep<TokenizeArguments>();
   options.model.add_to(command);
   command.option("TEXT", options.text, "The input; without it or --file, standard input");
   command.option("-f,--file", options.file, "Read the input from a file").value_name("FILE");

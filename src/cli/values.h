@@ -17,6 +17,8 @@
 /// Option values from text, and back for the help.
 namespace moraine::cli {
 
+inline constexpr int kMaxPort = 65535;
+
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 

@@ -6,4 +6,3 @@ add_test(NAME Cpu.KeepsAvxCodeFromTheLinker
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<TARGET_OBJECTS:moraine_cpu>"
           -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
 
-moraine_compile_as_one(cpu_test)
