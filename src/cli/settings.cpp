@@ -78,7 +78,8 @@ void add_model_options(Command& command, engine::Settings& settings) {
         if (text != "auto") settings.draft.depth = parse_count(text, 1, engine::drafting::kMaxDepth);
       })
       .shown_default("auto");
-  add("--isa", "NAME", "The CPU's instructions: scalar, avx2, avx-vnni, avx512 or amx; by default its best",
+  add("--isa", "NAME",
+      "The CPU's instructions: scalar, avx2, avx-vnni, avx512, avx512-vbmi or amx; by default its best",
       [&placement](Text text) { placement.cpu.isa = compute::parse_isa(text); });
   command
       .choice("--handoff", placement.gpu.handoff,

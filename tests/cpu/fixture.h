@@ -127,10 +127,11 @@ inline std::string label_of(const testing::TestParamInfo<Isa>& test) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define MORAINE_ON_EACH_ISA(Suite) \
-  using Suite = CpuTest;           \
-  INSTANTIATE_TEST_SUITE_P(        \
-      Cpu, Suite, testing::Values(Isa::kScalar, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512, Isa::kAmx), label_of)
+#define MORAINE_ON_EACH_ISA(Suite)                                                                                     \
+  using Suite = CpuTest;                                                                                               \
+  INSTANTIATE_TEST_SUITE_P(                                                                                            \
+      Cpu, Suite, testing::Values(Isa::kScalar, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512, Isa::kAvx512Vbmi, Isa::kAmx), \
+      label_of)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace moraine::compute

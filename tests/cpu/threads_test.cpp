@@ -107,7 +107,7 @@ TEST(DeviceName, IsTheModelAndTheInstructionSet) {
 }
 
 TEST(IsaNames, AreReadInAnyCase) {
-  for (const Isa isa : {Isa::kScalar, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512, Isa::kAmx})
+  for (const Isa isa : {Isa::kScalar, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512, Isa::kAvx512Vbmi, Isa::kAmx})
     EXPECT_EQ(parse_isa(isa_name(isa)), isa);
   EXPECT_EQ(parse_isa("AVX2"), Isa::kAvx2);
   EXPECT_THROW(parse_isa("neon"), UsageError);

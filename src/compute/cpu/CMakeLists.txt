@@ -2,7 +2,7 @@ moraine_family_files(family_sources compute/*.cpp)
 moraine_layer(cpu
   SOURCES attention.cpp cpu.cpp delta_net.cpp isa.cpp patch_attention.cpp products.cpp routines.cpp rows.cpp
           selection.cpp thread_pool.cpp kernels/scalar.cpp kernels/avx2.cpp kernels/avx_vnni.cpp
-          kernels/avx512.cpp ${family_sources}
+          kernels/avx512.cpp kernels/avx512_vbmi.cpp ${family_sources}
   USES moraine_compute
   PRIVATE moraine_topology)
 
@@ -23,3 +23,4 @@ set_source_files_properties(patch_attention.cpp routines.cpp PROPERTIES COMPILE_
 set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options}")
 set_source_files_properties(kernels/avx_vnni.cpp PROPERTIES COMPILE_OPTIONS "${avx2_options};-mavxvnni")
 set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512_options}")
+set_source_files_properties(kernels/avx512_vbmi.cpp PROPERTIES COMPILE_OPTIONS "${avx512_options};-mavx512vbmi;-mgfni")

@@ -9,9 +9,9 @@
 
 namespace moraine::compute {
 
-enum class Isa { kScalar, kAvx2, kAvxVnni, kAvx512, kAmx };
+enum class Isa { kScalar, kAvx2, kAvxVnni, kAvx512, kAvx512Vbmi, kAmx };
 
-/// "scalar", "avx2", "avx-vnni", "avx512" or "amx".
+/// As `--isa` takes it.
 std::string_view isa_name(Isa isa);
 /// Ignores letter case. Throws `UsageError` for an unknown name.
 Isa parse_isa(std::string_view name);

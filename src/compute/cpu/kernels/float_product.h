@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "compute/cpu/kernels/kernels.h"
+#include "compute/cpu/kernels/prefetcher.h"
 #include "compute/cpu/kernels/simd.h"
 
 namespace moraine::compute::cpu {
@@ -140,11 +141,11 @@ class FloatProduct {
   /// For so many bytes of this band, asks for a pass's share of as many in the next.
   template <int kUsedBytes>
   void prefetch() {
-    constexpr int kLineBytes = kUsedBytes < 64 ? kUsedBytes : 64;
+    constexpr int kStepBytes = kUsedBytes < kLineBytes ? kUsedBytes : kLineBytes;
     MORAINE_UNROLL
-    for (int done = 0; done < kUsedBytes; done += kLineBytes) {
+    for (int done = 0; done < kUsedBytes; done += kStepBytes) {
       __builtin_prefetch(ahead_, 0, 2);
-      ahead_ += ahead_step_ * (kLineBytes / kPrefetchUnit);
+      ahead_ += ahead_step_ * (kStepBytes / kPrefetchUnit);
     }
   }
 

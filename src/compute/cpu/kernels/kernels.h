@@ -85,6 +85,7 @@ extern const Kernels kScalarKernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512Kernels;
+extern const Kernels kAvx512VbmiKernels;
 extern const Kernels kAmxKernels;
 
 }  // namespace moraine::compute::cpu

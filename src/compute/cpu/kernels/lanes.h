@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "compute/cpu/kernels/prefetcher.h"
 #include "compute/cpu/kernels/simd.h"
 #include "quant/formats.h"
 
@@ -160,6 +161,34 @@ struct LaneGroup {
   LaneWord<Simd> factors[2], offset_factors[2];
 };
 
+/// Reads the groups of a transposed segment, in order, by the format's description. An instruction set may specialise
+/// it.
+template <class Simd, class Format>
+class GroupReader {
+ public:
+  using Room = typename Entries<Simd, Format>::Indices;
+
+  GroupReader(const LaneWord<Simd>* words, Room& room) : words_(words), entries_(room) {
+    if constexpr (Format::kHasCodebook) {
+      MORAINE_UNROLL
+      for (int index = 0; index < Format::kBlockGroups; ++index) {
+        LaneGroup<Simd> unused;
+        read(index, unused);
+      }
+      entries_.end_indices();
+    }
+  }
+
+  void read(int index, LaneGroup<Simd>& group) {
+    const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
+    Format::read(BlockWithEntries<Simd, Format>{{words_, start}, &entries_}, index % Format::kBlockGroups, group);
+  }
+
+ private:
+  const LaneWord<Simd>* words_;
+  Entries<Simd, Format> entries_;
+};
+
 /// Turns 16 bytes of each row into 4 words.
 template <class Simd>
 void transpose_piece(const std::byte* from, size_t stride, LaneWord<Simd>* to) {
@@ -174,10 +203,13 @@ void transpose_piece(const std::byte* from, size_t stride, LaneWord<Simd>* to) {
   to[3] = {Simd::zip_high(even_high, odd_high)};
 }
 
-/// Turns at least 16 bytes of each row into words. It reads nothing past them.
-template <class Simd>
-void transpose(const std::byte* from, size_t stride, int bytes, LaneWord<Simd>* to) {
-  for (int done = 0; done + 16 <= bytes; done += 16) transpose_piece<Simd>(from + done, stride, to + done / 4);
+/// Turns at least 16 bytes of each row into words. It reads nothing past them, and calls `on_piece` for each 16.
+template <class Simd, class OnPiece>
+void transpose(const std::byte* from, size_t stride, int bytes, LaneWord<Simd>* to, const OnPiece& on_piece) {
+  for (int done = 0; done + 16 <= bytes; done += 16) {
+    on_piece();
+    transpose_piece<Simd>(from + done, stride, to + done / 4);
+  }
   if (bytes % 16 == 0) return;
   LaneWord<Simd> last[5] = {};
   transpose_piece<Simd>(from + bytes - 16, stride, last);
@@ -193,42 +225,34 @@ struct Segment {
   const std::byte* data;
   size_t stride;
   int groups;
-  const std::byte* ahead;  ///< As many consecutive bytes as the segment has are prefetched from here.
+  Prefetcher ahead;  ///< Is advanced once for each cache line that the segment would fill.
 };
 
 /// Calls `visit(index, LaneGroup)` for each group of a segment.
 template <class Simd, class Format, class Visitor>
 void for_each_group(const Segment& segment, const Visitor& visit) {
   constexpr int kBlocks = quant::kSegmentGroups / Format::kBlockGroups;
-  constexpr int kGroupBytes = Simd::kLanes * Format::kBlockBytes / Format::kBlockGroups;
-  // Nothing overlaps the loads that a codebook's indices wait for, so those go to the first-level cache.
-  constexpr int kLocality = Format::kHasCodebook ? 3 : 2;
+  constexpr int kLines = ceil_div(Simd::kLanes * quant::kSegmentBytes<Format>, kLineBytes);
+  constexpr int kPieceLines = Simd::kLanes * 16 / kLineBytes / 2;  // Half are left to the groups.
+  constexpr int kGroupLines = ceil_div(kLines - quant::kSegmentBytes<Format> / 16 * kPieceLines, quant::kSegmentGroups);
+  constexpr bool kIsUrgent = Format::kHasCodebook;  // Nothing overlaps the loads that a codebook's indices wait for.
   static_assert(kBlocks * Format::kBlockBytes <= Segment::kMaxBytes);
   const int blocks = kBlocks == 1 ? 1 : segment.groups / Format::kBlockGroups;
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
-  transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words);
+  Prefetcher ahead = segment.ahead;
+  transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words,
+                  [&] { ahead.advance<kPieceLines, kIsUrgent>(); });
 
-  typename Entries<Simd, Format>::Indices room;
-  Entries<Simd, Format> entries(room);
-  if constexpr (Format::kHasCodebook) {
-    MORAINE_UNROLL
-    for (int index = 0; index < Format::kBlockGroups; ++index) {
-      LaneGroup<Simd> unused;
-      Format::read(BlockWithEntries<Simd, Format>{{words, 0}, &entries}, index, unused);
-    }
-    entries.end_indices();
-  }
+  typename GroupReader<Simd, Format>::Room room;
+  GroupReader<Simd, Format> reader(words, room);
 
   // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
   MORAINE_UNROLL
   for (int index = 0; index < quant::kSegmentGroups; ++index) {
     if (index / Format::kBlockGroups >= blocks) break;
-    MORAINE_UNROLL
-    for (int line = 0; line < kGroupBytes; line += 64)
-      __builtin_prefetch(segment.ahead + index * kGroupBytes + line, 0, kLocality);
+    ahead.advance<kGroupLines, kIsUrgent>();
     LaneGroup<Simd> group;
-    const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
-    Format::read(BlockWithEntries<Simd, Format>{{words, start}, &entries}, index % Format::kBlockGroups, group);
+    reader.read(index, group);
     visit(index, group);
   }
 }

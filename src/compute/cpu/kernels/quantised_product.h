@@ -34,11 +34,13 @@ class QuantisedProduct {
 
  private:
   static constexpr int kLanes = Simd::kLanes;
+  static constexpr size_t kLeastPrefetchDistance = 16384;  ///< Covers RAM's latency where rows are short.
+  static constexpr int kInputsPerUnpacking = 3;  ///< Multiplying a segment with so many takes as long as unpacking it.
 
   struct FormatLoops {
     decltype(&FormatKernels<Simd, quant::Q8_0>::multiply) multiply;
     void (*unpack)(const Segment&, ReadyGroup<Simd>*);
-    void (*add_segment)(const ReadyGroup<Simd>*, int, int, int, const Product&, int);
+    void (*add_segment)(const ReadyGroup<Simd>*, int, int, int, const Product&, int, Prefetcher);
     int bias;
     int segment_bytes;
   };
@@ -48,19 +50,30 @@ class QuantisedProduct {
     auto total = Simd::splat(0);
     for (int group = 0; group < groups_; group += quant::kSegmentGroups) {
       const Input part{nullptr, input.codes + group * quant::kGroupValues, input.scales + group};
-      total += format_.multiply(segment(row, group, kLanes), part);
+      total += format_.multiply(segment(row, group, prefetcher(row, group, kLanes)), part);
     }
     Simd::store(product_.sums + row, total);
   }
 
-  /// Unpacks each segment once for all inputs.
+  /// Unpacks each segment once for all inputs. Unpacking and multiplying share the prefetches as they share the time.
   void multiply_many(int row) {
+    const int bytes = 2 * kLanes * format_.segment_bytes;
+    const int even_stride = bytes / (quant::kSegmentGroups * (product_.count + kInputsPerUnpacking));
+    const int adding_stride = even_stride < kLineBytes ? even_stride : kLineBytes;
+    const int unpacking_bytes = bytes - adding_stride * quant::kSegmentGroups * product_.count;
+    const int unpacking_stride = ceil_div(unpacking_bytes * kLineBytes, bytes);
     ReadyGroup<Simd> ready[2 * quant::kSegmentGroups];
     for (int group = 0; group < groups_; group += quant::kSegmentGroups) {
+      const Prefetcher whole = prefetcher(row, group, 2 * kLanes);
+      const auto part = [&](int first_byte, int stride) {
+        return whole.stride == 0 ? whole : Prefetcher{whole.next + first_byte, stride};
+      };
       for (int vector = 0; vector < 2; ++vector) {
-        format_.unpack(segment(row + vector * kLanes, group, 2 * kLanes), ready + vector);
+        format_.unpack(segment(row + vector * kLanes, group, part(vector * unpacking_bytes / 2, unpacking_stride)),
+                       ready + vector);
       }
-      format_.add_segment(ready, format_.bias, group, groups_from(group), product_, row);
+      format_.add_segment(ready, format_.bias, group, groups_from(group), product_, row,
+                          part(unpacking_bytes, adding_stride));
     }
   }
 
@@ -68,11 +81,23 @@ class QuantisedProduct {
     return groups_ - group < quant::kSegmentGroups ? groups_ - group : quant::kSegmentGroups;
   }
 
-  /// The segment that starts at `row` and `group`, with a share of the rows `distance` further on to prefetch.
-  Segment segment(int row, int group, int distance) {
+  size_t offset_of(int group) const {
+    return static_cast<size_t>(group) / quant::kSegmentGroups * format_.segment_bytes;
+  }
+
+  /// What to prefetch during one segment of so many `rows`. It stands still once no rows are left.
+  Prefetcher prefetcher(int row, int group, int rows) const {
+    const size_t band = rows * product_.row_bytes;
+    const size_t first = row * product_.row_bytes + (band > kLeastPrefetchDistance ? band : kLeastPrefetchDistance) +
+                         rows * offset_of(group);
+    if (first >= (product_.weights.out + product_.rows_ahead) * product_.row_bytes) return {padded_, 0};
+    return {product_.weights.data + first, kLineBytes};
+  }
+
+  Segment segment(int row, int group, Prefetcher ahead) {
     const Matrix& weights = product_.weights;
     const size_t stride = product_.row_bytes;
-    const size_t offset = static_cast<size_t>(group) / quant::kSegmentGroups * format_.segment_bytes;
+    const size_t offset = offset_of(group);
     const int groups = groups_from(group);
     if (row + kLanes > weights.out) {
       const int bytes = format_.segment_bytes * groups / quant::kSegmentGroups;
@@ -80,11 +105,9 @@ class QuantisedProduct {
       for (int i = row; i < weights.out; ++i) {
         std::memcpy(padded_ + (i - row) * Segment::kMaxBytes, weights.data + i * stride + offset, bytes);
       }
-      return {padded_, Segment::kMaxBytes, groups, padded_};
+      return {padded_, Segment::kMaxBytes, groups, ahead};
     }
-    const bool prefetches = row + distance + kLanes <= weights.out + product_.rows_ahead;
-    return {weights.data + row * stride + offset, stride, groups,
-            prefetches ? weights.data + (row + distance) * stride + offset * kLanes : padded_};
+    return {weights.data + row * stride + offset, stride, groups, ahead};
   }
 
   const Product& product_;

@@ -159,15 +159,17 @@ void add_to_total(float* total, int first_group, typename Simd::Floats segment) 
   Simd::store(total, (first_group == 0 ? Simd::splat(0) : Simd::load(total)) + segment);
 }
 
-/// Adds an unpacked segment of two vectors of rows to the sums of all inputs.
+/// Adds an unpacked segment of two vectors of rows to the sums of all inputs. `ahead` is advanced once for each group
+/// of each input.
 template <class Simd, class Sums>
 [[gnu::flatten, gnu::noinline]] void add_segment(const ReadyGroup<Simd>* weights, int bias, int first_group, int groups,
-                                                 const Product& product, int first_row) {
+                                                 const Product& product, int first_row, Prefetcher ahead) {
   // With 16 registers their sums are spilled, which costs less than loading the weights more often.
   constexpr int kMostInputs = 4;
   for_each_batch<kMostInputs>(0, product.count, [&]<int kInputs>(int first) {
     typename Simd::Floats sums[kInputs][2] = {};
     for (int group = 0; group < groups; ++group) {
+      ahead.advance<kInputs>();
       Sums::add_group(weights + 2 * group, bias, product.inputs + first, first_group + group, sums);
     }
     MORAINE_UNROLL

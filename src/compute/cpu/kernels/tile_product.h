@@ -63,7 +63,7 @@ struct alignas(64) InputSegments {
 /// Adds a whole segment of one vector of rows, whose groups are every second of `weights`.
 template <class Simd, class Sums>
 void add_by_tiles(const ReadyGroup<Simd>* weights, int bias, const InputSegments& inputs,
-                  typename Simd::Floats (&sums)[kTileInputs]) {
+                  typename Simd::Floats (&sums)[kTileInputs], Prefetcher& ahead) {
   typename Tiles<Simd>::Products products[quant::kSegmentGroups];
   const auto start = [&]<int kPair>(int group) {
     Tiles<Simd>::template multiply<kPair>(inputs.codes[0] + group * quant::kGroupValues, sizeof(inputs.codes[0]),
@@ -76,6 +76,7 @@ void add_by_tiles(const ReadyGroup<Simd>* weights, int bias, const InputSegments
     Tiles<Simd>::template store<1>(products[group + 1]);
   }
   for (int group = 0; group < quant::kSegmentGroups; ++group) {
+    ahead.advance<kTileInputs / 2>();  // The other vector of rows takes as many steps.
     MORAINE_UNROLL
     for (int i = 0; i < kTileInputs; ++i)
       sums[i] = Sums::add_product(weights[2 * group], bias, products[group][i], inputs.scales[i][group], sums[i]);
@@ -85,7 +86,7 @@ void add_by_tiles(const ReadyGroup<Simd>* weights, int bias, const InputSegments
 /// As `add_segment`, which takes the inputs that fill no tile, and a row's last segment if it is short.
 template <class Simd, class Sums>
 [[gnu::flatten]] void add_segment_by_tiles(const ReadyGroup<Simd>* weights, int bias, int first_group, int groups,
-                                           const Product& product, int first_row) {
+                                           const Product& product, int first_row, Prefetcher ahead) {
   Product rest = product;
   for (; groups == quant::kSegmentGroups && rest.count >= kTileInputs; rest.count -= kTileInputs) {
     InputSegments inputs;
@@ -96,7 +97,7 @@ template <class Simd, class Sums>
     }
     for (int vector = 0; vector < 2; ++vector) {
       typename Simd::Floats sums[kTileInputs] = {};
-      add_by_tiles<Simd, Sums>(weights + vector, bias, inputs, sums);
+      add_by_tiles<Simd, Sums>(weights + vector, bias, inputs, sums, ahead);
       MORAINE_UNROLL
       for (int i = 0; i < kTileInputs; ++i)
         add_to_total<Simd>(rest.sums + i * rest.sums_stride + first_row + vector * Simd::kLanes, first_group, sums[i]);
@@ -104,7 +105,7 @@ template <class Simd, class Sums>
     rest.inputs += kTileInputs;
     rest.sums += kTileInputs * rest.sums_stride;
   }
-  add_segment<Simd, Sums>(weights, bias, first_group, groups, rest, first_row);
+  add_segment<Simd, Sums>(weights, bias, first_group, groups, rest, first_row, ahead);
 }
 
 }  // namespace moraine::compute::cpu
