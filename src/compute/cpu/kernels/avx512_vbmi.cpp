@@ -13,9 +13,7 @@ struct Avx512Vbmi : Vectors512<Avx512Vbmi> {};
 
 template <class Format>
   requires Format::kHasCodebook
-class GroupReader<Avx512Vbmi, Format> : public ByteCodebookReader<Avx512Vbmi, Format> {
-  using ByteCodebookReader<Avx512Vbmi, Format>::ByteCodebookReader;
-};
+struct GroupReader<Avx512Vbmi, Format> : ByteCodebookReader<Avx512Vbmi, Format> {};
 
 namespace {
 

@@ -17,38 +17,26 @@ namespace moraine::compute::cpu {
 template <class Simd, class Format>
 class ByteCodebookReader {
  public:
-  using Words = typename Simd::Words;
-  using Room = Words[quant::kSegmentGroups][4];  ///< Two entries to a word.
-
-  /// Looks all entries up at once, while the codebook is in registers.
-  ByteCodebookReader(const LaneWord<Simd>* words, Room& room) : block_{words, 0}, entries_(room) {
+  /// As `GroupReader::read`. All entries are looked up first, while the codebook is in registers.
+  template <class Visitor>
+  static void read(const LaneWord<Simd>* words, int /*blocks*/, const Visitor& visit) {
+    const ByteCodebookReader reader(words);
+    Entries entries[quant::kSegmentGroups];
     MORAINE_UNROLL
-    for (unsigned i = 0; i < quant::kSegmentGroups * kParts; ++i) {
-      const Indices indices = indices_of(i / kParts, i % kParts);
-      const Words low = look_up(kPlanes[0].data(), indices), high = look_up(kPlanes[1].data(), indices);
-      room[i / kParts][i % kParts * 2] = bytes_of(low, high, {0, 4, 1, 5});
-      room[i / kParts][i % kParts * 2 + 1] = bytes_of(low, high, {2, 6, 3, 7});
-    }
-    asm("" : "+m"(room));
-  }
+    for (int group = 0; group < quant::kSegmentGroups; ++group) reader.find_entries(group, entries[group]);
+    asm("" : "+m"(entries));
 
-  void read(unsigned group, LaneGroup<Simd>& out) const {
-    const Words signs = signs_of(group);
     MORAINE_UNROLL
-    for (unsigned entry = 0; entry < 4 * kParts; ++entry) {
-      const unsigned word = entry * kByteValues;
-      const __m512i bytes = join(fields(entries_[group][entry / 2], entry % 2 * 16, kFieldBits),
-                                 fields(signs, 64 + 4 * word - kFieldBits, kByteValues));
-      MORAINE_UNROLL
-      for (unsigned value = 0; value < kByteValues; ++value) {
-        const __m512i biased = _mm512_permutexvar_epi8(bytes, _mm512_load_si512(kCodes[value].data()));
-        out.codes[word + value] = subtract_bytes(LaneWord<Simd>{Words(biased)}, kBias);
-      }
+    for (int group = 0; group < quant::kSegmentGroups; ++group) {
+      LaneGroup<Simd> out;
+      find_codes(entries[group], reader.signs_of(group), out.codes);
+      Format::read_scale(reader.block_, group, out);
+      visit(group, out);
     }
-    Format::read_scale(block_, group, out);
   }
 
  private:
+  using Words = typename Simd::Words;
   using Type = quant::Type;
 
   static constexpr Type kType = Format::kType;
@@ -66,6 +54,34 @@ class ByteCodebookReader {
   struct Indices {
     Words low, high;
   };
+
+  using Entries = Words[2 * kParts];  ///< A group's, two to a word.
+
+  explicit ByteCodebookReader(const LaneWord<Simd>* words) : block_{words, 0} {}
+
+  void find_entries(unsigned group, Entries& entries) const {
+    MORAINE_UNROLL
+    for (unsigned part = 0; part < kParts; ++part) {
+      const Indices indices = indices_of(group, part);
+      const Words low = look_up(kPlanes[0].data(), indices), high = look_up(kPlanes[1].data(), indices);
+      entries[2 * part] = bytes_of(low, high, {0, 4, 1, 5});
+      entries[2 * part + 1] = bytes_of(low, high, {2, 6, 3, 7});
+    }
+  }
+
+  static void find_codes(const Entries& entries, Words signs, LaneWord<Simd>* codes) {
+    MORAINE_UNROLL
+    for (unsigned entry = 0; entry < 4 * kParts; ++entry) {
+      const unsigned word = entry * kByteValues;
+      const __m512i bytes = join(fields(entries[entry / 2], entry % 2 * 16, kFieldBits),
+                                 fields(signs, 64 + 4 * word - kFieldBits, kByteValues));
+      MORAINE_UNROLL
+      for (unsigned value = 0; value < kByteValues; ++value) {
+        const __m512i biased = _mm512_permutexvar_epi8(bytes, _mm512_load_si512(kCodes[value].data()));
+        codes[word + value] = subtract_bytes(LaneWord<Simd>{Words(biased)}, kBias);
+      }
+    }
+  }
 
   Indices indices_of(unsigned group, unsigned part) const {
     if constexpr (kType == Type::IQ2_XXS) return {at(2 + 8 * group), Words{}};
@@ -175,7 +191,6 @@ class ByteCodebookReader {
   }();
 
   LaneBlock<Simd> block_;
-  const Room& entries_;
 };
 
 }  // namespace moraine::compute::cpu

@@ -161,32 +161,33 @@ struct LaneGroup {
   LaneWord<Simd> factors[2], offset_factors[2];
 };
 
-/// Reads the groups of a transposed segment, in order, by the format's description. An instruction set may specialise
-/// it.
+/// Reads a transposed segment by the format's description. An instruction set may specialise it.
 template <class Simd, class Format>
-class GroupReader {
- public:
-  using Room = typename Entries<Simd, Format>::Indices;
-
-  GroupReader(const LaneWord<Simd>* words, Room& room) : words_(words), entries_(room) {
+struct GroupReader {
+  /// Calls `visit(index, LaneGroup)` for the groups of the first so many blocks.
+  template <class Visitor>
+  static void read(const LaneWord<Simd>* words, int blocks, const Visitor& visit) {
+    typename Entries<Simd, Format>::Indices room;
+    Entries<Simd, Format> entries(room);
     if constexpr (Format::kHasCodebook) {
       MORAINE_UNROLL
       for (int index = 0; index < Format::kBlockGroups; ++index) {
         LaneGroup<Simd> unused;
-        read(index, unused);
+        Format::read(BlockWithEntries<Simd, Format>{{words, 0}, &entries}, index, unused);
       }
-      entries_.end_indices();
+      entries.end_indices();
+    }
+
+    // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
+    MORAINE_UNROLL
+    for (int index = 0; index < quant::kSegmentGroups; ++index) {
+      if (index / Format::kBlockGroups >= blocks) break;
+      LaneGroup<Simd> group;
+      const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
+      Format::read(BlockWithEntries<Simd, Format>{{words, start}, &entries}, index % Format::kBlockGroups, group);
+      visit(index, group);
     }
   }
-
-  void read(int index, LaneGroup<Simd>& group) {
-    const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
-    Format::read(BlockWithEntries<Simd, Format>{{words_, start}, &entries_}, index % Format::kBlockGroups, group);
-  }
-
- private:
-  const LaneWord<Simd>* words_;
-  Entries<Simd, Format> entries_;
 };
 
 /// Turns 16 bytes of each row into 4 words.
@@ -242,19 +243,10 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   Prefetcher ahead = segment.ahead;
   transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words,
                   [&] { ahead.advance<kPieceLines, kIsUrgent>(); });
-
-  typename GroupReader<Simd, Format>::Room room;
-  GroupReader<Simd, Format> reader(words, room);
-
-  // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
-  MORAINE_UNROLL
-  for (int index = 0; index < quant::kSegmentGroups; ++index) {
-    if (index / Format::kBlockGroups >= blocks) break;
+  GroupReader<Simd, Format>::read(words, blocks, [&](int index, const LaneGroup<Simd>& group) {
     ahead.advance<kGroupLines, kIsUrgent>();
-    LaneGroup<Simd> group;
-    reader.read(index, group);
     visit(index, group);
-  }
+  });
 }
 
 }  // namespace moraine::compute::cpu

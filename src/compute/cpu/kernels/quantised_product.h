@@ -49,8 +49,7 @@ class QuantisedProduct {
     const Input& input = product_.inputs[0];
     auto total = Simd::splat(0);
     for (int group = 0; group < groups_; group += quant::kSegmentGroups) {
-      const Input part{nullptr, input.codes + group * quant::kGroupValues, input.scales + group};
-      total += format_.multiply(segment(row, group, prefetcher(row, group, kLanes)), part);
+      total += format_.multiply(segment(row, group, prefetcher(row, group, kLanes)), from_group(input, group));
     }
     Simd::store(product_.sums + row, total);
   }

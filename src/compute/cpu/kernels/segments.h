@@ -154,6 +154,10 @@ struct FormatKernels {
   }
 };
 
+[[gnu::always_inline]] inline Input from_group(const Input& input, ptrdiff_t group) {
+  return {nullptr, input.codes + group * quant::kGroupValues, input.scales + group};
+}
+
 template <class Simd>
 void add_to_total(float* total, int first_group, typename Simd::Floats segment) {
   Simd::store(total, (first_group == 0 ? Simd::splat(0) : Simd::load(total)) + segment);
@@ -168,9 +172,12 @@ template <class Simd, class Sums>
   constexpr int kMostInputs = 4;
   for_each_batch<kMostInputs>(0, product.count, [&]<int kInputs>(int first) {
     typename Simd::Floats sums[kInputs][2] = {};
+    Input inputs[kInputs];  // Copies, which stay in registers.
+    MORAINE_UNROLL
+    for (int i = 0; i < kInputs; ++i) inputs[i] = from_group(product.inputs[first + i], first_group);
     for (int group = 0; group < groups; ++group) {
       ahead.advance<kInputs>();
-      Sums::add_group(weights + 2 * group, bias, product.inputs + first, first_group + group, sums);
+      Sums::add_group(weights + 2 * group, bias, inputs, group, sums);
     }
     MORAINE_UNROLL
     for (int i = 0; i < 2 * kInputs; ++i) {
