@@ -236,15 +236,14 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   constexpr int kLines = ceil_div(Simd::kLanes * quant::kSegmentBytes<Format>, kLineBytes);
   constexpr int kPieceLines = Simd::kLanes * 16 / kLineBytes / 2;  // Half are left to the groups.
   constexpr int kGroupLines = ceil_div(kLines - quant::kSegmentBytes<Format> / 16 * kPieceLines, quant::kSegmentGroups);
-  constexpr bool kIsUrgent = Format::kHasCodebook;  // Nothing overlaps the loads that a codebook's indices wait for.
   static_assert(kBlocks * Format::kBlockBytes <= Segment::kMaxBytes);
   const int blocks = kBlocks == 1 ? 1 : segment.groups / Format::kBlockGroups;
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
   Prefetcher ahead = segment.ahead;
   transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words,
-                  [&] { ahead.advance<kPieceLines, kIsUrgent>(); });
+                  [&] { ahead.advance<kPieceLines>(); });
   GroupReader<Simd, Format>::read(words, blocks, [&](int index, const LaneGroup<Simd>& group) {
-    ahead.advance<kGroupLines, kIsUrgent>();
+    ahead.advance<kGroupLines>();
     visit(index, group);
   });
 }

@@ -14,11 +14,11 @@ struct Prefetcher {
   const std::byte* next;
   ptrdiff_t stride;  ///< At most `kLineBytes`.
 
-  /// Into the second-level cache, or with `kIsUrgent` the first.
-  template <int kSteps, bool kIsUrgent = false>
+  /// Into the first-level cache. With the second, some formats lose a third of their speed on Zen 5.
+  template <int kSteps>
   [[gnu::always_inline]] void advance() {
     MORAINE_UNROLL
-    for (int i = 0; i < kSteps; ++i, next += stride) __builtin_prefetch(next, 0, kIsUrgent ? 3 : 2);
+    for (int i = 0; i < kSteps; ++i, next += stride) __builtin_prefetch(next);
   }
 };
 
