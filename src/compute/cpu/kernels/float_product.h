@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "compute/cpu/kernels/kernels.h"
 #include "compute/cpu/kernels/prefetcher.h"
@@ -72,18 +73,23 @@ class FloatProduct {
     }
   }
 
+  /// Inlined, it would lack registers for its pointers.
   template <int kInputs>
-  void add(Strip<kInputs>& strip, const Input* inputs, int first, int end, bool starts) {
+  [[gnu::noinline, gnu::sysv_abi]] void add(Strip<kInputs>& strip, const Input* inputs, int first, int end,
+                                            bool starts) {
     // Fewer inputs leave registers for more vectors of sums.
     constexpr int kAtOnce = kMostInputs / kInputs < kVectors ? kMostInputs / kInputs : kVectors;
     constexpr int kSums = kAtOnce * kInputs * kRows;
+    constexpr int kUsedBytes = kAtOnce * kRows * Simd::kLanes * kBytes;  // Of weights, for each 32 columns.
+    constexpr int kStepBytes = kUsedBytes < kLineBytes ? kUsedBytes : kLineBytes;
+    Prefetcher ahead = {ahead_, ahead_step_ * (kStepBytes / kPrefetchUnit)};
     for (int vector = 0; vector < kVectors; vector += kAtOnce) {
       Floats* const kept = strip.sums + vector * kInputs * kRows;
       Floats sums[kSums];
       MORAINE_UNROLL
       for (int i = 0; i < kSums; ++i) sums[i] = starts ? Floats{} : kept[i];
       for (ptrdiff_t column = first + vector * Simd::kLanes; column < end; column += quant::kFloatSums) {
-        prefetch<kAtOnce * kRows * Simd::kLanes * kBytes>();
+        ahead.advance<kUsedBytes / kStepBytes>();
         MORAINE_UNROLL
         for (int i = 0; i < kAtOnce * kInputs; ++i) {
           const ptrdiff_t at = column + i / kInputs * Simd::kLanes;
@@ -99,6 +105,7 @@ class FloatProduct {
       MORAINE_UNROLL
       for (int i = 0; i < kSums; ++i) kept[i] = sums[i];
     }
+    ahead_ = ahead.next;
   }
 
   /// Adds the last columns, padded with products of -0, which change no sum.
@@ -122,30 +129,49 @@ class FloatProduct {
 
   template <int kInputs>
   void finish(const Strip<kInputs>& strip, int first_row, int first_input) const {
-    float* const to = product_.sums + first_input * product_.sums_stride + first_row;
+    constexpr int kProducts = kInputs * kRows;
+    Floats products[kProducts];
     MORAINE_UNROLL
-    for (int i = 0; i < kInputs * kRows; ++i) {
-      if (first_row + i % kRows >= product_.weights.out) continue;
+    for (int i = 0; i < kProducts; ++i) {
       Floats sums[kVectors];
       MORAINE_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) sums[vector] = strip.sums[vector * kInputs * kRows + i];
+      for (int vector = 0; vector < kVectors; ++vector) sums[vector] = strip.sums[vector * kProducts + i];
       MORAINE_UNROLL
       for (int step = kVectors / 2; step > 0; step /= 2) {
         MORAINE_UNROLL
         for (int vector = 0; vector < step; ++vector) sums[vector] += sums[vector + step];
       }
-      to[i / kRows * product_.sums_stride + i % kRows] = Simd::fold(sums[0]);
+      products[i] = sums[0];
+    }
+    float results[Simd::kLanes];
+    Simd::store(results, fold<kProducts>(products, std::make_index_sequence<Simd::kLanes>()));
+
+    const int rows = product_.weights.out - first_row;
+    MORAINE_UNROLL
+    for (int input = 0; input < kInputs; ++input) {
+      float* const to = product_.sums + (first_input + input) * product_.sums_stride + first_row;
+      if (rows >= kRows) {
+        std::memcpy(to, results + input * kRows, kRows * sizeof(float));
+      } else {
+        std::memcpy(to, results + input * kRows, rows * sizeof(float));
+      }
     }
   }
 
-  /// For so many bytes of this band, asks for a pass's share of as many in the next.
-  template <int kUsedBytes>
-  void prefetch() {
-    constexpr int kStepBytes = kUsedBytes < kLineBytes ? kUsedBytes : kLineBytes;
-    MORAINE_UNROLL
-    for (int done = 0; done < kUsedBytes; done += kStepBytes) {
-      __builtin_prefetch(ahead_, 0, 2);
-      ahead_ += ahead_step_ * (kStepBytes / kPrefetchUnit);
+  /// Adds the upper half of each product's `2 * kStep` sums to the lower, until one is left. Each round packs two
+  /// vectors into one, so the products end up side by side, in order.
+  template <int kCount, int kStep = Simd::kLanes / 2, size_t... kLane>
+  static Floats fold(Floats* vectors, std::index_sequence<kLane...> lanes) {
+    if constexpr (kStep == 0) {
+      return vectors[0];
+    } else {
+      MORAINE_UNROLL
+      for (int i = 0; i < kCount; i += 2) {
+        const Floats a = vectors[i], b = vectors[kCount > 1 ? i + 1 : i];
+        vectors[i / 2] = __builtin_shufflevector(a, b, (kLane + kLane / kStep * kStep)...) +
+                         __builtin_shufflevector(a, b, (kLane + kLane / kStep * kStep + kStep)...);
+      }
+      return fold<(kCount + 1) / 2, kStep / 2>(vectors, lanes);
     }
   }
 
