@@ -13,16 +13,16 @@ using compute::kPageTokens;
 /// Decoding jobs get so much time for each second of a chunk: a quarter of all.
 constexpr double kStepShare = 1.0 / 3;
 /// Every chunk moves all experts, however short it is. Where that alone takes too long, chunks must not dwindle, so
-/// they stay at least the full size over these: beside other jobs, and for a lone job on the CPU.
+/// they stay at least the full size over these: beside other jobs, and for a lone job that runs from RAM.
 constexpr int kSharedDivisor = 8;
 constexpr int kLoneCpuDivisor = 4;
 
 }  // namespace
 
-Pacer::Pacer(int full, double seconds, bool has_gpu)
+Pacer::Pacer(int full, double seconds, bool moves_experts)
     : full_(full),
       seconds_(seconds),
-      least_alone_(has_gpu || std::isinf(seconds) ? full : full / kLoneCpuDivisor),
+      least_alone_(moves_experts || std::isinf(seconds) ? full : full / kLoneCpuDivisor),
       timely_(full / kLoneCpuDivisor),
       fitting_(full) {}
 

@@ -6,8 +6,9 @@ namespace moraine::engine {
 class Pacer {
  public:
   /// `full` is the largest chunk, and `seconds` about the longest that one should keep other jobs waiting. If that
-  /// is infinite, a lone job always gets full chunks.
-  Pacer(int full, double seconds, bool has_gpu);
+  /// is infinite, a lone job always gets full chunks. So it does with `moves_experts`, where each chunk takes them
+  /// over PCIe or from disk.
+  Pacer(int full, double seconds, bool moves_experts);
 
   /// The most tokens of the next chunk, a multiple of the page. `is_shared` says whether other jobs wait for it.
   int chunk(bool is_shared) const;

@@ -50,7 +50,8 @@ Scheduler::Scheduler(Engine& engine, const SchedulerSettings& settings, const ca
       store_(engine.allocator(), budget_, settings.cache.folder),
       tree_(engine, store_, root, settings.cache.is_on),
       most_running_(settings.slots),
-      pacer_(engine.evaluator().chunk(), settings.chunk_seconds, engine.has_gpu()),
+      pacer_(engine.evaluator().chunk(), settings.chunk_seconds,
+             engine.has_gpu() || engine.placement().plan().disk_bytes > 0),
       grace_seconds_(settings.chunk_seconds),
       can_download_aside_(!engine.placement().fills_processors() && engine.placement().workers().stages().empty()) {}
 
