@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "compute/arena.h"
@@ -98,6 +99,10 @@ class Gpu : public RehearsingDevice {
   virtual void prefetch(const Copy& copy) = 0;
   /// The bytes of the transfers that have yet to arrive.
   virtual size_t prefetch_backlog() = 0;
+  /// Blocks the calling thread until all transfers have arrived, but for the last so many bytes.
+  void drain_prefetches(size_t but_bytes = 0) {
+    while (prefetch_backlog() > but_bytes) std::this_thread::yield();
+  }
   /// Operations called from now on wait for the transfers started so far.
   virtual void await_prefetches() = 0;
   /// Whether `finish` would return at once.

@@ -1,7 +1,6 @@
 #include "experts/exclusive_policy.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -50,7 +49,7 @@ void ExclusivePolicy::resize_vram(size_t bytes) {
     }
   }
   for (const auto& [id, slot] : leaving) copy_back(id, slot);
-  while (gpu_.prefetch_backlog() > 0) std::this_thread::yield();
+  gpu_.drain_prefetches();
   vram_.release();
   host_cache_.release();
 }

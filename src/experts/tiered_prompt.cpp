@@ -31,7 +31,7 @@ void TieredStore::read_ahead_for_prompt(int index, int rows) {
   if (host_cache_.has_room_for_all()) return;
   const std::vector<int> guesses = host_cache_.guess_for_prompt(index, rows);
   if (guesses.empty()) return;
-  await_transfers(0);
+  gpu_.drain_prefetches();
   host_cache_.release();
   read_ahead(index, guesses, true);
 }

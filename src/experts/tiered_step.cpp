@@ -51,7 +51,7 @@ bool TieredStore::has_long_transfers(int index) const {
 void TieredStore::order_step(int index, int rows) {
   guess_budget_.close();
   const auto fetched = static_cast<int>(std::ranges::count(fetched_ahead_, true));
-  if (fetched > 0 && !has_long_transfers(index)) await_transfers(0);
+  if (fetched > 0 && !has_long_transfers(index)) gpu_.drain_prefetches();
   assign(index, rows);
   guess_budget_.note(fetched, static_cast<int>(gpu_jobs_.size() - hits_.size()));
   since_orders_ = {};
@@ -107,7 +107,7 @@ void TieredStore::bridge_transfers() {
   keep_guesses();
   if (ordered_bytes_ == 0) prefetch_guesses(std::max(cpu_time_ - queued, 0.0));
   if (queued > kShortWait) compute_on_cpu();
-  await_transfers(counters_.prefetched_bytes - before);
+  gpu_.drain_prefetches(counters_.prefetched_bytes - before);
 }
 
 /// Runs while the GPU must still wait for this layer's CPU results. Once it has them, it may send the next guesses.
@@ -152,7 +152,7 @@ void TieredStore::prefetch_guesses(double lead) {
 void TieredStore::end_step_layer() {
   host_cache_.note(layer_, demand_, rows_, false);
   settle(false);
-  if (std::exchange(is_swapping_, false)) await_transfers(0);
+  if (std::exchange(is_swapping_, false)) gpu_.drain_prefetches();
   if (!guesses_.empty()) {
     // PCIe rests from the moment at which the kernels' fetches have crossed.
     const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;

@@ -1,7 +1,6 @@
 #include "experts/tiered_store.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 namespace moraine::experts {
@@ -171,11 +170,6 @@ double TieredStore::queued_experts(int index) {
   return static_cast<double>(gpu_.prefetch_backlog()) / static_cast<double>(host_cache_.layers()[index].shape.bytes);
 }
 
-/// No kernel may read or write a slot while a transfer is on its way there. Transfers arrive in order.
-void TieredStore::await_transfers(size_t but_bytes) {
-  while (gpu_.prefetch_backlog() > but_bytes) std::this_thread::yield();
-}
-
 void TieredStore::read_ahead(int index, std::span<const int> guesses, bool is_prompt) {
   host_cache_.read_ahead(index, guesses, is_prompt,
                          [&](int expert) { return cache_.find(index, expert) || is_on_expert_gpu(index, expert); });
@@ -186,7 +180,7 @@ void TieredStore::compute_on_cpu() {
   cpu_.run_once([this] {
     for_cpu_.run(mailbox_.work(layer(), rows_), orders_.order, orders_.host_rows, [this] {
       gpu_.finish();
-      await_transfers(0);
+      gpu_.drain_prefetches();
     });
   });
 }

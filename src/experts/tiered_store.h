@@ -17,6 +17,7 @@ namespace moraine::experts {
 /// The hottest experts are in the GPU's spare memory, and the others in the host cache or on disk. The GPU sends each
 /// layer's selected experts to the host, which answers with the GPU's jobs: the hits, and the misses that are to cross
 /// the link and stay in the cache. The CPU computes the other misses where they lie, as may a further GPU.
+/// No kernel may read or write a slot while a transfer is on its way there.
 class TieredStore final : public Store {
  public:
   struct Options {
@@ -52,7 +53,6 @@ class TieredStore final : public Store {
   bool is_on_expert_gpu(int index, int expert) const;
   void settle(bool is_prompt);
   void read_ahead(int index, std::span<const int> guesses, bool is_prompt);
-  void await_transfers(size_t but_bytes);
   void start_transfer(int slot, ExpertId id, const std::byte* source);
   double queued_experts(int index);
 

@@ -1,7 +1,6 @@
 #include "experts/uploader.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "experts/cpu_queue.h"
@@ -26,9 +25,7 @@ void Uploader::start(const compute::Copy& copy, bool is_pinned) {
 const std::byte* Uploader::stage(const void* weights, size_t bytes) {
   latest_ = (latest_ + 1) % kBuffers;
   // Transfers arrive in order, so the buffer is free once only later ones are under way.
-  if (const uint64_t end = std::exchange(ends_[latest_], 0)) {
-    while (gpu_.prefetch_backlog() > started_ - end) std::this_thread::yield();
-  }
+  if (const uint64_t end = std::exchange(ends_[latest_], 0)) gpu_.drain_prefetches(started_ - end);
   std::byte* const buffer = memory_.get() + latest_ * buffer_bytes_;
   copy_on_all_threads(cpu_, buffer, static_cast<const std::byte*>(weights), bytes);
   return buffer;
