@@ -63,7 +63,14 @@ def check(source: Source, build: Path, version: bytes) -> str:
     mark = PASSED / fingerprint(source, build, version)
     if mark.exists():
         return "cached"
-    command = [TIDY, "--quiet", f"--config-file={SETTINGS}", f"-p={build}", f"--extra-arg={FOREIGN_FLAGS}", source.path]
+    command = [
+        TIDY,
+        str(source.path),
+        "--quiet",
+        f"--config-file={SETTINGS}",
+        f"-p={build}",
+        f"--extra-arg={FOREIGN_FLAGS}",
+    ]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if result.returncode != 0:
         # Headers are reached through links in the build's folder. Name the real ones.
