@@ -29,7 +29,6 @@ void add_sampling_options(Command& command, chat::SamplingChoices& choices) {
 }  // namespace
 
 void AnswerOptions::add_to(Command& command) {
-  using Text = const std::string&;
   const auto parse_limit = [this](Text text) {
     const int limit = parse_count(text, -1, kMaxTokens);
     chosen.max_tokens = limit < 0 ? std::nullopt : std::optional(limit);

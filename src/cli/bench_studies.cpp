@@ -21,7 +21,6 @@ namespace moraine::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Text = const std::string&;
 
 constexpr uint64_t kLargestPage = 4 * kMiB;
 

@@ -17,7 +17,6 @@ namespace moraine::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Text = const std::string&;
 
 struct ConnectArguments {
   std::string client;

@@ -10,8 +10,6 @@
 namespace moraine::cli {
 namespace {
 
-using Text = const std::string&;
-
 /// The number that all of `text` is.
 std::optional<double> number_in(Text text) {
   double number = 0;

@@ -9,8 +9,6 @@
 namespace moraine::cli {
 namespace {
 
-using Text = const std::string&;
-
 constexpr int kMaxRequests = 1024;
 constexpr double kMaxIdleSeconds = 1e8;
 

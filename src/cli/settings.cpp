@@ -35,7 +35,6 @@ int parse_count(const std::string& text, int least, int most) {
 }
 
 void add_model_options(Command& command, engine::Settings& settings) {
-  using Text = const std::string&;
   using compute::Handoff;
   using compute::Kernels;
   using compute::KvType;

@@ -17,6 +17,9 @@
 /// Option values from text, and back for the help.
 namespace moraine::cli {
 
+/// What an option's handler takes.
+using Text = const std::string&;
+
 inline constexpr int kMaxPort = 65535;
 
 template <class T>

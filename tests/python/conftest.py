@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-LARGE_PACKAGES = re.compile(r"\b(torch|transformers|llama_cpp|llama_server|litellm|claude_agent_sdk|codex_cli_bin)\b")
+LARGE_PACKAGES = re.compile(
+    r"\b(torch|transformers|llama_cpp|need\(.llama-server|litellm|claude_agent_sdk|codex_cli_bin)\b"
+)
 NOT_DOWNLOADED = re.compile(r"cannot download (\S+): ")
 
 
