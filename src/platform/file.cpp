@@ -40,12 +40,13 @@ void InputFile::read(uint64_t offset, std::span<std::byte> to) const {
   }
 }
 
-PendingFile::PendingFile(fs::path path, Remains remains) : path_(std::move(path)), remains_(remains) {
+PendingFile::PendingFile(fs::path path, Remains remains)
+    : path_(std::move(path)), partial_(partial_path(path_)), remains_(remains) {
   std::error_code unknown;
   if (fs::exists(path_, unknown) && !fs::is_regular_file(path_, unknown)) {
     fail("Cannot write {}: it exists and is not a regular file.", path_.string());
   }
-  std::optional<Handle> handle = native::open_to_write(partial_path(path_));
+  std::optional<Handle> handle = native::open_to_write(partial_);
   if (!handle) fail("Another process is writing {}.", path_.string());
   handle_ = std::move(*handle);
   if (remains == Remains::kDiscard) resize(0);
@@ -53,7 +54,7 @@ PendingFile::PendingFile(fs::path path, Remains remains) : path_(std::move(path)
 
 PendingFile::~PendingFile() {
   std::error_code ignored;
-  if (!committed_ && remains_ == Remains::kDiscard) fs::remove(partial_path(path_), ignored);
+  if (!committed_ && remains_ == Remains::kDiscard) fs::remove(partial_, ignored);
 }
 
 fs::path PendingFile::partial_path(const fs::path& path) { return fs::path(path) += ".partial"; }
@@ -71,7 +72,7 @@ void PendingFile::write(uint64_t offset, std::span<const std::byte> bytes) {
 }
 
 void PendingFile::commit() {
-  native::publish(handle_, partial_path(path_), path_);
+  native::publish(handle_, partial_, path_);
   committed_ = true;
   handle_ = Handle();  // Windows keeps other programs from a file that is open for writing.
 }

@@ -92,6 +92,7 @@ class PendingFile {
 
  private:
   std::filesystem::path path_;
+  std::filesystem::path partial_;
   Remains remains_;
   Handle handle_;
   bool committed_ = false;
