@@ -33,13 +33,6 @@ struct Vectors256 {  // NOLINT(bugprone-crtp-constructor-accessibility): it is n
     return _mm256_loadu_ps(static_cast<const float*>(from));
   }
 
-  /// Adds the upper half of the lanes to the lower, until one is left.
-  static float fold(Floats values) {
-    const __m128 four = _mm256_castps256_ps128(values) + _mm256_extractf128_ps(values, 1);
-    const __m128 two = four + _mm_movehl_ps(four, four);
-    return two[0] + two[1];
-  }
-
   // A piece is 16 bytes: the part of a vector within which the zips and shuffles work.
 
   static __m128i load_piece(const void* from) { return _mm_loadu_si128(static_cast<const __m128i_u*>(from)); }

@@ -40,13 +40,6 @@ struct Vectors512 {  // NOLINT(bugprone-crtp-constructor-accessibility): it is n
                                      : Floats(Words(_mm512_cvtepu16_epi32(stored)) << 16);
   }
 
-  static float fold(Floats values) {
-    values += _mm512_shuffle_f32x4(values, values, 0b11'10'11'10);
-    values += _mm512_shuffle_f32x4(values, values, 0b01'01'01'01);
-    values += _mm512_permute_ps(values, 0b11'10'11'10);
-    return values[0] + values[1];
-  }
-
   static Words load_pieces(const std::byte* from, size_t stride) {
     __m512i pieces = _mm512_castsi128_si512(_mm_loadu_epi8(from));
     pieces = _mm512_inserti32x4(pieces, _mm_loadu_epi8(from + stride), 1);
