@@ -107,7 +107,7 @@ class Device {
   /// Runs a small operation of routines/, or one that a family of models has added. See routines/routine_list.h.
   virtual void run(const Routine& routine) = 0;
   /// Fills `to` from the host. `source` is called anew in every step, while the earlier operations run, and may take as
-  /// long as it needs. `staging` is from `allocate_host`, and has at least `kMaxStepRows` rows of the same width.
+  /// long as it needs. `staging` is from `allocate_host`, and has at least `kWideStepRows` rows of the same width.
   virtual void bring(Rows to, Rows staging, const RowSource& source) = 0;
 
   /// Stores the rows' keys and values in the KV cache, then lets each row attend to its sequence up to itself. Without

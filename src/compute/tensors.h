@@ -57,11 +57,14 @@ struct Operand {
 inline constexpr size_t kMemoryAlignment = 256;
 /// KV pages, delta-net chunks and prefill chunks all lie on this grid of absolute positions.
 inline constexpr int kPageTokens = 64;
-/// The most rows of one decode step, over all its sequences: the batch limit.
-inline constexpr int kMaxStepRows = 16;
+/// The batch limit on every device: the most rows of a decode step, over all its sequences. Only such a step can be
+/// followed by a commit.
+inline constexpr int kNarrowStepRows = 16;
+/// The batch limit where the plan has memory to spare. In a step beyond the other limit, each sequence has one row.
+inline constexpr int kWideStepRows = 64;
 /// The most rows that one sequence has in a step: its latest token and the drafts after it.
 inline constexpr int kMaxRunRows = 16;
-static_assert(kMaxRunRows <= kMaxStepRows);
+static_assert(kMaxRunRows <= kNarrowStepRows);
 
 /// Consecutive positions of a sequence whose rows come from an image.
 struct ImageSpan {
@@ -101,8 +104,8 @@ struct RowMeta {
   }
 };
 
-/// The rows of one forward pass: a decode step of up to `kMaxStepRows` rows of any sequences, or a prefill chunk, which
-/// is a single run whose rows all enter the recurrent state.
+/// The rows of one forward pass: a decode step of any sequences, or a prefill chunk, whose rows all enter the recurrent
+/// state. An operation on a chunk's KV cache or recurrent state takes the rows of one sequence at a time.
 struct Batch {
   const RowMeta* row_meta = nullptr;  ///< In the device's memory.
   int count = 0;

@@ -2,6 +2,7 @@ moraine_layer(engine
   SOURCES async_scheduler.cpp engine.cpp evaluator.cpp file_watch.cpp generation.cpp image_encoder.cpp
           job.cpp job_images.cpp prompt_image.cpp mask_thread.cpp model_spec.cpp pacer.cpp perplexity.cpp pipeline.cpp profiler.cpp
           rank_worker.cpp remote_runner.cpp runner.cpp sampler.cpp scheduler.cpp sequence.cpp sharded_buffer.cpp slot.cpp
+          slot_prefill.cpp
           cache/budget.cpp cache/checkpoints.cpp cache/disk_writer.cpp cache/downloader.cpp cache/folder.cpp cache/key.cpp
           cache/page_key.cpp cache/prefix_tree.cpp cache/store.cpp
           drafting/acceptance.cpp drafting/costs.cpp drafting/heads.cpp drafting/lookup.cpp drafting/policy.cpp

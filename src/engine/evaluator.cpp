@@ -5,13 +5,10 @@
 
 #include "base/error.h"
 #include "compute/device_full.h"
-#include "engine/pipeline.h"
 #include "plan/pass_buffers.h"
 #include "platform/pages.h"
 
 namespace moraine::engine {
-
-using compute::kMaxStepRows;
 
 namespace {
 
@@ -46,6 +43,7 @@ Evaluator::Evaluator(const models::Model& model, const models::Layout& layout, p
   for (placement::RemoteStage& stage : placement.workers().stages()) remote_runners_.emplace_back(stage, layout);
   for (RemoteRunner& runner : remote_runners_) stages_.push_back(&runner);
   for (Runner& runner : runners_) stages_.push_back(&runner);
+  for (const StageRunner* stage : stages_) step_rows_ = std::min(step_rows_, stage->plan().step_rows);
   if (stages_.size() == 1) return;
   between_memory_ = platform::allocate_pages(plan::residual_bytes(layout, chunk));
   between_ = {reinterpret_cast<float*>(between_memory_.get()), chunk, layout.row_width()};
@@ -55,51 +53,73 @@ void Evaluator::reserve_step_scratch(const models::Layout& layout) {
   for (Runner& runner : runners_) runner.reserve_step_scratch(layout);
 }
 
-void Evaluator::prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout,
-                        const Progress& progress, std::span<const Token> upcoming, std::span<const Snapshot> snapshots,
-                        GivenRows given) {
+void Evaluator::prefill(std::span<const PromptPart> parts) {
+  std::vector<Window::Part> placed;
+  std::vector<const float*> given;
+  recent_.clear();
+  for (const PromptPart& part : parts) {
+    Sequence& sequence = *part.sequence;
+    const auto rows = static_cast<int>(part.tokens.size());
+    const auto first = static_cast<ptrdiff_t>(recent_.size());
+    check(part.tokens);
+    sequence.reserve(rows);
+    placed.push_back({sequence, sequence.size(), rows, part.readout, part.snapshots});
+    add_rows(last_tokens_of(sequence), part.tokens, recent_);
+    given.resize(recent_.size());
+    std::ranges::copy(part.given, given.begin() + first);
+    if (&part == &parts.back()) {
+      const auto upcoming = part.upcoming.first(std::min<size_t>(part.upcoming.size(), chunk_));
+      check(upcoming);
+      add_rows(recent_.back(), upcoming, recent_);
+    }
+    hide_image_tokens(sequence, std::span(recent_).subspan(first));
+  }
+  run_window(placed, given);
+  for (const PromptPart& part : parts) part.sequence->extend(part.tokens);
+}
+
+void Evaluator::prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout) {
   check(tokens);
-  upcoming = upcoming.first(std::min<size_t>(upcoming.size(), chunk_));
-  check(upcoming);
-  const int total = static_cast<int>(tokens.size());
-  sequence.reserve(total);
-  for (int done = 0; done < total;) {
-    const int count = chunk_rows(sequence.size(), total - done, chunk_);
-    const int later = total - done - count;
-    const std::span<const Token> window = tokens.subspan(done, count);
-    recent_.clear();
-    add_rows(last_tokens_of(sequence), window, recent_);
-    add_rows(recent_.back(), later > 0 ? tokens.subspan(done + count, std::min(later, chunk_)) : upcoming, recent_);
-    hide_image_tokens(sequence, recent_);
-    const models::Announcement announced = {std::span(recent_).first(count), std::span(recent_).subspan(count)};
-    run_pipeline(stages_, {sequence,
-                           announced,
-                           {std::clamp(readout.rows - later, 0, count), readout.take},
-                           between_,
-                           snapshots,
-                           some_of(given, done, count)});
-    files_.check();
-    sequence.extend(window);
-    rows_evaluated_ += count;
-    ++chunks_;
-    done += count;
-    if (progress) progress(done, total);
+  sequence.reserve(static_cast<int>(tokens.size()));
+  for (int left = static_cast<int>(tokens.size()); left > 0;) {
+    const int count = chunk_rows(sequence.size(), left, chunk_);
+    const std::span<const Token> next = tokens.last(left).first(count);
+    left -= count;
+    const Readout wanted = {std::clamp(readout.rows - left, 0, count), readout.take};
+    const PromptPart part = {.sequence = &sequence, .tokens = next, .readout = wanted, .upcoming = tokens.last(left)};
+    prefill({&part, 1});
   }
 }
 
-void Evaluator::embed(Sequence& sequence, std::span<const Token> tokens, const Readout& readout) {
+void Evaluator::embed(Sequence& sequence, std::span<const Token> tokens, std::span<const int> input_ends,
+                      const std::function<void(Logits)>& take) {
   check(tokens);
   recent_.clear();
   add_rows(last_tokens_of(sequence), tokens, recent_);
-  run_pipeline(stages_, {sequence, {recent_}, readout, between_});
-  files_.check();
-  rows_evaluated_ += tokens.size();
-  ++chunks_;
-  if (!readout.input_ends.empty()) {
-    sequence.rewind();
-    tokens = tokens.subspan(readout.input_ends.back());
+  std::vector<Window::Part> parts;
+  int first = 0;
+  const auto add_part = [&](int end, const Readout& readout) {
+    parts.push_back({sequence, first == 0 ? sequence.size() : 0, end - first, readout});
+  };
+  for (const int end : input_ends) {
+    add_part(end, {1, take});
+    first = end;
   }
-  sequence.extend(tokens);
+  if (first < std::ssize(tokens)) add_part(static_cast<int>(tokens.size()), {});
+  run_window(parts);
+  if (first > 0) sequence.rewind();
+  sequence.extend(tokens.subspan(first));
+}
+
+/// `recent_` has the parts' rows, and then the upcoming ones.
+void Evaluator::run_window(std::span<const Window::Part> parts, GivenRows given) {
+  int rows = 0;
+  for (const Window::Part& part : parts) rows += part.rows;
+  if (rows > chunk_) fail("A prefill chunk has {} rows, but may have only {}.", rows, chunk_);
+  run_pipeline(stages_, {parts, {std::span(recent_).first(rows), std::span(recent_).subspan(rows)}, between_, given});
+  files_.check();
+  rows_evaluated_ += rows;
+  ++chunks_;
 }
 
 Logits Evaluator::step(std::span<const Run> runs, int first_rows) {
@@ -208,7 +228,8 @@ void Evaluator::check(std::span<const Run> runs) const {
     if (std::ranges::count(runs, run.sequence, &Run::sequence) > 1) fail("A step has two runs of one sequence.");
     rows += run.tokens.size();
   }
-  if (rows < 1 || rows > kMaxStepRows) fail("A step has {} rows, but must have from 1 to {}.", rows, kMaxStepRows);
+  const size_t most = rows > runs.size() ? compute::kNarrowStepRows : step_rows_;
+  if (rows < 1 || rows > most) fail("A step has {} rows, but must have from 1 to {}.", rows, most);
   if (std::ranges::any_of(runs, [](const Run& run) { return run.tokens.size() > compute::kMaxRunRows; }))
     fail("A step has more than {} rows of one sequence.", compute::kMaxRunRows);
 }

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "base/progress.h"
 #include "engine/file_watch.h"
+#include "engine/pipeline.h"
 #include "engine/remote_runner.h"
 #include "engine/runner.h"
 #include "engine/sequence.h"
@@ -20,6 +20,16 @@ struct Run {
   std::span<const Token> tokens;
 };
 
+/// One sequence's rows in a prefill chunk.
+struct PromptPart {
+  Sequence* sequence;
+  std::span<const Token> tokens;
+  Readout readout{};
+  std::span<const Snapshot> snapshots{};  ///< By position.
+  GivenRows given{};
+  std::span<const Token> upcoming{};  ///< The tokens that the next chunk will probably have.
+};
+
 /// Runs tokens through a model, as prompts or as steps, and extends their sequences.
 class Evaluator {
  public:
@@ -30,19 +40,20 @@ class Evaluator {
   /// Once the experts are loaded, and before any sequence exists.
   void reserve_step_scratch(const models::Layout& layout);
 
-  /// Evaluates tokens as a prompt. `progress` is told after each chunk, when the sequence is whole. `upcoming` are the
-  /// tokens that a later call will probably prefill. The `snapshots` are in the order of their positions.
-  void prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout = {},
-               const Progress& progress = {}, std::span<const Token> upcoming = {},
-               std::span<const Snapshot> snapshots = {}, GivenRows given = {});
-
+  /// Evaluates one chunk, with parts of different sequences. Each gets the bits that it would get alone.
+  void prefill(std::span<const PromptPart> parts);
+  /// Evaluates a prompt of any length, chunk by chunk.
+  void prefill(Sequence& sequence, std::span<const Token> tokens, const Readout& readout = {});
   /// Evaluates one chunk of an embedding model's inputs, of which the first may continue `sequence`. That must have
-  /// pages for the longest, and is left with what has been read of an input that goes on.
-  void embed(Sequence& sequence, std::span<const Token> tokens, const Readout& readout);
+  /// pages for the longest, and is left with what has been read of an input that goes on. `take` gets the last row of
+  /// each input that ends, before the token of that index in `input_ends`.
+  void embed(Sequence& sequence, std::span<const Token> tokens, std::span<const int> input_ends,
+             const std::function<void(Logits)>& take);
 
-  /// Evaluates up to `compute::kMaxStepRows` rows, of different sequences or one. A run of one row extends its sequence
-  /// at once. If any run is longer, `commit` must follow. It returns the logits of all rows, or of the `first_rows`.
-  Logits step(std::span<const Run> runs, int first_rows = compute::kMaxStepRows);
+  /// Evaluates up to `step_rows()` rows, of different sequences or one. A run of one row extends its sequence at once.
+  /// If any run is longer, the step must be narrow, and `commit` must follow. It returns the logits of all rows, or of
+  /// the `first_rows`.
+  Logits step(std::span<const Run> runs, int first_rows = INT_MAX);
   /// More rows of the last step's logits, or those of the last draft.
   Logits logits(int first, int rows) { return runners_.back().download_logits(first, rows); }
   /// `LogitRow::block_maxima` of a row of the last step.
@@ -60,6 +71,8 @@ class Evaluator {
 
   /// The most rows of a prefill chunk.
   int chunk() const { return chunk_; }
+  /// The batch limit.
+  int step_rows() const { return step_rows_; }
 
   /// How many prefill chunks have gone through the model.
   uint64_t chunks() const { return chunks_; }
@@ -74,6 +87,7 @@ class Evaluator {
     std::vector<Token> tokens;
   };
 
+  void run_window(std::span<const Window::Part> parts, GivenRows given = {});
   void check(std::span<const Run> runs) const;
   void hide_image_tokens(const Sequence& sequence, std::span<models::Recent> rows) const;
   Logits step_stages(std::span<const Run> runs, int wanted_rows);
@@ -87,6 +101,7 @@ class Evaluator {
   int vocabulary_;
   bool is_recurrent_;
   int chunk_;
+  int step_rows_ = compute::kWideStepRows;
 
   compute::Buffer between_memory_;
   compute::Rows between_;  ///< A chunk's rows between two stages.

@@ -15,6 +15,43 @@ namespace {
 
 using compute::kPageTokens;
 
+/// What a stage is told of a chunk.
+struct ChunkLayout {
+  /// Of the rows from `first` to `end` of a window.
+  ChunkLayout(std::span<const Window::Part> parts, size_t stage, int first, int end) {
+    for (int start = 0; const Window::Part& part : parts) {
+      const int from = std::max(first - start, 0);
+      const int to = std::min(end - start, part.rows);
+      if (from < to) add(part, stage, from, to);
+      start += part.rows;
+    }
+  }
+
+  void add(const Window::Part& part, size_t stage, int from, int to) {
+    const int wanted = std::clamp(part.readout.rows - (part.rows - to), 0, to - from);
+    int position = part.first_position + from;
+    const int end = part.first_position + to;
+    const auto sequence = static_cast<int>(sequences.size());
+    sequences.push_back({to - from, position, wanted});
+    readouts.push_back(&part.readout);
+    const auto add_run = [&](int run_end) {
+      const int rows = run_end - position;
+      part.sequence.describe_run(stage, std::exchange(position, run_end) - part.sequence.size(), rows, rows, row_meta);
+    };
+    for (const Snapshot& snapshot : part.snapshots) {
+      if (snapshot.position <= position || snapshot.position > end) continue;
+      add_run(snapshot.position);
+      snapshots.push_back({sequence, snapshot.position, snapshot.state->on(stage)});
+    }
+    add_run(end);
+  }
+
+  std::vector<compute::RowMeta> row_meta;
+  std::vector<models::SequenceRows> sequences;
+  std::vector<models::Snapshot> snapshots;
+  std::vector<const Readout*> readouts;  ///< By sequence.
+};
+
 class Pipeline {
  public:
   Pipeline(std::span<StageRunner* const> runners, const Window& window)
@@ -44,7 +81,7 @@ class Pipeline {
     const int total = static_cast<int>(window_.tokens.rows.size());
     int chunk = runners_[stage]->plan().chunk;
     for (int done = 0; done < total;) {
-      const int count = chunk_rows(window_.sequence.size() + done, total - done, chunk);
+      const int count = chunk_end(done + chunk) - done;
       if (!await_input(stage, done + count)) return;
       try {
         read(stage, done, count);
@@ -61,6 +98,17 @@ class Pipeline {
     }
   }
 
+  /// The last row up to `limit` before which a chunk may end: between two parts, or on a part's page grid.
+  int chunk_end(int limit) const {
+    int first = 0;
+    for (const Window::Part& part : window_.parts) {
+      if (first + part.rows > limit)
+        return std::max(first, limit - (part.first_position + limit - first) % kPageTokens);
+      first += part.rows;
+    }
+    return first;
+  }
+
   /// False once any stage has failed.
   bool await_input(size_t stage, int rows) {
     std::unique_lock lock(mutex_);
@@ -69,36 +117,18 @@ class Pipeline {
   }
 
   void read(size_t stage, int first, int count) {
-    std::vector<compute::RowMeta> row_meta;
-    std::vector<models::Snapshot> snapshots;
-    std::vector<int> input_ends;
-    int skipped = first;  // The first row's position, less the sequence's length.
-    const auto place_up_to = [&](int end) {
-      const int placed = static_cast<int>(row_meta.size());
-      window_.sequence.describe_run(stage, skipped + placed, end - placed, end - placed, row_meta);
-    };
-    for (const int end : window_.readout.input_ends) {
-      if (end > first + count) break;
-      if (end > first) place_up_to(input_ends.emplace_back(end - first));
-      skipped = first - end - window_.sequence.size();
-    }
-    for (const Snapshot& snapshot : window_.snapshots) {
-      const int row = snapshot.position - window_.sequence.size() - first;
-      if (row <= 0 || row > count) continue;
-      place_up_to(row);
-      snapshots.push_back({snapshot.position, snapshot.state->on(stage)});
-    }
-    place_up_to(count);
+    const ChunkLayout layout(window_.parts, stage, first, first + count);
     const int later = static_cast<int>(window_.tokens.rows.size()) - first - count;
     const auto upcoming =
         later > 0 ? window_.tokens.rows.subspan(first + count, std::min(count, later)) : window_.tokens.upcoming;
-    runners_[stage]->prefill({row_meta,
+    runners_[stage]->prefill({layout.row_meta,
                               {window_.tokens.rows.subspan(first, count), upcoming},
                               runners_.size() > 1 ? window_.rows.slice(first, count) : compute::Rows{},
-                              {std::clamp(window_.readout.rows - later, 0, count), window_.readout.take, input_ends},
-                              snapshots,
+                              layout.sequences,
+                              layout.snapshots,
                               some_of(window_.given, first, count),
-                              first});
+                              first,
+                              [&](int sequence, Logits logits) { layout.readouts[sequence]->take(logits); }});
   }
 
   std::span<StageRunner* const> runners_;

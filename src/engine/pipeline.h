@@ -7,13 +7,26 @@
 
 namespace moraine::engine {
 
-/// Some of a prompt's tokens, for which their sequence has pages.
+/// Which logits a prompt should yield, and who gets them.
+struct Readout {
+  int rows = 0;                        ///< The logits of the last so many tokens are wanted.
+  std::function<void(Logits)> take{};  ///< Is called with a few rows at a time, in order.
+};
+
+/// Some tokens of one prompt or of several, for which their sequences have pages.
 struct Window {
-  const Sequence& sequence;
+  /// Consecutive rows of one sequence.
+  struct Part {
+    const Sequence& sequence;
+    int first_position;
+    int rows;
+    Readout readout;
+    std::span<const Snapshot> snapshots{};  ///< By position. Those outside the part are left alone.
+  };
+
+  std::span<const Part> parts;
   models::Announcement tokens;
-  Readout readout;
-  compute::Rows rows;                   ///< Host memory, in which each token's row waits between two stages.
-  std::span<const Snapshot> snapshots;  ///< By position. Those outside the window are left alone.
+  compute::Rows rows;  ///< Host memory, in which each token's row waits between two stages.
   GivenRows given{};
 };
 
@@ -25,7 +38,7 @@ inline int chunk_rows(int position, int left, int most) {
 }
 
 /// Takes a window through all stages at once, each on a thread and in chunks of its own. The last runs on the caller's
-/// thread. Throws `compute::DeviceFull` only while the sequence's state is as it was.
+/// thread. Throws `compute::DeviceFull` only while every sequence's state is as it was.
 void run_pipeline(std::span<StageRunner* const> runners, const Window& window);
 
 }  // namespace moraine::engine

@@ -156,7 +156,7 @@ class LoadedPart {
     const auto row_meta = message.take<std::vector<compute::RowMeta>>();
     const auto tokens = message.take<std::vector<models::Recent>>();
     const auto upcoming = message.take<std::vector<models::Recent>>();
-    const auto input_ends = message.take<std::vector<int>>();
+    const auto sequences = message.take<std::vector<models::SequenceRows>>();
     const auto snapshots = message.take<std::vector<models::Snapshot>>();
     const auto given_rows = message.take<std::vector<int>>();
 
@@ -170,7 +170,7 @@ class LoadedPart {
       leader.receive_payload(embeds ? std::as_writable_bytes(std::span(image_rows)) : bytes_of(rows));
     }
     check_writes();
-    runners_[stage].prefill({row_meta, {tokens, upcoming}, rows, {.input_ends = input_ends}, snapshots, given});
+    runners_[stage].prefill({row_meta, {tokens, upcoming}, rows, sequences, snapshots, given});
     finish_pass(stage, rows, leader);
   }
 

@@ -10,7 +10,7 @@ RemoteRunner::RemoteRunner(placement::RemoteStage& stage, const models::Layout& 
     : stage_(stage),
       embedding_width_(layout.width),
       width_(layout.row_width()),
-      step_input_(platform::allocate_pages(sizeof(float) * compute::kMaxStepRows * width_)) {}
+      step_input_(platform::allocate_pages(sizeof(float) * stage.plan().step_rows * width_)) {}
 
 void RemoteRunner::prefill(const Chunk& chunk) {
   // The model's first stage embeds the tokens itself, so it needs only the rows of images.
@@ -25,7 +25,7 @@ void RemoteRunner::prefill(const Chunk& chunk) {
   const std::span<std::byte> rows = bytes_of(chunk.rows);
   const std::span<const std::byte> input = embeds ? std::as_bytes(std::span(given)) : rows;
   stage_.peer().call(stage_.command(ranks::Command::kPrefill, chunk.first_row, chunk.row_meta, chunk.tokens.rows,
-                                    chunk.tokens.upcoming, chunk.readout.input_ends, chunk.snapshots, given_rows),
+                                    chunk.tokens.upcoming, chunk.sequences, chunk.snapshots, given_rows),
                      stage_.is_first() ? input : input.first(0), stage_.is_last() ? rows : rows.first(0));
 }
 

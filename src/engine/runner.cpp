@@ -9,17 +9,15 @@
 #include "compute/routines/routine.h"
 #include "compute/step_timed_out.h"
 #include "engine/logit_row.h"
-#include "plan/pass_buffers.h"
 
 namespace moraine::engine {
 namespace {
 
-using compute::kMaxStepRows;
+using compute::kNarrowStepRows;
 using compute::Lifetime;
 using compute::RowMeta;
 using compute::Rows;
 
-constexpr size_t kRowMetaBytes = plan::StepBuffers::kRowMetaBytes;
 constexpr int kStagedRows = plan::StepBuffers::kStagedRows;
 constexpr int kMostDraftMaxima = 4096;
 /// A GPU keeps one graph for each shape, which for a decode step is its number of rows. Commits and drafts add these,
@@ -56,26 +54,27 @@ Runner::Runner(const models::Model& model, const models::Layout& layout, placeme
       is_exact_(layout.is_exact),
       width_(layout.row_width()),
       output_width_(layout.output_width()),
-      context_(context) {
-  const plan::StepBuffers buffers(layout, is_last_);
-  step_input_ = device_.allocate(buffers.input, Lifetime::kModel);
-  host_input_ = device_.allocate_host(buffers.host_input);
-  commit_input_ = device_.allocate_host(kRowMetaBytes);
+      context_(context),
+      sizes_(layout, is_last_, stage.plan().step_rows) {
+  step_input_ = device_.allocate(sizes_.input, Lifetime::kModel);
+  host_input_ = device_.allocate_host(sizes_.host_input);
+  commit_input_ = device_.allocate_host(sizes_.row_meta);
   if (!is_last_) return;
-  logits_ = device_.allocate(buffers.logits, Lifetime::kModel);
-  host_logits_ = device_.allocate_host(buffers.logits);
+  logits_ = device_.allocate(sizes_.logits, Lifetime::kModel);
+  host_logits_ = device_.allocate_host(sizes_.logits);
   if (stage.gpu() == nullptr) return;
   static_assert(compute::Gpu::kMaximaColumns == LogitRow::kBlock);
   const int blocks = ceil_div(output_width_, LogitRow::kBlock);
-  maxima_memory_ = device_.allocate_host(float_bytes(kMaxStepRows, blocks));
-  block_maxima_ = {as_floats(maxima_memory_.get()), kMaxStepRows, blocks};
+  maxima_memory_ = device_.allocate_host(float_bytes(stage.plan().step_rows, blocks));
+  block_maxima_ = {as_floats(maxima_memory_.get()), stage.plan().step_rows, blocks};
 }
 
 void Runner::reserve_step_scratch(const models::Layout& layout) {
   compute::Gpu* const gpu = stage_.gpu();
-  for (int rows = 1; gpu != nullptr && rows <= kMaxStepRows; ++rows) {
+  for (int rows = 1; gpu != nullptr && rows <= plan().step_rows; ++rows) {
     gpu->reserve_for_step([&] { step_program(rows); });
-    if (is_last_ && layout.drafts_in(rows)) gpu->reserve_for_step([&] { draft_program(device_logits(rows)); });
+    if (is_last_ && rows <= kNarrowStepRows && layout.drafts_in(rows))
+      gpu->reserve_for_step([&] { draft_program(device_logits(rows)); });
   }
 }
 
@@ -95,16 +94,15 @@ void Runner::prefill(const Chunk& chunk) {
   } else {
     device_.upload(residual.data, chunk.rows.data, float_bytes(count, width_));
   }
-  const std::span<const int> input_ends = chunk.readout.input_ends;
-  const int wanted = is_last_ && input_ends.empty() ? chunk.readout.rows : count;
+  const int wanted = is_last_ && chunk.sequences.size() == 1 ? chunk.sequences[0].wanted_rows : count;
   const compute::Program layers = [&] {
-    model_.run_layers(device_, stage_.store(), layers_, batch, residual, wanted, chunk.snapshots, input_ends);
+    model_.run_layers(device_, stage_.store(), layers_, batch, residual, wanted, chunk.snapshots, chunk.sequences);
   };
   is_exact_ ? device_.run_once(layers) : device_.run_prefill(layers);
 
   if (!is_last_) return download(chunk.rows, residual.data);
   try {
-    read_out(residual, chunk.readout);
+    read_out(chunk, residual);
   } catch (const compute::DeviceFull& full) {
     throw Error(full.what());
   }
@@ -127,20 +125,21 @@ void Runner::upload_embeddings(const Chunk& chunk, Rows residual) {
   }
 }
 
-void Runner::read_out(Rows residual, const Readout& readout) {
-  const auto read = [&](int first, int rows) {
-    device_.run_once(
-        [&] { model_.run_head(device_, stage_.store(), residual.slice(first, rows), device_logits(rows)); });
-    readout.take(download_logits(0, rows));
-  };
-  for (const int end : readout.input_ends) read(end - 1, 1);
-  for (int first = residual.count - readout.rows; first < residual.count; first += kMaxStepRows)
-    read(first, std::min(kMaxStepRows, residual.count - first));
+void Runner::read_out(const Chunk& chunk, Rows residual) {
+  int end = 0;
+  for (int index = 0; index < std::ssize(chunk.sequences); ++index) {
+    end += chunk.sequences[index].rows;
+    for (int first = end - chunk.sequences[index].wanted_rows; first < end; first += kNarrowStepRows) {
+      const Rows rows = residual.slice(first, std::min(kNarrowStepRows, end - first));
+      device_.run_once([&] { model_.run_head(device_, stage_.store(), rows, device_logits(rows.count)); });
+      chunk.take(index, download_logits(0, rows.count));
+    }
+  }
   // The device must be done with the chunk's memory before that is released, and only a download waits for it.
-  if (readout.rows == 0) device_.download(host_input_.get(), residual.data, sizeof(float));
+  if (chunk.sequences.back().wanted_rows == 0) device_.download(host_input_.get(), residual.data, sizeof(float));
 }
 
-Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + kRowMetaBytes), rows, width_}; }
+Rows Runner::step_input(int rows) const { return {as_floats(host_input_.get() + sizes_.row_meta), rows, width_}; }
 
 void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Recent> tokens, Rows output) {
   const StageTimer timer(stage_);
@@ -150,7 +149,7 @@ void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Rec
     model_.embed(tokens[row][0], row_of(step_input(rows), row));
   // A repeated step overwrites all that the first attempt wrote, but for recurrent state that it has moved on. So where
   // a step may time out it keeps no row, and a commit follows while the host samples the next token.
-  std::array<RowMeta, kMaxStepRows> unkept;
+  std::array<RowMeta, kNarrowStepRows> unkept;
   postponed_.clear();
   if (is_recurrent_ && stage_.may_time_out() && std::ranges::any_of(row_meta, &RowMeta::run_kept)) {
     postponed_.assign(row_meta.begin(), row_meta.end());
@@ -249,12 +248,12 @@ void Runner::download(Rows to, const float* from) { device_.download(to.data, fr
 
 Logits Runner::download_logits(int first, int rows) {
   const Logits logits = host_logits().slice(first, rows);
-  download(logits, device_logits(kMaxStepRows).row(first));
+  download(logits, device_logits(plan().step_rows).row(first));
   return logits;
 }
 
 void Runner::send_input(std::byte* staging, std::span<const RowMeta> row_meta, int input_rows) {
-  const size_t bytes = kRowMetaBytes + float_bytes(input_rows, width_);
+  const size_t bytes = sizes_.row_meta + float_bytes(input_rows, width_);
   std::memcpy(staging, row_meta.data(), row_meta.size_bytes());
   device_.start_upload(step_input_.get(), staging, bytes);
 }
@@ -263,11 +262,11 @@ compute::Batch Runner::step_batch(int rows) const {
   return {.row_meta = reinterpret_cast<const RowMeta*>(step_input_.get()), .count = rows, .context = context_};
 }
 
-Rows Runner::step_residual(int rows) const { return {as_floats(step_input_.get() + kRowMetaBytes), rows, width_}; }
+Rows Runner::step_residual(int rows) const { return {as_floats(step_input_.get() + sizes_.row_meta), rows, width_}; }
 
 Rows Runner::device_logits(int rows) const { return {as_floats(logits_.get()), rows, output_width_}; }
 
-Logits Runner::host_logits() const { return {as_floats(host_logits_.get()), kMaxStepRows, output_width_}; }
+Logits Runner::host_logits() const { return {as_floats(host_logits_.get()), plan().step_rows, output_width_}; }
 
 bool Runner::copies_logits(int step_rows) const {
   return step_rows == 1 && stage_.gpu() != nullptr && model_.can_copy_logits();

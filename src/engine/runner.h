@@ -7,6 +7,7 @@
 #include "engine/stage_runner.h"
 #include "models/model.h"
 #include "placement/stage.h"
+#include "plan/pass_buffers.h"
 
 namespace moraine::compute {
 struct FindMaxima;
@@ -49,7 +50,7 @@ class Runner final : public StageRunner {
   void start_commit(std::span<const compute::RowMeta> row_meta);
   void commit_postponed();
   void upload_embeddings(const Chunk& chunk, compute::Rows residual);
-  void read_out(compute::Rows residual, const Readout& readout);
+  void read_out(const Chunk& chunk, compute::Rows residual);
   void download(compute::Rows to, const float* from);
   /// Sends the row metadata by way of `staging`, and so many rows that follow it there.
   void send_input(std::byte* staging, std::span<const compute::RowMeta> row_meta, int input_rows);
@@ -71,6 +72,7 @@ class Runner final : public StageRunner {
   int output_width_;
   int context_;
 
+  plan::StepBuffers sizes_;
   compute::Buffer step_input_;  ///< Row metadata and then residual rows, so that one copy starts a step.
   compute::Buffer host_input_;
   /// In host memory. A commit has its own, since the next step may start before it ends.

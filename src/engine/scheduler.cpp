@@ -42,6 +42,26 @@ std::optional<std::string> attempt(Slot* slot, Work work) {
   return attempt(std::span(&slot, 1), work);
 }
 
+/// `first` and the short prompts that end in one chunk of up to `most` tokens with it, and so share its reading of the
+/// weights. A prompt joins only if it does not keep the others waiting for much longer than they would wait anyway.
+std::vector<Slot*> sharing_with(Slot* first, std::vector<Slot*> prefilling, int most) {
+  constexpr int kShortTokens = 256;
+  constexpr int kMostTokens = 2048;
+  constexpr size_t kMostPrompts = 32;
+  std::vector<Slot*> together = {first};
+  int tokens = first->left_to_prefill();
+  std::ranges::stable_sort(prefilling, {}, &Slot::left_to_prefill);
+  for (Slot* slot : prefilling) {
+    const int left = slot->left_to_prefill();
+    if (left > std::max(kShortTokens, tokens) || tokens + left > std::min(most, kMostTokens)) break;
+    if (slot == first || !first->can_share_chunk() || !slot->can_share_chunk()) continue;
+    together.push_back(slot);
+    tokens += left;
+    if (together.size() == kMostPrompts) break;
+  }
+  return together;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Engine& engine, const SchedulerSettings& settings, const cache::Key& root)
@@ -164,7 +184,7 @@ void Scheduler::decode() {
   const Stopwatch stopwatch;
   const std::vector<Slot*> decoding = those(&Slot::is_decoding);
   for (std::span rest(decoding); !rest.empty();) {
-    const auto batch = rest.first(std::min<size_t>(rest.size(), compute::kMaxStepRows));
+    const auto batch = rest.first(std::min<size_t>(rest.size(), engine_.evaluator().step_rows()));
     const auto cause = attempt(batch, [&] { decode_batch(batch, batch.size() == decoding.size()); });
     if (cause) return make_room(*cause, false);
     rest = rest.subspan(batch.size());
@@ -180,14 +200,43 @@ void Scheduler::prefill() {
       pacer_.is_oldest_due() ? prefilling.front() : std::ranges::min(prefilling, {}, &Slot::left_to_prefill);
   const auto cause = attempt(slot, [&] {
     const Stopwatch stopwatch;
-    const int tokens = slot->prefill(pacer_.chunk(mask_wait_.is_shared), mask_wait_);
+    const int most = pacer_.chunk(mask_wait_.is_shared);
+    const std::vector<Slot*> together = sharing_with(slot, prefilling, most);
+    int tokens = together.size() > 1 ? prefill_together(together) : 0;
+    if (tokens == 0) tokens = slot->prefill(most, mask_wait_);
     counters_.prompt_tokens += tokens;
     counters_.prompt_seconds += stopwatch.seconds();
     if (tokens == 0) return;  // An image's time says nothing about a chunk's.
     pacer_.note_chunk(tokens, stopwatch.seconds(), slot == prefilling.front());
     prefill_speed_.note(tokens, stopwatch.seconds());
   });
-  if (cause) make_room(*cause, true);
+  if (!cause) return;
+  slot->drop_chunk();
+  make_room(*cause, true);
+}
+
+/// Returns the number of their tokens, or 0 if they find no memory and must go one by one.
+int Scheduler::prefill_together(std::span<Slot* const> slots) {
+  int tokens = 0;
+  for (const Slot* slot : slots) tokens += slot->left_to_prefill();
+  const auto cause = attempt(slots, [&] {
+    std::vector<PromptPart> parts;
+    for (Slot* slot : slots) parts.push_back(slot->begin_shared_chunk());
+    engine_.evaluator().prefill(parts);
+  });
+  if (cause) {
+    for (Slot* slot : slots) slot->drop_chunk();
+    return 0;
+  }
+  const auto for_each_running = [&](auto work) {
+    for (Slot* slot : slots) {
+      if (!slot->is_running()) continue;
+      if (const auto full = attempt(slot, [&] { work(*slot); })) slot->fail_with(error_of(*full));
+    }
+  };
+  for_each_running([&](Slot& slot) { slot.sample_chunk(mask_wait_); });
+  for_each_running([](Slot& slot) { slot.end_chunk(); });
+  return tokens;
 }
 
 /// Only a batch of all decoding jobs may draft. With several batches, one's drafts would keep the others waiting.

@@ -66,6 +66,7 @@ class Scheduler {
   void suspend_newest();
   void tend_downloads();
   void prefill();
+  int prefill_together(std::span<Slot* const> slots);
   void decode();
   void decode_batch(std::span<Slot* const> batch, bool may_draft);
   void make_room(const std::string& cause, bool for_chunk);

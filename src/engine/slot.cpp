@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
-#include <ranges>
 #include <utility>
 
 #include "base/log.h"
-#include "compute/device_full.h"
-#include "engine/pipeline.h"
 
 namespace moraine::engine {
 namespace {
@@ -16,9 +13,6 @@ namespace {
 using cache::Source;
 using compute::kPageTokens;
 using Role = cache::PrefixTree::Role;
-
-/// In one chunk. Each snapshot takes the place of cached experts while the chunk runs.
-constexpr size_t kMostSnapshots = 4;
 
 }  // namespace
 
@@ -87,111 +81,6 @@ void Slot::suspend() {
   release();
 }
 
-int Slot::prefill(int most, MaskWait& wait) {
-  const int first = position();
-  // Only a job that was suspended can have decoded tokens ahead of it.
-  const auto next = decoded_.begin() + first;
-  const bool replays = *next;
-  const auto alike = static_cast<int>(std::find(next, decoded_.end(), !replays) - next);
-  if (job_.embedding) {
-    embed_chunk(*job_.embedding, first + std::min(alike, most));
-  } else if (replays) {
-    replay(std::min(alike, compute::kMaxRunRows));
-  } else {
-    prefill_chunk(first + chunk_rows(first, alike, most), wait);
-  }
-  const int count = position() - first;
-  if (has_ended()) {
-    release();
-  } else if (position() / kPageTokens > first / kPageTokens) {
-    tree_.touch(prompt());
-  }
-  return count;
-}
-
-void Slot::embed_chunk(const Embedding& embedding, int end) {
-  const int first = position();
-  std::vector<int> ends;
-  for (const int input_end : embedding.input_ends) {
-    if (input_end > first && input_end <= end) ends.push_back(input_end - first);
-  }
-  const auto take = [&](Logits rows) { generation_.add_embedding(row_of(rows, 0).first(embedding.dimensions)); };
-  engine_.evaluator().embed(sequence(), std::span(job_.prompt).subspan(first, end - first), {0, take, ends});
-  if (!ends.empty()) embedded_ = first + ends.back();
-  note_prefill();
-  if (end == prompt_size()) generation_.end(Stop::kEnd);
-}
-
-/// Decodes tokens of an earlier answer again, so that they get the bits that they had.
-void Slot::replay(int count) {
-  const int first = position();
-  const Run run = {&sequence(), std::span(job_.prompt).subspan(first, count)};
-  const Logits logits = engine_.evaluator().step({&run, 1});
-  if (count > 1) engine_.evaluator().commit({&count, 1});
-  require_numbers(row_of(logits, count - 1));
-  tree_.add_pages(sequence(), prompt().first(position()), first);
-}
-
-void Slot::prefill_chunk(int end, MaskWait& wait) {
-  const int first = position();
-  ImageEncoder* const encoder = engine_.image_encoder();
-  if (encoder != nullptr && !images_.prepare(first, end, *encoder, [&] { return tree_.spill_idle(); })) return;
-  std::vector<Snapshot> snapshots;
-  const std::span<float> logits = evaluate_with_snapshots(end, snapshots);
-  if (!is_prefilling()) images_.drop_rows();
-  tree_.add_pages(sequence(), prompt().first(position()), first);
-  if (generated() == 0) {
-    note_prefill();
-    if (!is_prefilling() && !is_cancelled_) sample(logits, wait);
-  }
-  // The checkpoints come last, so that the first token does not wait for their downloads.
-  for (const Snapshot& snapshot : snapshots) take_checkpoint(snapshot.position, snapshot.state, Source::kFinal);
-  take_checkpoint(position(), sequence().recurrent_state(), Source::kLive);
-}
-
-/// Takes snapshots at the checkpoints that the chunk passes. If they find no memory, it ends at the first instead.
-std::span<float> Slot::evaluate_with_snapshots(int end, std::vector<Snapshot>& snapshots) {
-  const std::vector<int> planned = checkpoints_.within(position(), end);
-  if (planned.empty()) return evaluate(end, {});
-  try {
-    for (const int length : planned | std::views::take(kMostSnapshots)) {
-      snapshots.push_back({length, engine_.allocator()(engine_.state_sizes().recurrent)});
-      snapshots.back().state->zero();
-    }
-    return evaluate(planned.size() > kMostSnapshots ? planned[kMostSnapshots] : end, snapshots);
-  } catch (const compute::DeviceFull&) {
-    snapshots.clear();
-    return evaluate(planned[0], {});
-  }
-}
-
-/// Returns the last row's logits. Any NaN in the state would have reached them, so checking them checks the chunk.
-std::span<float> Slot::evaluate(int end, std::span<const Snapshot> snapshots) {
-  const int first = position();
-  const int rows = job_.on_logits ? end - first : 1;
-  int next = end - rows;
-  std::span<float> last;
-  const Readout readout{rows, [&](Logits logits) {
-                          for (int row = 0; row < logits.count; ++row) report_logits(next++, row_of(logits, row));
-                          last = row_of(logits, logits.count - 1);
-                        }};
-  try {
-    engine_.evaluator().prefill(sequence(), std::span(job_.prompt).subspan(first, end - first), readout, {},
-                                std::span(job_.prompt).subspan(end), snapshots, images_.rows(first, end));
-  } catch (const compute::DeviceFull& full) {
-    if (position() == first) throw;
-    throw Error(full.what());  // The chunk has entered the state, so it cannot be repeated.
-  }
-  require_numbers(last);
-  return last;
-}
-
-void Slot::take_checkpoint(int length, const ShardedBufferPtr& state, Source source) {
-  if (!checkpoints_.take(length)) return;
-  const Role role = checkpoints_.is_fork(length) ? Role::kFork : Role::kLatest;
-  tree_.add_checkpoint(prompt().first(length), state, role, source);
-}
-
 /// A token has been sampled from each decoded row, so its logits were finite, and so is the state.
 void Slot::cache_answer(Role role, Source source) {
   if (position() <= prompt_size()) return;
@@ -250,13 +139,6 @@ void Slot::report_logits(int position, std::span<const float> row) {
   job_.on_logits(row);
 }
 
-void Slot::note_prefill() {
-  Timings& timings = generation_.timings();
-  timings.prompt_tokens = position() - timings.reused_tokens;
-  timings.prompt_seconds = age_.seconds() - timings.queue_seconds;
-  report_progress();
-}
-
 void Slot::report_progress() const {
   if (job_.on_prefill) job_.on_prefill(status().prompt);
 }
@@ -301,6 +183,7 @@ Sequence& Slot::sequence() {
 void Slot::release() {
   if (!sequence_) return;
   sequence_.reset();
+  drop_chunk();
   images_.drop_rows();
   deferred_logits_.clear();  // They are computed again if the job goes on.
   tree_.touch(prefix_of(generation_.history()));

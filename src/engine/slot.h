@@ -62,6 +62,14 @@ class Slot {
   /// Prefills a chunk of up to `most` tokens, a multiple of the page. Returns their number, which is 0 if it has
   /// encoded one of the chunk's images instead.
   int prefill(int most, MaskWait& wait);
+  /// Whether the rest of its prompt can be part of a chunk with other jobs'.
+  bool can_share_chunk() const;
+  /// That rest. Once the caller has evaluated it, `sample_chunk` and `end_chunk` must follow, or else `drop_chunk`.
+  PromptPart begin_shared_chunk();
+  void sample_chunk(MaskWait& wait);
+  /// Takes its checkpoints. This comes last, so that no first token waits for their downloads.
+  void end_chunk();
+  void drop_chunk() { chunk_ = {}; }
   /// A decoding job's part of a round, and what is left to do after it.
   drafting::Stream stream(MaskWait& wait);
   void finish_round(const drafting::Stream& stream);
@@ -75,6 +83,14 @@ class Slot {
   void report_end() const;
 
  private:
+  /// What a prefill chunk needs and leaves.
+  struct Chunk {
+    int first = 0;
+    std::vector<Snapshot> snapshots{};
+    std::vector<const float*> image_rows{};
+    std::vector<float> logits{};  ///< Of its last row.
+  };
+
   int prompt_size() const { return static_cast<int>(job_.prompt.size()); }
   int position() const { return embedded_ + (sequence_ ? sequence_->size() : 0); }
   int generated() const { return static_cast<int>(outcome().tokens.size()); }
@@ -86,22 +102,25 @@ class Slot {
   cache::Prefix reusable() { return {job_.reusable(), &keys_, generated() > 0 ? &decoded_ : nullptr}; }
 
   void resume_from_cache();
-  void embed_chunk(const Embedding& embedding, int end);
-  void replay(int count);
-  void prefill_chunk(int end, MaskWait& wait);
-  std::span<float> evaluate_with_snapshots(int end, std::vector<Snapshot>& snapshots);
-  std::span<float> evaluate(int end, std::span<const Snapshot> snapshots);
-  void take_checkpoint(int length, const ShardedBufferPtr& state, cache::Source source);
   void cache_answer(cache::PrefixTree::Role role, cache::Source source);
 
   void sample(LogitRow logits, MaskWait& wait);
   bool await_mask(LogitRow logits, MaskWait& wait);
   void report_token(const SampledToken& sampled, const MaskWait& wait);
   void report_logits(int position, std::span<const float> row);
-  void note_prefill();
   void report_progress() const;
   void finish_sampling();
   void release();
+
+  // In slot_prefill.cpp.
+  void embed_chunk(const Embedding& embedding, int end);
+  void replay(int count);
+  void prefill_chunk(int end, MaskWait& wait);
+  void evaluate(int end);
+  PromptPart begin_chunk(int end, std::span<const int> snapshot_positions);
+  void take_checkpoints();
+  void note_prefill();
+  void settle_after_chunk(int first);
 
   JobId id_;
   Job job_;
@@ -119,6 +138,7 @@ class Slot {
   cache::Checkpoints checkpoints_;
   Generation generation_;
   std::optional<Sequence> sequence_;
+  Chunk chunk_;
   Stopwatch age_;
   std::vector<float> deferred_logits_;  ///< A row that waits for its mask.
   std::function<void()> on_mask_;

@@ -14,13 +14,6 @@ using Logits = compute::Rows;
 
 inline std::span<float> row_of(compute::Rows rows, int row) { return {rows.row(row), static_cast<size_t>(rows.width)}; }
 
-/// Which logits a prompt should yield, and who gets them.
-struct Readout {
-  int rows = 0;                        ///< The logits of the last so many tokens are wanted.
-  std::function<void(Logits)> take{};  ///< Is called with a few rows at a time, in order.
-  std::span<const int> input_ends{};   ///< As `models::Pass` has them. Each input's last row is wanted.
-};
-
 /// For each of a prompt's tokens, the row from a vision tower that stands in for its embedding, or null. It may be
 /// empty if all are null.
 using GivenRows = std::span<const float* const>;
@@ -37,17 +30,19 @@ class StageRunner {
     std::span<const compute::RowMeta> row_meta;
     models::Announcement tokens;
     compute::Rows rows;  ///< What the stage before has left, and what this one leaves.
-    Readout readout;
+    std::span<const models::SequenceRows> sequences;
     std::span<const models::Snapshot> snapshots;
     GivenRows given{};
     int first_row = 0;  ///< Its place in the window.
+    /// On the model's last stage, it gets the sequences' wanted logits, a few rows at a time and in order.
+    std::function<void(int sequence, Logits)> take{};
   };
 
   virtual ~StageRunner() = default;
 
   virtual const plan::StagePlan& plan() const = 0;
 
-  /// Throws `compute::DeviceFull` only while the sequence's state is as it was.
+  /// Throws `compute::DeviceFull` only while every sequence's state is as it was.
   virtual void prefill(const Chunk& chunk) = 0;
 
   /// Where a step's rows must be put, in host memory. The model's first stage embeds its tokens itself.

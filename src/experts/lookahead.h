@@ -35,7 +35,7 @@ class GuessBudget {
   void note(int fetched, int selected);
 
  private:
-  std::array<double, compute::kMaxStepRows + 1> rests_{};  ///< In seconds, by the rows of the step.
+  std::array<double, compute::kNarrowStepRows + 1> rests_{};  ///< In seconds, by the rows of the step.
   double accuracy_ = 0.5;
   int rows_ = 0;  ///< 0 unless it is open.
   Stopwatch since_opening_;

@@ -46,7 +46,7 @@ void Mailbox::lay_out(compute::Scratch& memory, std::span<const Layer> layers, i
   most_host_selected_ = std::min(shared_rows * used, plan::kMaxHostSelected);
   outputs_ = memory.rows(most_host_selected_, width).data;
   selected_ = memory.take<int>(static_cast<size_t>(max_rows) * used);
-  guesses_ = memory.take<int>(static_cast<size_t>(compute::kMaxStepRows) * used);
+  guesses_ = memory.take<int>(static_cast<size_t>(compute::kNarrowStepRows) * used);
   orders_ = memory.take<std::byte>(Orders::size(max_rows * used, experts));
 }
 

@@ -202,7 +202,7 @@ compute::Matrix Loader::embedding(bool has_draft_head) {
 }
 
 float* Loader::step_rows(int row_width) {
-  return reinterpret_cast<float*>(allocate(sizeof(float) * compute::kMaxStepRows * row_width));
+  return reinterpret_cast<float*>(allocate(sizeof(float) * compute::kNarrowStepRows * row_width));
 }
 
 compute::Rows Loader::staging_rows(int count, int row_width) {

@@ -94,7 +94,7 @@ class Loader {
   compute::Matrix host_matrix(const std::string& name, int in, int out);
   /// The token embeddings, likewise. Only a rank with the first layer or a draft head reads them.
   compute::Matrix embedding(bool has_draft_head);
-  /// Device memory for a step's rows that outlives the step.
+  /// Device memory for a narrow step's rows that outlives the step.
   float* step_rows(int row_width);
   /// Host memory for `Device::bring`.
   compute::Rows staging_rows(int count, int row_width);

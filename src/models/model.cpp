@@ -120,12 +120,12 @@ void Model::announce_draft(std::span<const Recent> rows) const {
 
 void Model::run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
                        compute::Rows residual, int wanted_rows, std::span<const Snapshot> snapshots,
-                       std::span<const int> input_ends) const {
+                       std::span<const SequenceRows> sequences) const {
   const compute::Scratch::Scope scope(device.scratch());
-  const Pass pass{device,        store,     batch,
-                  embedding_.in, residual,  {residual, scales_.branch, true},
-                  wanted_rows,   layers,    device.scratch().rows(batch.count, architecture_->carried_width()),
-                  snapshots,     input_ends};
+  const Pass pass{device,        store,    batch,
+                  embedding_.in, residual, {residual, scales_.branch, true},
+                  wanted_rows,   layers,   device.scratch().rows(batch.count, architecture_->carried_width()),
+                  snapshots,     sequences};
   const std::span<const int> taps = leads_to_draft_head(layers) ? draft_head_->taps() : std::span<const int>();
   const int tap_count = static_cast<int>(taps.size());
   const compute::Operand tapped = taps.empty() ? compute::Operand{} : pass.operand(tap_count * pass.width);

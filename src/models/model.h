@@ -42,7 +42,7 @@ class Model {
   /// the last two.
   void run_layers(compute::Device& device, experts::Store& store, Layers layers, const compute::Batch& batch,
                   compute::Rows residual, int wanted_rows, std::span<const Snapshot> snapshots = {},
-                  std::span<const int> input_ends = {}) const;
+                  std::span<const SequenceRows> sequences = {}) const;
   /// `copy` is a `compute::Target::copy`, and needs `can_copy_logits`. An embedding model's head is its final norm.
   void run_head(compute::Device& device, experts::Store& store, compute::Rows residual, compute::Rows logits,
                 float* copy = nullptr) const;

@@ -33,9 +33,17 @@ struct Layers {
   bool has_pair(int second) const { return second > first && second < first + count; }
 };
 
-/// Asks a prefill chunk for a copy of the recurrent state as it is after `position` tokens. A run of the chunk's rows
-/// ends there.
+/// Consecutive rows of a prefill chunk that continue one sequence.
+struct SequenceRows {
+  int rows;
+  int first_position;
+  int wanted_rows;  ///< The logits of its last so many rows are wanted.
+};
+
+/// Asks a prefill chunk for a copy of a sequence's recurrent state as it is after `position` tokens. A run of the
+/// chunk's rows ends there.
 struct Snapshot {
+  int sequence;
   int position;
   std::byte* state;  ///< On the device, as large as the state.
 };
@@ -52,10 +60,10 @@ struct Pass {
   int wanted_rows = batch.count;                 ///< Only the last so many rows need a right final residual.
   Layers layers{};                               ///< Those that the pass goes through, which are all on its device.
   compute::Rows carried{};                       ///< Values that pass from block to block besides the residual.
-  std::span<const Snapshot> snapshots{};         ///< By position.
-  /// A chunk of an embedding model holds several inputs. These are the rows before which one ends, and from which the
-  /// next counts its positions from 0 again. It overwrites the KV cache of the one before, which is not needed again.
-  std::span<const int> input_ends{};
+  std::span<const Snapshot> snapshots{};         ///< By sequence and position.
+  /// Several if the chunk holds the prompts of several sequences, or the inputs of an embedding model. Those have one
+  /// sequence, and each overwrites the KV cache of the one before, which is not needed again.
+  std::span<const SequenceRows> sequences{};
   /// Each block is done with its input before the next norm, so one operand serves them all.
   compute::Operand normalised = operand(width);
 
@@ -78,15 +86,20 @@ struct Pass {
   /// Completes an operand of which only the floats have been written, if a product with `weights` needs more.
   compute::Operand rounded_for(const compute::Matrix& weights, compute::Operand in) const;
 
-  /// Calls `visit` for the rows of each input in turn, or for the whole batch.
-  void for_each_input(const std::function<void(int first, const compute::Batch& rows)>& visit) const;
-  /// Every write of recurrent state goes through this, so that snapshots see it. It calls `advance(first, rows)` for
-  /// the batch in pieces that end at the snapshots' positions. After each piece it copies `bytes` of the state, from
-  /// `offset` on, to that snapshot.
-  void advance_state(size_t offset, size_t bytes, const std::function<void(int first, int rows)>& advance) const;
+  /// Takes some of the batch's rows, from its row `first` on.
+  using Visit = std::function<void(int first, const compute::Batch& rows)>;
+  /// Calls `visit` for each sequence in turn, or for a whole step. Every operation that reads KV pages goes through
+  /// this.
+  void for_each_sequence(const Visit& visit) const;
+  /// Every write of recurrent state goes through this, so that snapshots see it. It calls `advance` for each sequence,
+  /// in pieces that end at the snapshots' positions. After each piece it copies `bytes` of the state, from `offset` on,
+  /// to that snapshot.
+  void advance_state(size_t offset, size_t bytes, const Visit& advance) const;
+  /// `Device::select` for each sequence.
+  void select(const compute::Indexer& indexer) const;
   /// Puts the batch's rows on a ring buffer.
   void remember(compute::Rows fresh, const compute::RingBuffer& ring) const;
-  /// How many of the last rows a ring of `window` positions needs, to be right at the batch's end and at every
+  /// How many of the last rows a ring of `window` positions needs, to be right at every sequence's end and at every
   /// snapshot.
   int rows_in_reach(int window) const;
   /// A pass over the last `count` rows, with residual rows of its own in scratch memory.

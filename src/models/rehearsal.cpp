@@ -29,6 +29,7 @@ class Rehearsal {
     return device_.rehearse(PassKind::kStep, [&] {
       model_.run_layers(device_, store_, layers_, batch, residual(rows), rows);
       model_.run_head(device_, store_, residual(rows), logits(rows));
+      if (rows > compute::kNarrowStepRows) return;
       model_.commit(device_, layers_, batch);
       if (layout_.drafts_in(rows)) model_.draft(device_, store_, batch, logits(rows));
     });
@@ -40,12 +41,12 @@ class Rehearsal {
     // It starts off the grid of pages, as a turn's first chunk may, and so touches one page more.
     const int first = 1 + std::max(0, round_up(context_, compute::kPageTokens) - rows);
     const compute::Batch batch = {placeholder<compute::RowMeta>(), rows, true, first};
-    const Snapshot at_start[] = {{first, placeholder<std::byte>()}};  // With it, no layer may skip a row.
+    const Snapshot at_start[] = {{0, first, placeholder<std::byte>()}};  // With it, no layer may skip a row.
     const size_t in_layers = device_.rehearse(layout_.is_exact ? PassKind::kOnce : PassKind::kPrefill, [&] {
       model_.run_layers(device_, store_, layers_, batch, residual(rows), rows, at_start);
     });
     const size_t in_head = device_.rehearse(PassKind::kOnce, [&] {
-      model_.run_head(device_, store_, residual(compute::kMaxStepRows), logits(compute::kMaxStepRows));
+      model_.run_head(device_, store_, residual(compute::kNarrowStepRows), logits(compute::kNarrowStepRows));
     });
     return plan::row_meta_bytes(rows) + plan::residual_bytes(layout_, rows) + std::max(in_layers, in_head);
   }
@@ -77,8 +78,10 @@ plan::ScratchSizes measure_scratch(const Layout& layout, compute::RehearsingDevi
   Rehearsal rehearsal(layout, device, context);
   plan::ScratchSizes sizes;
   // A device chooses its kernels by the number of rows, so fewer rows may take more.
-  for (int rows = 1; rows <= compute::kMaxStepRows; ++rows)
-    sizes.step = std::max<uint64_t>(sizes.step, rehearsal.step(rows));
+  for (int rows = 1; rows <= compute::kWideStepRows; ++rows) {
+    sizes.wide_step = std::max<uint64_t>(sizes.wide_step, rehearsal.step(rows));
+    if (rows <= compute::kNarrowStepRows) sizes.step = sizes.wide_step;
+  }
   uint64_t most = 0;
   for (int rows = compute::kPageTokens; rows <= plan::kMaxPromptChunk; rows = next_chunk_size(rows))
     sizes.chunks[rows] = most = std::max<uint64_t>(most, rehearsal.chunk(rows));

@@ -20,8 +20,8 @@ struct Fields<plan::CpuProfile> {
 template <>
 struct Fields<plan::ScratchSizes> {
   static auto of(auto& value) {
-    auto& [step, chunks] = value;
-    return std::tie(step, chunks);
+    auto& [step, wide_step, chunks] = value;
+    return std::tie(step, wide_step, chunks);
   }
 };
 

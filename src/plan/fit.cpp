@@ -11,11 +11,11 @@
 namespace moraine::plan {
 namespace {
 
-using compute::kMaxStepRows;
 using compute::kPageTokens;
+using compute::kWideStepRows;
 
-/// On a device that has not rehearsed, the widest step is taken to need the scratch memory of so many prefill rows.
-/// That is far more than it has rows, because attention keeps a partial result for each KV split.
+/// On a device that has not rehearsed, the widest narrow step is taken to need the scratch memory of so many prefill
+/// rows. That is far more than it has rows, because attention keeps a partial result for each KV split.
 constexpr int kEstimatedStepRows = 320;
 /// What a driver takes later, for kernels and graphs.
 constexpr uint64_t kDriverBytes = 64 * kMiB;
@@ -44,6 +44,16 @@ uint64_t step_scratch(const ModelSizes& model, const GpuProfile* gpu) {
 uint64_t fixed_bytes(const ModelSizes& model, const GpuProfile* gpu, const Range& range) {
   return range.sizes.dense_bytes + range.sizes.recurrent_bytes + StepBuffers(model, range.is_last).on_device() +
          step_scratch(model, gpu);
+}
+
+/// What wide steps add to that. The CPU has no KV splits, so its estimate for scratch memory covers them.
+uint64_t wide_step_bytes(const ModelSizes& model, const GpuProfile* gpu, bool has_head) {
+  const uint64_t buffers =
+      StepBuffers(model, has_head, kWideStepRows).on_device() - StepBuffers(model, has_head).on_device();
+  if (gpu == nullptr) return buffers;
+  const uint64_t narrow = step_scratch(model, gpu);
+  return buffers + (gpu->scratch ? gpu->scratch->wide_step : narrow * kWideStepRows / compute::kNarrowStepRows) -
+         narrow;
 }
 
 /// What the process holds on a GPU besides the arena.
@@ -110,8 +120,10 @@ bool fit_on_gpu(const Problem& problem, const Candidate& gpu, const Range& range
     fit.ram.kept = stage.exclusive_bytes;
     if (problem.expert_gpu != nullptr && range.is_last) add_expert_gpu(model, *problem.expert_gpu, range, fit);
   } else {
-    const uint64_t more_sequences = kMaxStepRows * (range.sizes.recurrent_bytes + kv_bytes(range.sizes, 4096));
-    stage.arena_bytes = std::min(stage.arena_bytes, least + pages + more_sequences);
+    const uint64_t wide = least + pages + wide_step_bytes(model, &gpu.profile, range.is_last);
+    const uint64_t sequences = kWideStepRows * (range.sizes.recurrent_bytes + kv_bytes(range.sizes, 1024));
+    stage.arena_bytes = std::min(stage.arena_bytes, wide + sequences);
+    if (stage.arena_bytes >= wide) stage.step_rows = kWideStepRows;
     stage.cache_bytes = stage.expert_bytes;
   }
   if (gpu.profile.is_unified) fit.ram.fixed += outside + stage.arena_bytes;
@@ -184,6 +196,7 @@ std::vector<Fit> fits(const Problem& problem, const Candidate* gpu, const Range&
       if (gpu == nullptr) {
         fit.ram.fixed += fixed_bytes(model, nullptr, range) + fit.stage.scratch_bytes;
         fit.ram.state = kv_bytes(range.sizes, problem.context);
+        fit.stage.step_rows = kWideStepRows;
       } else {
         fit.ram.fixed += kDriverRamBytes;
         if (!fit_on_gpu(problem, *gpu, range, fit)) break;
@@ -251,6 +264,16 @@ uint64_t share_ram(const Problem& problem, const RamUse& use, std::vector<StageP
   // The recurrent state and the page table come from the arena too, though `use` counts them as fixed.
   cpu.arena_bytes += model.sum(0, cpu.layers).recurrent_bytes + page_table_bytes(problem.context);
   return left;
+}
+
+uint64_t settle_step_rows(const ModelSizes& model, uint64_t spare_ram, std::vector<StagePlan>& stages) {
+  constexpr uint64_t kSpareDivisor = 4;  // The prefix cache has the first claim.
+  const uint64_t ram = (1 + stages.size()) * wide_step_bytes(model, nullptr, true);
+  if (ram <= spare_ram / kSpareDivisor &&
+      std::ranges::min(stages, {}, &StagePlan::step_rows).step_rows == kWideStepRows)
+    return ram;
+  for (StagePlan& stage : stages) stage.step_rows = compute::kNarrowStepRows;
+  return 0;
 }
 
 void share_pinning(uint64_t pinnable, std::vector<StagePlan>& stages) {

@@ -77,6 +77,10 @@ int wanted_context(const ModelSizes& model, std::span<const Candidate> gpus);
 /// Gives each stage its share of RAM. Returns what is left for other uses.
 uint64_t share_ram(const Problem& problem, const RamUse& use, std::vector<StagePlan>& stages);
 
+/// Leaves the stages their wide steps only if all have room for them, and `spare_ram` has too. Returns the RAM that
+/// they take. A tiered stage never has room, since a lone stream would pay for it with cached experts.
+uint64_t settle_step_rows(const ModelSizes& model, uint64_t spare_ram, std::vector<StagePlan>& stages);
+
 /// Sets each stage's `pin_limit`, after `share_ram`. KV pages come first, since they cannot do without pinning.
 void share_pinning(uint64_t pinnable, std::vector<StagePlan>& stages);
 

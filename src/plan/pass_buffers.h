@@ -34,16 +34,17 @@ inline size_t page_table_bytes(int context) {
 struct StepBuffers {
   /// How many embeddings of a prompt go to the device at a time.
   static constexpr int kStagedRows = 256;
-  static constexpr size_t kRowMetaBytes = row_meta_bytes(compute::kMaxStepRows);
 
-  StepBuffers(const ModelSizes& model, bool has_head)
-      : input(kRowMetaBytes + residual_bytes(model, compute::kMaxStepRows)),
-        host_input(kRowMetaBytes + residual_bytes(model, kStagedRows)),
-        logits(has_head ? aligned(sizeof(float) * compute::kMaxStepRows * model.output_width()) : 0) {}
+  StepBuffers(const ModelSizes& model, bool has_head, int step_rows = compute::kNarrowStepRows)
+      : row_meta(row_meta_bytes(step_rows)),
+        input(row_meta + residual_bytes(model, step_rows)),
+        host_input(row_meta + residual_bytes(model, kStagedRows)),
+        logits(has_head ? aligned(sizeof(float) * step_rows * model.output_width()) : 0) {}
 
   size_t on_device() const { return input + logits; }
   size_t on_host() const { return host_input + logits; }
 
+  size_t row_meta;
   size_t input;  ///< Row metadata, and then residual rows.
   size_t host_input;
   size_t logits;  ///< On the device, and once more on the host.

@@ -249,6 +249,9 @@ Plan make_plan(const Machine& machine, const ModelSizes& model, const Limits& li
                .left_out = left_out(problem, limits, space.gpus, *arrangement)};
   for (const Arrangement::Step& step : arrangement->steps) plan.stages.push_back(step.stage);
   plan.spare_ram = share_ram(problem, arrangement->ram, plan.stages);
+  const uint64_t for_wide_steps = settle_step_rows(model, plan.spare_ram, plan.stages);
+  plan.spare_ram -= for_wide_steps;
+  plan.ram_bytes += for_wide_steps;
   share_pinning(problem.machine.pinnable_ram, plan.stages);
   plan.window = plan.stages.size() == 1 ? plan.stages[0].chunk : problem.window();
   for (const StagePlan& stage : plan.stages) {

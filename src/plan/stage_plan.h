@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "compute/tensors.h"
+
 namespace moraine::plan {
 
 /// The least context with which a coding agent works: its own instructions and tools take some 20,000 tokens, and it
@@ -44,7 +46,8 @@ struct StagePlan {
   uint64_t link_limit = 0;   ///< If not 0, the PCIe rate to emulate, in bytes a second.
   int first_layer = 0;
   int layers = 0;
-  int chunk = 0;  ///< The most prompt rows that it takes at once.
+  int chunk = 0;                             ///< The most prompt rows that it takes at once.
+  int step_rows = compute::kNarrowStepRows;  ///< The batch limit.
 
   /// A GPU's one allocation. On the CPU, the RAM that sequences and experts share.
   uint64_t arena_bytes = 0;

@@ -55,7 +55,7 @@ double rate_of(int least, int most, Run run) {
 plan::Speed time_cpu(compute::Cpu& cpu, Type gate_and_up, Type down, uint64_t bytes) {
   constexpr int kHidden = 512;
   constexpr int kJobs = 4;
-  constexpr int kRows = compute::kMaxStepRows;
+  constexpr int kRows = compute::kNarrowStepRows;
   const compute::ExpertShape shape(gate_and_up, gate_and_up, down, kWidth, kHidden);
   const auto experts = static_cast<int>(std::max<uint64_t>(kJobs, bytes / shape.bytes));
   const Buffer weights = platform::allocate_pages(experts * shape.bytes);

@@ -37,7 +37,7 @@ class Sequence {
       const int count = std::min(chunk, tokens_ - first);
       std::vector<RowMeta> row_meta(count);
       for (int row = 0; row < count; ++row) row_meta[row] = meta(first + row, row == 0 ? count : 0);
-      device.attend({row_meta.data(), count, chunk > kMaxStepRows, first}, attention_,
+      device.attend({row_meta.data(), count, chunk > kNarrowStepRows, first}, attention_,
                     {rows_of(queries_, query_width_).slice(first, count), rows_of(keys_, kv_width_).slice(first, count),
                      rows_of(values_, kv_width_).slice(first, count)},
                     out.slice(first, count));

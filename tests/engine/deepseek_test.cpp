@@ -71,7 +71,7 @@ TEST_P(DeepSeek, RejectedRowsLeaveNoTrace) {
   rewind(sequence, 5, checkpoint);  // Into an open pair.
   Bits bits;
   for (const int kept : {0, 1, 3, 2}) {
-    Tokens draft = random_tokens(kept == 0 ? compute::kMaxStepRows : kept + 1, 100 + kept);
+    Tokens draft = random_tokens(kept == 0 ? compute::kNarrowStepRows : kept + 1, 100 + kept);
     std::copy_n(truth.begin() + std::ssize(bits), kept, draft.begin());
     append(bits, engine.evaluator().step(std::vector<engine::Run>{{&sequence, draft}}).slice(0, kept));
     engine.evaluator().commit({&kept, 1});

@@ -44,7 +44,10 @@ TEST_P(Invariance, ChunksOfAPromptThatStartsOffTheGrid) {
 
 TEST_P(Invariance, BatchCompanions) {
   Engine engine(model(), settings());
-  const Tokens next = random_tokens(2 * compute::kMaxStepRows, 1);
+  constexpr int kRounds = 4;
+  const int most = engine.evaluator().step_rows();
+  ASSERT_EQ(most, compute::kWideStepRows);
+  const Tokens next = random_tokens(kRounds * most, 1);
   // One sequence is empty, and one crosses into a new page.
   const auto start = [&](int index) {
     Sequence sequence = engine.new_sequence();
@@ -52,23 +55,52 @@ TEST_P(Invariance, BatchCompanions) {
     return sequence;
   };
   std::vector<Bits> alone;
-  for (int index = 0; index < compute::kMaxStepRows; ++index) {
+  for (int index = 0; index < most; ++index) {
     Sequence sequence = start(index);
-    alone.push_back(step_one_by_one(engine, sequence, std::span(next).subspan(2 * index, 2)));
+    alone.push_back(step_one_by_one(engine, sequence, std::span(next).subspan(kRounds * index, kRounds)));
   }
 
   std::vector<Sequence> sequences;
-  sequences.reserve(compute::kMaxStepRows);
-  for (int index = 0; index < compute::kMaxStepRows; ++index) sequences.push_back(start(index));
-  for (const auto& [round, rows] : {std::pair{0, compute::kMaxStepRows}, {1, 5}}) {
+  sequences.reserve(most);
+  for (int index = 0; index < most; ++index) sequences.push_back(start(index));
+  for (const auto& [round, rows] : {std::pair{0, most}, {1, 23}, {2, compute::kNarrowStepRows}, {3, 5}}) {
     std::vector<engine::Run> runs;
     Bits expected, together;
     for (int index = rows - 1; index >= 0; --index) {
-      runs.push_back({&sequences[index], std::span(next).subspan(2 * index + round, 1)});
+      runs.push_back({&sequences[index], std::span(next).subspan(kRounds * index + round, 1)});
       expected.push_back(alone[index][round]);
     }
     append(together, engine.evaluator().step(runs));
     EXPECT_TRUE(same_bits(together, expected)) << rows << " rows";
+  }
+}
+
+TEST_P(Invariance, ChunkCompanions) {
+  Engine engine(model(), settings());
+  // They start at 0, off the grid and in a later page. One is a lone token, and one crosses into a new page.
+  constexpr std::pair<int, int> kStartsAndLengths[] = {{0, 5}, {60, 20}, {3, 1}, {130, 33}};
+  const Tokens next = random_tokens(2, 9);
+  std::vector<Sequence> sequences;
+  std::vector<Tokens> prompts;
+  std::vector<Bits> alone;
+  for (const auto& [start, length] : kStartsAndLengths) {
+    Sequence own = engine.new_sequence();
+    for (Sequence* sequence : {&own, &sequences.emplace_back(engine.new_sequence())})
+      engine.evaluator().prefill(*sequence, random_tokens(start, length));
+    Bits& bits = alone.emplace_back(read_all(engine, own, prompts.emplace_back(random_tokens(length, start))));
+    for (auto& row : step_one_by_one(engine, own, next)) bits.push_back(std::move(row));
+  }
+
+  std::vector<Bits> together(sequences.size());
+  std::vector<PromptPart> parts;
+  for (size_t index = 0; index < sequences.size(); ++index) {
+    const auto take = [&bits = together[index]](Logits logits) { append(bits, logits); };
+    parts.push_back({&sequences[index], prompts[index], {kStartsAndLengths[index].second, take}});
+  }
+  engine.evaluator().prefill(parts);
+  for (size_t index = 0; index < sequences.size(); ++index) {
+    for (auto& row : step_one_by_one(engine, sequences[index], next)) together[index].push_back(std::move(row));
+    EXPECT_TRUE(same_bits(together[index], alone[index])) << index;
   }
 }
 

@@ -48,6 +48,21 @@ TEST_P(Batching, AJobHasTheSameBitsAloneAndAmongManyOthers) {
   EXPECT_GT(counters.generated_tokens - jobs.size(), counters.steps);
 }
 
+TEST_P(Batching, ShortPromptsShareAChunkAndLeaveTheirCheckpoints) {
+  const Client client(model(), settings());
+  const std::vector jobs = {job_for(random_tokens(90, 1), 3), job_for(random_tokens(1, 2), 3),
+                            job_for(random_tokens(30, 3), 3)};
+  const std::vector<Outcome> outcomes = client.run_together(jobs);
+  EXPECT_EQ(client->status().counters.prompt_chunks, 2);  // One is that of `run_together` itself.
+  Engine engine(model(), settings());
+  for (size_t index = 0; index < jobs.size(); ++index)
+    EXPECT_EQ(outcomes[index].logits_hash, plain_hash(engine, jobs[index])) << index;
+
+  const Outcome again = client.run(jobs[0]);
+  EXPECT_EQ(again.timings.reused_tokens, 64);
+  EXPECT_EQ(again.logits_hash, outcomes[0].logits_hash);
+}
+
 TEST_P(Batching, JobsThatOutgrowTheMemoryTakeTurnsAndKeepTheirBits) {
   Settings small = settings();
   small.context = 192;

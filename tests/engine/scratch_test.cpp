@@ -120,7 +120,7 @@ class LeastVram : public testing::TestWithParam<std::string> {
   static void run_longest_chunk(Engine& engine) {
     const int rows = engine.evaluator().chunk();
     Sequence sequence = nearly_full(engine, rows);
-    engine.evaluator().prefill(sequence, random_tokens(rows, 2), {compute::kMaxStepRows, expect_finite});
+    engine.evaluator().prefill(sequence, random_tokens(rows, 2), {compute::kNarrowStepRows, expect_finite});
     EXPECT_EQ(sequence.size(), engine.context());
   }
 

@@ -31,7 +31,7 @@ class Stages : public testing::Test {
     return settings;
   }
 
-  /// A prompt over two pages, single steps, and a step that is committed in part.
+  /// A prompt over two pages, single steps, a step that is committed in part, and a chunk of two sequences.
   static Bits everything(const Settings& settings) {
     Engine engine(tiny_model("sliver"), settings);
     Sequence sequence = engine.new_sequence();
@@ -44,6 +44,9 @@ class Stages : public testing::Test {
     bits.push_back(step_one_by_one(engine, sequence, std::span(next).last(1))[0]);
     rewind(sequence, 66, checkpoint);
     bits.push_back(step_one_by_one(engine, sequence, std::span(next).first(1))[0]);
+    Sequence other = engine.new_sequence();
+    const Readout last = {1, [&](Logits logits) { append(bits, logits); }};
+    engine.evaluator().prefill(std::vector<PromptPart>{{&other, next, last}, {&sequence, next, last}});
     return bits;
   }
 };

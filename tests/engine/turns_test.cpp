@@ -118,7 +118,10 @@ TEST_P(Snapshots, HoldTheStateOfTheModelAndItsDraftHead) {
     snapshots.push_back({position, engine.allocator()(engine.state_sizes().recurrent)});
   for (const Snapshot& snapshot : snapshots) snapshot.state->zero();
   Sequence whole = engine.new_sequence();
-  evaluator.prefill(whole, tokens, {}, {}, {}, snapshots);
+  // Another sequence comes first in the chunk, and must leave no trace.
+  Sequence companion = engine.new_sequence();
+  const Tokens other = random_tokens(9, 3);
+  evaluator.prefill(std::vector<PromptPart>{{&companion, other}, {&whole, tokens, {}, snapshots}});
   EXPECT_EQ(evaluator.chunks(), 1);
 
   std::vector<ShardedBufferPtr> pages;

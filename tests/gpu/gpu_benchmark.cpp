@@ -58,7 +58,7 @@ class Benchmark {
         }
       });
       fmt::print(" | {}: {:.1f} us", rows, 1e6 * seconds);
-      if (kind != "experts" && rows <= kMaxStepRows)
+      if (kind != "experts" && rows <= kNarrowStepRows)
         fmt::print(" {:.0f} GB/s", static_cast<double>(bytes) / seconds / 1e9);
     }
     fmt::print("\n");
@@ -109,7 +109,7 @@ class Benchmark {
 
   /// The median time of one call, when many follow one another in a step or a prompt.
   double time(int rows, const Program& call) {
-    const int calls = rows <= kMaxStepRows ? 64 : 4;
+    const int calls = rows <= kNarrowStepRows ? 64 : 4;
     const Program program = [&] {
       for (int i = 0; i < calls; ++i) call();
     };
@@ -118,7 +118,7 @@ class Benchmark {
     for (double& sample : seconds) {
       gpu_.finish();
       const Stopwatch watch;
-      rows <= kMaxStepRows ? gpu_.run_step(shape_, program) : gpu_.run_prefill(program);
+      rows <= kNarrowStepRows ? gpu_.run_step(shape_, program) : gpu_.run_prefill(program);
       gpu_.finish();
       sample = watch.seconds() / calls;
     }

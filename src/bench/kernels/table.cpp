@@ -22,7 +22,7 @@ Table kernel_table(const ProcessorTimings& processor) {
       table.rows.back().push_back(format_figure(amount / seconds->median / 1e9));
     };
     add(fmt::format("{} row{}, GB/s", timing.rows, timing.rows == 1 ? "" : "s"), static_cast<double>(timing.bytes));
-    if (timing.rows > compute::kMaxStepRows) add("G products/s", static_cast<double>(timing.weights) * timing.rows);
+    if (timing.rows > compute::kNarrowStepRows) add("G products/s", static_cast<double>(timing.weights) * timing.rows);
   }
   if (std::ranges::any_of(table.rows, [&](const auto& row) { return row.size() != table.header.size(); }))
     fail("The formats of {:.80} were not all timed with the same numbers of rows.", processor.name);

@@ -14,7 +14,8 @@ using compute::Matrix;
 using compute::Operand;
 using compute::Target;
 
-bool is_few(const Operand& in) { return in.count() <= kFewRows; }
+/// Whether the decode kernels can take all the inputs of one set of weights.
+bool is_few(const Products& products) { return products.expert_bytes != 0 || products.most_inputs <= kFewRows; }
 
 Products dense_products(const Operand& in, const std::byte* weights) {
   return {
@@ -97,7 +98,7 @@ void multiply(const Queue& queue, compute::Scratch& scratch, Products products, 
 }
 
 Kernel kernel_for(const Queue& queue, const Products& products, const Matrix& matrix) {
-  if (products.is_routed() && products.most_inputs <= kFewRows) return Kernel::kRows;
+  if (products.is_routed() && is_few(products)) return Kernel::kRows;
   if (!quant::is_float(matrix.type)) return for_quantised(queue, products.most_inputs, matrix.out * products.groups);
   // Routed experts must have the CPU's bits.
   return !products.is_routed() && takes_half_tiles(queue, matrix) ? Kernel::kHalfTiles : Kernel::kFloatTiles;
@@ -126,7 +127,7 @@ void multiply_gated(const Queue& queue, compute::Scratch& scratch, const Product
     gated.up = {weights.up.data - weights.gate.data, weights.up.scale};
     return multiply(queue, scratch, with_gate(gated), for_gate);
   }
-  if (is_few(products.input)) {
+  if (is_few(products)) {
     const compute::Rows ups = scratch.rows(hidden.count(), hidden.width());
     if (for_gate != for_up && (for_gate == Kernel::kHalfTiles || for_up == Kernel::kHalfTiles)) {
       multiply(queue, scratch, with_gate(products), for_gate);
@@ -205,7 +206,9 @@ void feed_forward(const Queue& queue, compute::Scratch& scratch, Operand in, con
 
 void apply_experts(const Queue& queue, compute::Scratch& scratch, const compute::ExpertWork& work,
                    const std::byte* experts, int expert_count) {
-  if (!is_few(work.input)) {
+  // The decode kernels unpack an expert anew for every four inputs. With more than that, sorting the choices pays.
+  const int rows = work.input.count();
+  if (rows > kFewRows && (rows > compute::kWideStepRows || work.selected.count() > 4 * expert_count)) {
     return apply_jobs(queue, scratch, work,
                       make_jobs(queue, scratch, work.selected, experts, work.shape.bytes, expert_count));
   }

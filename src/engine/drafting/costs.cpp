@@ -6,7 +6,7 @@
 namespace moraine::engine::drafting {
 namespace {
 
-using compute::kMaxStepRows;
+using compute::kNarrowStepRows;
 
 // Before any timing, the time grows as a power of the rows: about 0.1 on a GPU, and up to 1 on a few cores.
 constexpr double kAssumedPower = 0.4;
@@ -26,19 +26,19 @@ constexpr double kFarthestOff = 3;
 constexpr double kRoundsRemembered = 1024;
 
 /// By the index of the rows.
-std::array<double, kMaxStepRows> logs_of_rows() noexcept {
-  std::array<double, kMaxStepRows> logs{};
-  for (int index = 0; index < kMaxStepRows; ++index) logs[index] = std::log(index + 1);
+std::array<double, kNarrowStepRows> logs_of_rows() noexcept {
+  std::array<double, kNarrowStepRows> logs{};
+  for (int index = 0; index < kNarrowStepRows; ++index) logs[index] = std::log(index + 1);
   return logs;
 }
-const std::array<double, kMaxStepRows> kLogRows = logs_of_rows();
+const std::array<double, kNarrowStepRows> kLogRows = logs_of_rows();
 
 }  // namespace
 
 StepCosts::StepCosts() : noise_(kAssumedNoise) {
-  for (int a = 0; a < kMaxStepRows; ++a) {
+  for (int a = 0; a < kNarrowStepRows; ++a) {
     logs_[a] = kAssumedPower * kLogRows[a];
-    for (int b = 0; b < kMaxStepRows; ++b) {
+    for (int b = 0; b < kNarrowStepRows; ++b) {
       covariance_[a][b] =
           kLevelVariance + kPowerVariance * kLogRows[a] * kLogRows[b] + kBendVariance * kLogRows[std::min(a, b)];
     }
@@ -57,9 +57,9 @@ void StepCosts::note(int rows, double seconds) {
   const double variance = shared[timed] + noise_;
   const double farthest = kFarthestOff * std::sqrt(variance);
   const double error = std::clamp(std::log(seconds) - logs_[timed], -farthest, farthest);
-  for (int a = 0; a < kMaxStepRows; ++a) {
+  for (int a = 0; a < kNarrowStepRows; ++a) {
     logs_[a] += shared[a] / variance * error;
-    for (int b = 0; b < kMaxStepRows; ++b)
+    for (int b = 0; b < kNarrowStepRows; ++b)
       covariance_[a][b] += kLevelDrift + kBendDrift * kLogRows[std::min(a, b)] - shared[a] * shared[b] / variance;
   }
   noise_ = std::max(noise_ + noise_ * (error * error / variance - 1) / kTimingsRemembered, kLeastNoise);

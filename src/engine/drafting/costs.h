@@ -21,13 +21,13 @@ class StepCosts {
   double hopeful_seconds(int rows) const;
 
  private:
-  using ByRows = std::array<double, compute::kMaxStepRows>;
+  using ByRows = std::array<double, compute::kNarrowStepRows>;
 
   ByRows logs_;
-  std::array<ByRows, compute::kMaxStepRows> covariance_;
+  std::array<ByRows, compute::kNarrowStepRows> covariance_;
   double noise_;     ///< The variance of one timing.
   int latest_ = -1;  ///< The index of the rows that were timed last.
-  std::bitset<compute::kMaxStepRows> has_run_;
+  std::bitset<compute::kNarrowStepRows> has_run_;
 };
 
 /// What one pass of a drafter takes: the median of the last few, which is 0 until most of them are known.

@@ -6,7 +6,7 @@
 namespace moraine::engine::drafting {
 namespace {
 
-using compute::kMaxStepRows;
+using compute::kNarrowStepRows;
 
 /// Drafts that take passes can be judged only by trying them. Free ones are judged in any case.
 constexpr double kAssumedOfCostly = 0.8;
@@ -42,7 +42,7 @@ Decision Policy::decide(const Offers& offers) const {
     Decision tried{drafter, std::vector(sequences, 0)};
     const auto next_chance = [&](int sequence) { return chances[sequence][tried.depths[sequence]]; };
     double tokens = sequences;
-    for (int rows = sequences + 1; rows <= kMaxStepRows; ++rows) {
+    for (int rows = sequences + 1; rows <= kNarrowStepRows; ++rows) {
       int likeliest = 0;
       for (int other = 1; other < sequences; ++other) {
         if (next_chance(other) > next_chance(likeliest)) likeliest = other;
@@ -65,7 +65,7 @@ Decision Policy::decide_fixed(std::span<const Offer> offers, int depth) const {
   Decision decision{0, std::vector(offers.size(), 0)};
   for (int turn = 0; turn < depth; ++turn) {
     for (size_t sequence = 0; sequence < offers.size(); ++sequence) {
-      if (turn < offers[sequence].length && decision.rows() < kMaxStepRows) decision.depths[sequence] += 1;
+      if (turn < offers[sequence].length && decision.rows() < kNarrowStepRows) decision.depths[sequence] += 1;
     }
   }
   return decision;

@@ -99,7 +99,7 @@ void Verifier::restart(std::optional<int> depth) {
 int Verifier::round(std::span<Stream> streams, bool may_draft) {
   if (resting_rounds_ > 0) {
     resting_rounds_ -= 1;
-  } else if (may_draft && !drafters_.empty() && streams.size() < compute::kMaxStepRows) {
+  } else if (may_draft && !drafters_.empty() && streams.size() < compute::kNarrowStepRows) {
     try {
       return draft_and_verify(streams);
     } catch (const compute::DeviceFull&) {
@@ -143,7 +143,7 @@ int Verifier::draft_and_verify(std::span<Stream> streams) {
 }
 
 Verifier::Verdict Verifier::verify(std::span<Stream> streams, const Drafts& drafts) {
-  std::array<Token, compute::kMaxStepRows> tokens;
+  std::array<Token, compute::kWideStepRows> tokens;
   std::vector<Run> runs;
   std::vector<Cursor> cursors;
   auto next = tokens.begin();

@@ -50,7 +50,7 @@ class Verifier {
   /// Forgets all that was measured, and goes on with this depth.
   void restart(std::optional<int> depth);
 
-  /// Gives each of up to `compute::kMaxStepRows` streams one token or more, and returns how many in all. A sequence
+  /// Gives each of up to `Evaluator::step_rows` streams one token or more, and returns how many in all. A sequence
   /// that lags behind its generation only catches up by a token. After `compute::DeviceFull` nothing has changed.
   int round(std::span<Stream> streams, bool may_draft = true);
 

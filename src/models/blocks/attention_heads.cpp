@@ -87,16 +87,17 @@ AttentionHeads::AttentionHeads(Loader& loader, int layer, const AttentionStyle& 
   }
 }
 
-/// It takes all rows of an input at once, or as many at a time as a window's ring has room for.
+/// It takes all rows of a sequence at once, or as many at a time as a window's ring has room for.
 void AttentionHeads::attend(const Pass& pass, const compute::AttentionInput& in, compute::Operand out) const {
   const auto attend_rows = [&](int first, const compute::Batch& rows) {
     pass.device.attend(rows, attention_, in.slice(first, rows.count), out.slice(first, rows.count));
   };
-  if (attention_.window == 0) return pass.for_each_input(attend_rows);
-  pass.advance_state(attention_.offset, attention_.ring_pages() * attention_.page_bytes(), [&](int first, int rows) {
+  if (attention_.window == 0) return pass.for_each_sequence(attend_rows);
+  const size_t ring_bytes = attention_.ring_pages() * attention_.page_bytes();
+  pass.advance_state(attention_.offset, ring_bytes, [&](int first, const compute::Batch& rows) {
     const int at_once = attention_.window_rows();
-    for (int done = 0; done < rows; done += at_once)
-      attend_rows(first + done, pass.batch.slice(first + done, std::min(at_once, rows - done)));
+    for (int done = 0; done < rows.count; done += at_once)
+      attend_rows(first + done, rows.slice(done, std::min(at_once, rows.count - done)));
   });
 }
 

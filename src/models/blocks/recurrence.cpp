@@ -8,7 +8,7 @@ Recurrence::Recurrence(Loader& loader, int layer, compute::DeltaNet net) : net_(
   net_.full_precision = loader.kv_type() == compute::KvType::F32;
   net_.state_offset = loader.add_to_recurrent_state(net.state_bytes());
   const auto step_rows = [&](int columns) {
-    return compute::Rows{loader.step_rows(columns), compute::kMaxStepRows, columns};
+    return compute::Rows{loader.step_rows(columns), compute::kNarrowStepRows, columns};
   };
   const bool is_kda = net.decays_by_channel();
   journal_ = {.mixed = step_rows(net.channels()),
@@ -19,7 +19,7 @@ Recurrence::Recurrence(Loader& loader, int layer, compute::DeltaNet net) : net_(
 
 compute::DeltaNetInput Recurrence::input(const Pass& pass) const {
   compute::DeltaNetInput in = journal_.slice(0, pass.batch.count);
-  if (pass.batch.is_prompt) {
+  if (pass.batch.is_prompt || pass.batch.count > compute::kNarrowStepRows) {  // No commit can follow.
     in = {pass.rows(in.mixed.width), pass.rows(in.rates.width)};
     if (net_.decays_by_channel()) in.decays = pass.rows(width());
   }
@@ -29,8 +29,8 @@ compute::DeltaNetInput Recurrence::input(const Pass& pass) const {
 
 compute::Operand Recurrence::run(const Pass& pass, const compute::DeltaNetInput& in) const {
   const compute::Operand out = pass.operand(width());
-  pass.advance_state(net_.state_offset, net_.state_bytes(), [&](int first, int rows) {
-    pass.device.delta_net(pass.batch.slice(first, rows), net_, in.slice(first, rows), out.slice(first, rows));
+  pass.advance_state(net_.state_offset, net_.state_bytes(), [&](int first, const compute::Batch& rows) {
+    pass.device.delta_net(rows, net_, in.slice(first, rows.count), out.slice(first, rows.count));
   });
   return out;
 }

@@ -87,7 +87,9 @@ void LatentAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   attention.rows = pass.operand(query_up_.out);
   if (chosen_) attention.selection = chosen_->of(pass);
   prepare(pass, in, attention);
-  pass.device.run(compute::AttendLatent{pass.batch, attention});
+  pass.for_each_sequence([&](int first, const compute::Batch& rows) {
+    pass.device.run(compute::AttendLatent{rows, attention.slice(first, rows.count)});
+  });
   if (!attention.is_block) pass.remember(attention.fresh, attention.window);
 
   const compute::Operand grouped = pass.operand(groups_.out);

@@ -112,7 +112,7 @@ void LatentSelector::select(const Pass& pass, compute::Operand in, compute::Oper
   compute::Indexer indexer = {keys, head_weights.width, chosen.capacity, queries, head_weights.data, chosen};
   if (role_.keeps_to_candidates) indexer.among = shared_.candidates->of(pass);
   if (role_.names_candidates) indexer.candidates = shared_.candidates->of(pass);
-  pass.device.select(pass.batch, indexer);
+  pass.select(indexer);
 }
 
 }  // namespace moraine::models

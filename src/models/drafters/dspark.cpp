@@ -22,7 +22,7 @@ constexpr const char* kBigrams = "markov_w1.weight";
 /// best.
 class Bigrams {
  public:
-  explicit Bigrams(Loader& loader) : staging_(loader.staging_rows(compute::kMaxStepRows, 4)) {
+  explicit Bigrams(Loader& loader) : staging_(loader.staging_rows(compute::kNarrowStepRows, 4)) {
     const gguf::Tensor& tensor = loader.file().tensor(kBigrams);
     if (!compute::LookUpBest::can_read(tensor.type))
       fail("{} is {}, but must be Q8_0, BF16, F16 or F32.", kBigrams, quant::info(tensor.type).name);
@@ -69,7 +69,7 @@ class DSpark final : public DraftHead {
         window_(loader.keys().size("attention.sliding_window", kMaxWidth)),
         mask_(read_mask(loader)),
         embedding_(embedding),
-        staging_(loader.staging_rows(compute::kMaxStepRows, mixed_row_width(loader))),
+        staging_(loader.staging_rows(compute::kNarrowStepRows, mixed_row_width(loader))),
         summary_(loader.matrix("fc.weight", static_cast<int>(taps_.size()) * loader.width(), loader.width())),
         summary_norm_(loader, "enc.output_norm.weight"),
         last_norm_(loader, "output_norm.weight"),

@@ -40,7 +40,8 @@ MtpInput::MtpInput(Loader& loader, const compute::Matrix& embedding, int state_w
 }
 
 Pass MtpInput::enter(const Pass& pass, compute::Rows states) const {
-  const Pass own{pass.device, pass.store, pass.batch, pass.width, pass.rows(states_.width)};
+  Pass own{pass.device, pass.store, pass.batch, pass.width, pass.rows(states_.width)};
+  own.sequences = pass.sequences;
   const auto scope = pass.scope();
   const compute::Rows embeddings = embedder_.bring(pass);
   // All streams go through one matrix, so each is a row of its own here.

@@ -43,7 +43,9 @@ void SparseAttentionBlock::add(const Pass& pass, compute::Operand in) const {
   pass.project(in, {{query_, {queries}}, {key_, {keys}}});
   pass.device.fork([&] { select(pass, queries, keys, chosen); });
   // A short prompt sees everything, and is faster without the list. The bits are the same.
-  const bool sees_all = pass.batch.is_prompt && indexer_.most_choices(pass.batch) <= indexer_.budget;
+  bool sees_all = pass.batch.is_prompt;
+  pass.for_each_sequence(
+      [&](int /*first*/, const compute::Batch& rows) { sees_all &= indexer_.most_choices(rows) <= indexer_.budget; });
   attention_.add(pass, in, sees_all ? compute::Selection{} : chosen);
 }
 
@@ -57,7 +59,7 @@ void SparseAttentionBlock::select(const Pass& pass, compute::Rows queries, compu
   pass.device.run(compute::PoolKeys{pass.batch, key_rope_, keys, raw_keys_, indexer.keys, pass.rows(key_.out)});
   if (pass.batch.is_prompt) pass.remember(keys, raw_keys_);
   pass.device.run(compute::RotateQueries{pass.batch, query_rope_, queries, indexer.queries});
-  pass.device.select(pass.batch, indexer);
+  pass.select(indexer);
 }
 
 }  // namespace moraine::models

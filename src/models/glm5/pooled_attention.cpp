@@ -74,7 +74,7 @@ void PoolIndexer::select(const Pass& pass, compute::Operand in, compute::Operand
   indexer.chosen = chosen;
   pass.project(in, {{head_weights_, {head_weights}}});
   pass.project(query, {{query_, {indexer.queries}}});
-  pass.device.select(pass.batch, indexer);
+  pass.select(indexer);
 }
 
 bool PooledAttention::borrows_selection(const Loader& loader, int layer) {
@@ -133,7 +133,9 @@ void PooledAttention::add(const Pass& pass, compute::Operand in) const {
     pass.device.project_groups(pass.rounded_for(keys_, heads), keys_, attention.rows.values);
     if (indexer_) indexer_->select(pass, in, query, attention.selection);
   }
-  pass.device.run(compute::AttendLatent{pass.batch, attention});
+  pass.for_each_sequence([&](int first, const compute::Batch& rows) {
+    pass.device.run(compute::AttendLatent{rows, attention.slice(first, rows.count)});
+  });
   const compute::Operand values = pass.operand(values_.out);
   pass.device.project_groups(attention.rows, values_, values.values);
   pass.project(pass.rounded_for(output_, values), {{output_, pass.result}});

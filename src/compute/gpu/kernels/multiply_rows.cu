@@ -245,14 +245,14 @@ MORAINE_DEVICE void fetch_slab(const Slab& slab, const Task& task) {
 /// In a step over resident experts each choice is a task. The first that chose an expert takes all who did, so that its
 /// weights are unpacked once, and the others get no rows.
 MORAINE_DEVICE Task gather_choices(const Products& products, Task task) {
-  __shared__ int choices[kFewRows];
+  __shared__ int choices[compute::kWideStepRows];
   __shared__ int count;
   if (thread() == 0) count = 0;
   __syncthreads();
   MORAINE_UNROLL_BY(1)
   for (int choice = thread(); choice < products.target_rows; choice += kThreads) {
     if (products.experts[choice] != products.experts[task.first]) continue;
-    const int index = atomicAdd(&count, choice < task.first ? -2 * kFewRows : 1);
+    const int index = atomicAdd(&count, choice < task.first ? -2 * compute::kWideStepRows : 1);
     if (index >= 0) choices[index] = choice;
   }
   __syncthreads();

@@ -250,7 +250,7 @@ void select(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   const double row_work = static_cast<double>(choices) * indexer.heads * indexer.keys.width;
   const double allowed = work_per_launch(queue, false) * queue.pace.multiprocessors / row_work;
   const auto most = static_cast<int>(std::min<double>(allowed, ceil_div(kMostScores, choices)));
-  const int at_once = std::min(batch.count, std::max(most, compute::kMaxStepRows));
+  const int at_once = std::min(batch.count, std::max(most, compute::kWideStepRows));
   const compute::Rows scores = scratch.rows(at_once, choices);
   for (int first = 0; first < batch.count; first += at_once)
     search_rows(queue, rows.slice(first, std::min(at_once, batch.count - first)), staged.from_row(first), scores);

@@ -102,7 +102,7 @@ void weigh(const Queue& queue, LatentPass pass) {
   const bool by_tiles = attention.size == kLatentSize && !attention.full_precision;
   const double row_work = 2.0 * attention.rows.width() * attention.most_spans(kSpanLatents) * kSpanLatents;
   const double allowed = work_per_launch(queue, by_tiles) * queue.pace.multiprocessors / row_work;
-  const int at_once = std::max(compute::kMaxStepRows, static_cast<int>(std::min<double>(allowed, pass.batch.count)));
+  const int at_once = std::max(compute::kNarrowStepRows, static_cast<int>(std::min<double>(allowed, pass.batch.count)));
   for (; pass.first_row < pass.batch.count; pass.first_row += at_once) {
     const int rows = std::min(at_once, pass.batch.count - pass.first_row);
     if (by_tiles) {

@@ -58,6 +58,16 @@ struct LatentAttention {
   Selection selection;  ///< Of compressed latents. Unless it exists, none.
   Operand rows;         ///< Its floats are the queries. The results take their place.
 
+  /// For some of the batch's rows.
+  LatentAttention slice(int first, int count) const {
+    LatentAttention some = *this;
+    some.fresh = fresh.slice_if_any(first, count);
+    some.turns.angles += static_cast<size_t>(first) * turns.pairs;
+    some.selection = selection.from_row(first);
+    some.rows = rows.slice(first, count);
+    return some;
+  }
+
   MORAINE_SHARED float sink_of(int head) const { return sinks != nullptr ? sinks[head] : -FLT_MAX; }
   MORAINE_SHARED float* head_of(int row, int head) const { return rows.values.row(row) + head * size; }
 

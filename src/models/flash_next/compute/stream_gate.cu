@@ -12,7 +12,7 @@
 namespace moraine::gpu {
 namespace {
 
-using compute::kMaxStepRows;
+constexpr int kMostBlockInputs = 16;
 
 constexpr int kStreams = 4;
 
@@ -137,7 +137,7 @@ constexpr int kFours = 5;  ///< Of a lane.
 constexpr int kMostRank = kSpan * kFours * 4;
 /// The last threads bring the block's values, and the others the summary.
 constexpr int kSummaryThreads = kThreads - kStreams * kColumns;
-static_assert(kMostRank + kStreams <= kSummaryThreads && kMaxStepRows <= kThreads / kLanes);
+static_assert(kMostRank + kStreams <= kSummaryThreads && kMostBlockInputs <= kThreads / kLanes);
 
 struct alignas(16) Staged {
   float summary[kMostRank];
@@ -262,7 +262,7 @@ void read_streams(const Queue& queue, compute::Scratch& scratch, const compute::
   // Two blocks share a multiprocessor only for many inputs, since they leave the next kernel no room.
   const auto run = [&](auto kernel, runtime::Grid grid, int threads, size_t input_bytes) {
     const int shares = inputs > 4 ? std::max(1, 2 * queue.pace.multiprocessors / (grid.x * grid.y)) : 1;
-    arguments.block_inputs = ceil_div(inputs, shares);
+    arguments.block_inputs = ceil_div(inputs, std::max(shares, ceil_div(inputs, kMostBlockInputs)));
     grid.z = ceil_div(inputs, arguments.block_inputs);
     launch(queue, kernel, with_pdl(queue, {grid, threads, input_bytes * arguments.block_inputs}), arguments);
   };
