@@ -60,15 +60,21 @@ if(CUDA12_TARGETS)
   moraine_cuda_module(cuda12 ${CUDA12_ROOT}/bin/nvcc "${CUDA12_TARGETS}" ${CUDA12_RUNTIME} ${CMAKE_DL_LIBS} rt)
 endif()
 
-if(CUDA_TARGETS)
-  add_library(gpu_slice MODULE EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/pc/slice.cpp)
-  set_target_properties(gpu_slice PROPERTIES PREFIX "" OUTPUT_NAME gpu-slice CXX_VISIBILITY_PRESET default
+# A library that is preloaded to make the card behave like another.
+function(moraine_preloaded target file source)
+  add_library(${target} MODULE EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/pc/${source})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${file} CXX_VISIBILITY_PRESET default
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  target_link_libraries(gpu_slice PRIVATE CUDA::cudart $<TARGET_NAME_IF_EXISTS:CUDA::cuda_driver> ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE CUDA::cudart $<TARGET_NAME_IF_EXISTS:CUDA::cuda_driver> ${CMAKE_DL_LIBS})
+endfunction()
+
+if(CUDA_TARGETS)
+  moraine_preloaded(gpu_slice gpu-slice slice.cpp)
+  moraine_preloaded(second_address second-address second_address.cpp)
   set(runtime CUDA::cudart_static)
   if(MORAINE_GPU_SLICE)
     set(runtime CUDA::cudart)
-    add_dependencies(gpu_modules gpu_slice)
+    add_dependencies(gpu_modules gpu_slice second_address)
   endif()
   moraine_cuda_module(cuda ${CUDAToolkit_NVCC_EXECUTABLE} "${CUDA_TARGETS}" ${runtime})
 endif()
