@@ -37,7 +37,10 @@ struct Remember {
   Rows fresh;
   RingBuffer ring;
 
-  Items items() const { return Strip::items(batch.count < ring.slots() ? batch.count : ring.slots(), ring.width); }
+  /// Of a prompt, only the last rows stay on the ring. Those of a step may each have a ring of their own.
+  Items items() const {
+    return Strip::items(batch.is_prompt && batch.count > ring.slots() ? ring.slots() : batch.count, ring.width);
+  }
   template <class Team>
   MORAINE_ROUTINE void operator()(Team& team, int from_end, int part) const {
     const int row = batch.count - 1 - from_end;
