@@ -10,8 +10,10 @@
 namespace moraine::models {
 namespace {
 
-/// So many reads are under way at once for each thread. A step has no more, and so starts no thread.
-constexpr size_t kBatchRows = 512;
+/// So many reads are under way at once for each thread. A step of a few rows has no more than the least, and starts no
+/// thread.
+constexpr size_t kLeastBatchRows = 128;
+constexpr size_t kMostBatchRows = 512;
 
 }  // namespace
 
@@ -22,14 +24,15 @@ void Table::request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming) 
   reading_ = {};  // Waits for the reads of a pass that has failed.
   rows_ = std::move(rows);
   bytes_.resize(rows_.size() * row_bytes_);
-  if (rows_.size() <= kBatchRows) {
+  if (rows_.size() <= kLeastBatchRows) {
     expect(rows_);
     reading_ = std::async(std::launch::deferred, [this] { read(0, rows_.size()); });
   } else {
     reading_ = std::async(std::launch::async, [this] {
-      platform::run_jobs(ceil_div(rows_.size(), kBatchRows), [this](size_t batch) {
-        const size_t first = batch * kBatchRows;
-        const size_t count = std::min(kBatchRows, rows_.size() - first);
+      const size_t batch_rows = std::clamp(rows_.size() / 8, kLeastBatchRows, kMostBatchRows);
+      platform::run_jobs(ceil_div(rows_.size(), batch_rows), [&](size_t batch) {
+        const size_t first = batch * batch_rows;
+        const size_t count = std::min(batch_rows, rows_.size() - first);
         expect(std::span(rows_).subspan(first, count));
         read(first, count);
       });

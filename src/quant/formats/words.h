@@ -197,29 +197,49 @@ struct Levels {
   }
 };
 
+#if defined(__CUDA_ARCH__)
+/// The codes of a word's eight nibbles, in their order.
+template <int... kCodes>
+MORAINE_SHARED Words<2> look_up_adjacent(Levels<kCodes...> /*levels*/, uint32_t nibbles) {
+  using Table = Levels<kCodes...>;
+  // The instruction's first operand must be a register. Adding an index that is always 0 keeps the constant in one,
+  // where ptxas would otherwise load it anew before each use.
+  const uint32_t first = Table::word(0) + threadIdx.z, third = Table::word(2) + threadIdx.z;
+  constexpr uint32_t kSecond = Table::word(1), kFourth = Table::word(3);
+  Words<2> codes;
+  MORAINE_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    const uint32_t picks = (sizeof...(kCodes) > 8 ? nibbles & 0x77777777U : nibbles) >> 16 * i;
+    codes.at[i] = permute(first, kSecond, picks);
+    if constexpr (sizeof...(kCodes) > 8) {
+      codes.at[i] =
+          permute(codes.at[i], permute(third, kFourth, picks), (0x32103210U | (nibbles >> 1 & 0x44444444U)) >> 16 * i);
+    }
+  }
+  return codes;
+}
+#endif
+
 /// Finds the codes of a word's four low nibbles and of its four high ones. With 8 codes, the nibbles are below 8.
 template <int... kCodes>
-MORAINE_SHARED void look_up_nibbles(Levels<kCodes...> /*levels*/, uint32_t nibbles, uint32_t& low, uint32_t& high) {
+MORAINE_SHARED void look_up_nibbles([[maybe_unused]] Levels<kCodes...> levels, uint32_t nibbles, uint32_t& low,
+                                    uint32_t& high) {
   uint32_t codes[2] = {};
-#if MORAINE_ON_GPU
+#if defined(__CUDA_ARCH__)
+  const Words<2> adjacent = look_up_adjacent(levels, nibbles);
+  codes[0] = __byte_perm(adjacent.at[0], adjacent.at[1], 0x6420);
+  codes[1] = __byte_perm(adjacent.at[0], adjacent.at[1], 0x7531);
+#elif MORAINE_ON_GPU
   using Table = Levels<kCodes...>;
   constexpr uint32_t kA = Table::word(0), kB = Table::word(1), kC = Table::word(2), kD = Table::word(3);
   MORAINE_UNROLL
   for (int i = 0; i < 2; ++i) {
-#if defined(__CUDA_ARCH__)
-    const uint32_t picks = (sizeof...(kCodes) > 8 ? nibbles & 0x77777777U : nibbles) >> 16 * i;
-    codes[i] = permute(kA, kB, picks);
-    if constexpr (sizeof...(kCodes) > 8) {
-      codes[i] = permute(codes[i], permute(kC, kD, picks), (0x32103210U | (nibbles >> 1 & 0x44444444U)) >> 16 * i);
-    }
-#else
     const uint32_t picks = nibbles >> 4 * i;
     codes[i] = __builtin_amdgcn_perm(kB, kA, picks & 0x07070707U);
     if constexpr (sizeof...(kCodes) > 8) {
       const uint32_t upper = __builtin_amdgcn_perm(kD, kC, picks & 0x07070707U);
       codes[i] = __builtin_amdgcn_perm(upper, codes[i], 0x03020100U | (picks >> 1 & 0x04040404U));
     }
-#endif
   }
 #else
   // By byte: the code of its low nibble, and 32 bits further up that of its high one.
@@ -235,14 +255,8 @@ MORAINE_SHARED void look_up_nibbles(Levels<kCodes...> /*levels*/, uint32_t nibbl
   codes[0] = static_cast<uint32_t>(both);
   codes[1] = both >> 32;
 #endif
-#if defined(__CUDA_ARCH__)
-  // CUDA's instruction took four adjacent nibbles at a time.
-  low = __byte_perm(codes[0], codes[1], 0x6420);
-  high = __byte_perm(codes[0], codes[1], 0x7531);
-#else
   low = codes[0];
   high = codes[1];
-#endif
 }
 
 }  // namespace moraine::quant

@@ -147,8 +147,8 @@ MORAINE_DEVICE void absorb(HeadRow<kSize>& row, bool decays_by_channel, float (&
 /// A commit that reuses its step's convolution needs nothing from the kernel ahead, which is another layer's commit. It
 /// triggers at once and does not wait, so that all layers commit side by side. Only block (0, 0) waits, as its last
 /// act: otherwise this kernel could end before those ahead of it, and the next would take them all for done.
-template <int kPerLane>
-MORAINE_KERNEL(kParts* kPerLane* kLanes, 1)
+template <int kPerLane, int kBlocksAtOnce>
+MORAINE_KERNEL(kParts* kPerLane* kLanes, kBlocksAtOnce)
 recur(DeltaPass pass) {
   constexpr int kSize = kPerLane * kLanes;
   constexpr int kOwn = kSize / kParts;
@@ -224,7 +224,10 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
     with_tiles(queue, [&](auto tiles) { recur_by_chunks(tiles, queue, scratch, pass); });
   } else {
     const int run_starts = pass.batch.is_prompt ? 1 : pass.batch.count;
-    launch(queue, recur<kPerLane>, with_pdl(queue, {{net.value_heads, run_starts}, kParts * net.head_size}), pass);
+    // With many runs, one block's state can arrive while another's is in use. That is worth the registers.
+    const bool are_many = !kRegistersAreFew && run_starts > compute::kMaxRunRows / 2;
+    launch(queue, are_many ? recur < kPerLane, kRegistersAreFew ? 1 : 2 > : recur<kPerLane, 1>,
+           with_pdl(queue, {{net.value_heads, run_starts}, kParts * net.head_size}), pass);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "compute/gpu/vendor/overlap.h"
 #include "compute/gpu/vendor/registers.h"
 #include "compute/tensors.h"
 #include "quant/formats.h"
@@ -15,6 +16,43 @@ namespace moraine::gpu {
 /// the cheaper ones, and leave a pair as 32 * (code + 1).
 template <class Format>
 inline constexpr bool kIsTransposed = std::is_same_v<Format, quant::Q2_0>;
+
+/// Likewise, CUDA looks up the codes of adjacent nibbles together, and these formats give a byte's two nibbles to words
+/// so far apart. Each such pair of words stays interleaved, byte by byte. It is 0 where nothing is.
+template <class Format>
+MORAINE_SHARED constexpr int interleaved_distance() {
+  using enum quant::Type;
+  if (!kLooksUpAdjacent || Format::kType == IQ3_S) return 0;
+  if (Format::kHasCodebook) return 1;
+  return Format::kType == IQ4_NL || Format::kType == IQ4_XS || Format::kType == MXFP4 ? 4 : 0;
+}
+
+/// What a format reads into, to leave its words interleaved.
+struct InterleavedGroup : quant::Group {
+  struct Word {
+    uint32_t bytes;
+  };
+  Word codes[quant::kGroupWords];
+};
+
+MORAINE_DEVICE void interleave(uint32_t& first, uint32_t& second) {
+  const uint32_t low = first;
+  first = pick_bytes(low, second, 0x5140);
+  second = pick_bytes(low, second, 0x7362);
+}
+
+template <class Levels>
+MORAINE_DEVICE void look_up_nibbles(Levels levels, uint32_t nibbles, InterleavedGroup::Word& first,
+                                    InterleavedGroup::Word& second) {
+#if defined(__CUDA_ARCH__)
+  const quant::Words<2> codes = quant::look_up_adjacent(levels, nibbles);
+  first = {codes.at[0]};
+  second = {codes.at[1]};
+#else
+  quant::look_up_nibbles(levels, nibbles, first.bytes, second.bytes);
+  interleave(first.bytes, second.bytes);
+#endif
+}
 
 /// By how much the codes of `unpack_raised` exceed what its scale multiplies.
 template <class Format>
@@ -36,7 +74,13 @@ struct InputGroup {
   MORAINE_DEVICE InputGroup(const compute::Operand& operand, unsigned index)
       : codes{half(operand, 2 * index), half(operand, 2 * index + 1)},
         scale(same_bits<quant::GroupScale>(
-            uint64_t{reinterpret_cast<const uint64_t*>(as_global(operand.scales))[index]})) {}
+            uint64_t{reinterpret_cast<const uint64_t*>(as_global(operand.scales))[index]})) {
+    constexpr int kDistance = interleaved_distance<Format>();
+    MORAINE_UNROLL
+    for (int i = 0; i < quant::kGroupWords; ++i) {
+      if ((i & kDistance) != 0) interleave(codes[(i - kDistance) / 4][(i - kDistance) % 4], codes[i / 4][i % 4]);
+    }
+  }
 
  private:
   MORAINE_DEVICE static Bytes16 half(const compute::Operand& operand, unsigned index) {
@@ -49,7 +93,15 @@ struct InputGroup {
 template <class Format, class Block>
 MORAINE_DEVICE quant::Group unpack_raised(const Block& block, unsigned group) {
   quant::Group weights;
-  Format::read(block, group, weights);
+  if constexpr (interleaved_distance<Format>() > 0) {
+    InterleavedGroup interleaved;
+    Format::read(block, group, interleaved);
+    weights = interleaved;
+    MORAINE_UNROLL
+    for (int i = 0; i < quant::kGroupWords; ++i) weights.codes[i] = interleaved.codes[i].bytes;
+  } else {
+    Format::read(block, group, weights);
+  }
   if constexpr (kIsTransposed<Format>) {
     const auto pairs = Format::pairs_of(block, group);
     MORAINE_UNROLL

@@ -204,7 +204,7 @@ void multiply_float_tiles(const Queue& queue, const Products& products) {
   const int inputs = products.target_rows;
   using Widest = Cut<4, 8, 2, 8>;
   static_assert(Widest::kBlockRows == quant::kGroupValues, "A block rounds its own part of `hidden`.");
-  if (inputs > kFewRows || products.hidden.values.data != nullptr || (is_tall && inputs > 8))
+  if (inputs > compute::kWideStepRows || products.hidden.values.data != nullptr || (is_tall && inputs > 8))
     return launch_with<Widest>(queue, products, (is_tall ? 4 : 1) * Widest::kBlockInputs);
   if (is_tall)
     return inputs == 1 ? launch_with<Cut<8, 4, 1, 1>>(queue, products) : launch_with<Cut<8, 4, 1, 4>>(queue, products);

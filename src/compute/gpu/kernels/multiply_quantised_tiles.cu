@@ -286,12 +286,6 @@ multiply(Arguments arguments) {
   own.multiply();
 }
 
-int largest_codebook(const Products& products) {
-  int bytes = 0;
-  for (const Products::Part& part : products.all_parts()) bytes = std::max(bytes, codebook_bytes(part.type));
-  return bytes;
-}
-
 /// How a launch divides its work among blocks.
 struct Cut {
   int task_inputs;

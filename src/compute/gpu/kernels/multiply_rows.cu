@@ -22,6 +22,8 @@ constexpr int kItemRows = 4;
 constexpr int kOctets = kThreads / kOctet;
 /// So many inputs share one reading of the weights.
 constexpr int kRoundInputs = 4;
+/// About what a block reads of a codebook format in its first turn. It asks for that while the codebook arrives.
+constexpr int kFirstBytes = 12 << 10;
 
 struct Arguments {
   Products products;
@@ -29,6 +31,7 @@ struct Arguments {
   Divisor segments;
   Divisor targets_per_input;
   int sums_stride;  ///< An odd number of fours, which spreads the rows over all banks.
+  int first_sum;    ///< In the dynamic shared memory, where they follow the codebook.
 };
 
 /// A block's rows times some of its task's inputs.
@@ -46,7 +49,7 @@ struct Round {
   MORAINE_DEVICE int whole_rows() const { return (slab.rows + kItemRows - 1) & -kItemRows; }
   /// Those of one input and row, by segment.
   MORAINE_DEVICE float* sums(int input, int row) const {
-    return dynamic_shared<float>() + (input * whole_rows() + row) * arguments.sums_stride;
+    return dynamic_shared<float>() + arguments.first_sum + (input * whole_rows() + row) * arguments.sums_stride;
   }
 };
 
@@ -102,20 +105,30 @@ MORAINE_DEVICE void sum_downwards(const Round& round) {
   const int own = lane() % kOctet;
   const bool exists = segment * kSegmentGroups + own < round.operand().groups();
   const int group = exists ? segment * kSegmentGroups + own : 0;
-  const int rows_to_store = by_now(own < kItemRows && own_row < step ? slab.rows - own_row : 0);
-  const int bytes_to_prefetch = by_now(thread() * kLineBytes < step * slab.row_bytes ? slab.rows * slab.row_bytes : 0);
+  const unsigned in_block = kept(group % Format::kBlockGroups);
+  const unsigned row_bytes = kept(slab.row_bytes);
+  const int last_row = kept(slab.rows - kItemRows);
+  const std::byte* const column = kept(slab.data + block_offset<Format>(group));
+  // Each thread asks for a line of the rows that are two turns ahead.
+  const int lead =
+      2 * step * slab.row_bytes + thread() * kLineBytes - own_row * slab.row_bytes - block_offset<Format>(group);
+  const int prefetch_rows = kept(thread() * kLineBytes < step * slab.row_bytes ? slab.rows - 3 * step + own_row : -1);
+  const int rows_to_store = kept(own < kItemRows && own_row < step ? slab.rows : 0);
+  const int end = kept(slab.rows + own_row);
   const int first_group = round.input_row(0) * round.operand().groups();
   prefetch_range(slab.data, min(2 * step, slab.rows) * slab.row_bytes);
   pdl_wait();
 
   const InputGroup<Format> activations(round.operand(), first_group + group);
   float* sums = round.sums(0, own_row + own) + segment;
+  const int ahead = kept(lead);
   MORAINE_UNROLL_BY(1)
-  for (int row = 0; row < slab.rows; row += step, sums += step * round.arguments.sums_stride) {
-    const int ahead = (row + 2 * step) * slab.row_bytes + thread() * kLineBytes;
-    if (ahead < bytes_to_prefetch) prefetch(slab.data + ahead);
+  for (int row = own_row; row < end; row += step, sums += step * round.arguments.sums_stride) {
+    const unsigned first = min(row, last_row);
+    const auto block_of = [&](unsigned i) { return address_of(column, first + i, row_bytes); };
+    if (row <= prefetch_rows) prefetch(block_of(0) + ahead);
     quant::Group weights[kItemRows];
-    unpack_rows<Format, kIsOnce>(slab, row + own_row, group, warp_table<kWarps>(), weights);
+    unpack_rows<Format, kIsOnce>(block_of, in_block, warp_table<kWarps>(), weights);
     const float sum = sum_item(weights, activations, exists);
     if (row < rows_to_store) *sums = sum;
   }
@@ -126,11 +139,15 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
   const Divisor segments = round.arguments.segments;
   const int groups = round.operand().groups();
   const int items = round.whole_rows() / kItemRows * segments.value;
-  if constexpr (kIsTransposed<Format>) {  // Others do not wait for instructions, or spend them on unpacking.
-    if (round.inputs == 1 && segments.value <= kOctets / 3 && items > 2 * kOctets)
+  // Others do not wait for instructions, or are seldom those of experts.
+  if constexpr (Format::kHasCodebook || kIsTransposed<Format> || Format::kType == quant::Type::IQ4_NL) {
+    if (round.inputs == 1 && kOctets % segments.value < kOctets / 4 && items > 2 * kOctets &&
+        round.slab.rows % kItemRows == 0)
       return sum_downwards<Format, kIsOnce>(round);
   }
   const int first_input_row = round.input_row(0);
+  const int last_row = by_now(round.slab.rows - 1);
+  const unsigned row_bytes = by_now(round.slab.row_bytes);
   const int own = lane() % kOctet;
 
   MORAINE_UNROLL_BY(1)
@@ -140,7 +157,9 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
     const bool exists = segment * kSegmentGroups + own < groups;
     const int group = exists ? segment * kSegmentGroups + own : 0;
     quant::Group weights[kItemRows];
-    unpack_rows<Format, kIsOnce>(round.slab, first_row, group, warp_table<kWarps>(), weights);
+    const std::byte* const column = round.slab.data + block_offset<Format>(group);
+    const auto block_of = [&](int i) { return address_of(column, min(first_row + i, last_row), row_bytes); };
+    unpack_rows<Format, kIsOnce>(block_of, group, warp_table<kWarps>(), weights);
     pdl_wait();
 
     // Asked for any sooner, these lines would hold up the short kernel before this one.
@@ -271,12 +290,16 @@ multiply(Arguments arguments) {
   if (task.count == 0) return pdl_wait();
   const Slab slab = find_slab(part, task);
   const float scale = find_scale(products, part, task);
+  if (arguments.first_sum > 0) stage_codebook(slab.type);
   if (task.source != nullptr) {
     fetch_slab(slab, task);
-    __syncthreads();
   } else if (quant::is_float(slab.type)) {
     slab.prefetch_all();
+  } else if (arguments.first_sum > 0 && thread() * kLineBytes < min(slab.rows * slab.row_bytes, int{kFirstBytes})) {
+    prefetch(slab.data + thread() * kLineBytes);
   }
+  await_copies();
+  if (arguments.first_sum > 0 || task.source != nullptr) __syncthreads();
 
   MORAINE_UNROLL_BY(1)
   for (int first = 0; first < task.count; first += kRoundInputs) {
@@ -333,15 +356,17 @@ void multiply_rows(const Queue& queue, Products products) {
   const int float_rows = shares_weights ? kWarps / kRoundInputs : kWarps;
   const int tiles = products.cut_into_tiles(
       [&](const Products::Part& part) { return quant::is_float(part.type) ? float_rows : rows; });
-  const size_t shared_bytes = sizeof(float) * inputs * std::max(rows, kWarps) * sums_stride;
+  const int first_sum = largest_codebook(products) / static_cast<int>(sizeof(float));
+  const size_t shared_bytes = sizeof(float) * (first_sum + inputs * std::max(rows, kWarps) * sums_stride);
   // The rows of a larger step may select the same experts, and long streams of weights run slower under that policy.
   constexpr int64_t kMostWeightsOnce = 64 << 20;
   const int64_t weights = int64_t{tiles} * rows * products.input.width() * products.tasks(task_rows);
   auto* kernel = multiply<false>;
   if (weights <= kMostWeightsOnce && products.target_rows <= kFewRows) kernel = multiply<kHasCachePolicies>;
   if (gathers) kernel = multiply<false, true>;
-  launch(queue, kernel, with_pdl(queue, {products.grid(tiles, task_rows), kThreads, shared_bytes}),
-         Arguments{products, task_rows, Divisor(segments), Divisor(products.targets_per_input), sums_stride});
+  launch(
+      queue, kernel, with_pdl(queue, {products.grid(tiles, task_rows), kThreads, shared_bytes}),
+      Arguments{products, task_rows, Divisor(segments), Divisor(products.targets_per_input), sums_stride, first_sum});
 }
 
 }  // namespace moraine::gpu

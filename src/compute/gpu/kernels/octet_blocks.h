@@ -31,31 +31,31 @@ inline constexpr bool kIsPassedOn =
                          std::is_same_v<Format, quant::IQ3_S>);
 
 /// A block of octets in VRAM. Each octet asks for its group's words, and compilers merge only loads that have no
-/// condition, so the word after an aligned field is replaced instead of skipped.
+/// condition. So the word after an aligned field is read too, for which the arena has room.
 template <int kAlignment>
 struct OctetBlock : quant::Block<kAlignment> {
   template <int kCount>
   MORAINE_DEVICE quant::Words<kCount> words(unsigned offset) const {
-    // Every such field lies as far into its word as the first one, which follows the scale.
-    const unsigned skew = kAlignment >= 4 ? 0 : (reinterpret_cast<uintptr_t>(this->data) + 2) & 2;
-    const auto* aligned = reinterpret_cast<const uint32_t*>(this->data + (offset - skew));
+    const auto address = reinterpret_cast<uintptr_t>(this->data + offset);
+    const auto* aligned =
+        in_vram(reinterpret_cast<const uint32_t*>(kAlignment >= 4 ? address : address & ~uintptr_t{3}));
     quant::Words<kCount> words;
     MORAINE_UNROLL
     for (int i = 0; i < kCount; ++i)
-      words.at[i] = quant::shift_in(aligned[i], aligned[i + 1 < kCount ? i + 1 : i + skew / 2], skew);
+      words.at[i] = kAlignment >= 4 ? aligned[i] : quant::shift_in(aligned[i], aligned[i + 1], address);
     return words;
   }
   MORAINE_DEVICE uint32_t u32(unsigned offset) const { return words<1>(offset).at[0]; }
+  MORAINE_DEVICE static uint32_t look_up(const uint32_t* /*codebook*/, uint32_t index) { return codebook_entry(index); }
 };
 
 template <class Format, bool kIsOnce>
-using BlockInVram =
-    std::conditional_t<Format::kHasCodebook, OctetBlock<Format::kAlignment>, WideBlock<Format::kAlignment, kIsOnce>>;
+using BlockInVram = std::conditional_t<Format::kHasCodebook || kIsTransposed<Format>, OctetBlock<Format::kAlignment>,
+                                       WideBlock<Format::kAlignment, kIsOnce>>;
 
-template <class Format, bool kIsOnce, int kRows>
-MORAINE_DEVICE void unpack_rows(const Slab& slab, int first_row, unsigned group, WarpTable& table,
-                                quant::Group (&weights)[kRows]) {
-  const auto block_of = [&](int i) { return slab.row(first_row + i, block_offset<Format>(group)); };
+/// `block_of(i)` is the block with the lane's group in row i.
+template <class Format, bool kIsOnce, int kRows, class BlockOf>
+MORAINE_DEVICE void unpack_rows(BlockOf block_of, unsigned group, WarpTable& table, quant::Group (&weights)[kRows]) {
   if constexpr (kIsPassedOn<Format>) {
     constexpr int kRounds = ceil_div(Format::kBlockBytes + kPieceBytes - Format::kAlignment, kOctet * kPieceBytes);
     const int own = lane() % kOctet;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/gpu/kernels/codebook.h"
 #include "compute/gpu/vendor/lanes.h"
 #include "quant/formats/words.h"
 
@@ -27,7 +28,7 @@ struct StagedBlock {
   MORAINE_DEVICE uint32_t u32(unsigned offset) const { return words<1>(offset).at[0]; }
   MORAINE_DEVICE uint32_t u16(unsigned offset) const { return plain().u16(offset); }
   MORAINE_DEVICE uint32_t u8(unsigned offset) const { return plain().u8(offset); }
-  MORAINE_DEVICE static uint32_t look_up(const uint32_t* codebook, uint32_t index) { return codebook[index]; }
+  MORAINE_DEVICE static uint32_t look_up(const uint32_t* /*codebook*/, uint32_t index) { return codebook_entry(index); }
 
  protected:
   /// Fields that are whole words apart share their shift, and their address but for a constant.
@@ -55,10 +56,6 @@ struct FragmentBlock : StagedBlock<kAlignment> {
   template <int kCount>
   MORAINE_DEVICE quant::Words<kCount> plane(unsigned offset) const {
     return this->template load<kCount>(this->words_start + 4 * skip, this->start + offset);
-  }
-  /// The kernel has copied the codebook to the start of its shared memory.
-  MORAINE_DEVICE static uint32_t look_up(const uint32_t* /*codebook*/, uint32_t index) {
-    return dynamic_shared<uint32_t>()[index];
   }
 };
 

@@ -77,27 +77,6 @@ MORAINE_DEVICE void share_scales(const FragmentBlock<Format::kAlignment>& block,
   }
 }
 
-/// 0 for a type without a codebook.
-MORAINE_SHARED int codebook_bytes(quant::Type type) {
-  int bytes = 0;
-  quant::dispatch(type, [&]<class Format>(Format) {
-    if constexpr (Format::kHasCodebook) bytes = sizeof(Format::codebook());
-  });
-  return bytes;
-}
-
-/// The whole block starts to copy a type's codebook to the start of its dynamic shared memory.
-MORAINE_DEVICE void stage_codebook(quant::Type type) {
-  const uint32_t* codebook = nullptr;
-  quant::dispatch(type, [&]<class Format>(Format) {
-    if constexpr (Format::kHasCodebook) codebook = Format::codebook();
-  });
-  const int entries = codebook_bytes(type) / 4;
-  MORAINE_UNROLL_BY(1)
-  for (int entry = 4 * thread(); entry < entries; entry += 4 * static_cast<int>(blockDim.x))
-    start_copy(dynamic_shared<uint32_t>() + entry, codebook + entry);
-}
-
 /// One segment of a band that has moved down by `row` rows.
 struct BandCursor {
   int row;
