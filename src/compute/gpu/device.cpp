@@ -80,7 +80,7 @@ class GpuDevice final : public Gpu {
       fail("Windows would page {} of VRAM to RAM, as only {} is free. Close other programs or lower --vram.",
            format_size(bytes), format_size(free_bytes()));
     }
-    memory_ = runtime::allocate(index_, bytes + kMemoryAlignment);  // Kernels may read a word past their weights.
+    memory_ = runtime::allocate(index_, bytes + kMemoryAlignment);  // Kernels may read a little past their weights.
     arena_ = std::make_unique<Arena>(memory_.get(), bytes);
   }
   Arena& arena() override { return *arena_; }

@@ -107,13 +107,10 @@ struct Q6_K : Format<Q6_K, Type::Q6_K, 256, 210> {
 
   template <class Block, class Out>
   MORAINE_SHARED static void read(Block block, unsigned group, Out& out) {
-    const auto low = block.template plane<8>(64 * (group / 4) + 32 * (group % 2));
-    const auto high = block.template plane<8>(128 + 32 * (group / 4));
+    const auto low = plane_bits<8>(block, 64 * (group / 4) + 32 * (group % 2), 4 * (group / 2 % 2), 0x0f0f0f0fU, 0);
+    const auto high = plane_bits<8>(block, 128 + 32 * (group / 4), 2 * (group % 4), 0x03030303U, 4);
     MORAINE_UNROLL
-    for (int i = 0; i < kGroupWords; ++i) {
-      const auto low_bits = low.at[i] >> 4 * (group / 2 % 2) & 0x0f0f0f0fU;
-      out.codes[i] = subtract_bytes(low_bits | move_bits(high.at[i], 2 * (group % 4), 0x03030303U, 4), kExcess);
-    }
+    for (int i = 0; i < kGroupWords; ++i) out.codes[i] = subtract_bytes(low(i) | high(i), kExcess);
     const auto factors = block.u16(192 + 2 * group);
     out.factors[0] = signed_byte(factors, 0);
     out.factors[1] = signed_byte(factors, 1);

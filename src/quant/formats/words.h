@@ -17,15 +17,20 @@ struct Words {
   uint32_t at[kCount];
 };
 
+/// The word that begins `bits` % 32 bits into `low`.
+MORAINE_SHARED uint32_t shift_bits_in(uint32_t low, uint32_t high, unsigned bits) {
+#if defined(__CUDA_ARCH__)
+  return __funnelshift_r(low, high, bits);
+#elif MORAINE_ON_GPU
+  return __builtin_amdgcn_alignbit(high, low, bits);
+#else
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> bits % 32);
+#endif
+}
+
 /// The word that begins `skew` % 4 bytes into `low`.
 MORAINE_SHARED uint32_t shift_in(uint32_t low, uint32_t high, unsigned skew) {
-#if defined(__CUDA_ARCH__)
-  return __funnelshift_r(low, high, 8 * skew);
-#elif MORAINE_ON_GPU
-  return __builtin_amdgcn_alignbit(high, low, 8 * skew);
-#else
-  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> 8 * (skew % 4));
-#endif
+  return shift_bits_in(low, high, 8 * skew);
 }
 
 /// On a GPU this may touch the rest of the first and the last aligned word, but nothing further.
@@ -145,6 +150,12 @@ MORAINE_SHARED float low_half(uint32_t word) { return half_to_float(static_cast<
 /// One shift does for a caller that knows `from` when it is compiled, as the CPU's vector kernels do.
 MORAINE_SHARED uint32_t move_bits(uint32_t word, unsigned from, uint32_t mask, unsigned to) {
   return (word >> from & mask) << to;
+}
+
+/// A function that gives word i of a plane after `move_bits`.
+template <int kCount, class AnyBlock>
+MORAINE_SHARED auto plane_bits(AnyBlock block, unsigned offset, unsigned from, uint32_t mask, unsigned to) {
+  return [=, plane = block.template plane<kCount>(offset)](int i) { return move_bits(plane.at[i], from, mask, to); };
 }
 
 /// Takes `amount` from each of four bytes below 128. Going by way of 128 keeps a byte from borrowing from the next.

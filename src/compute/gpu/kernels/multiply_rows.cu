@@ -73,6 +73,12 @@ MORAINE_DEVICE float sum_segment(const float (&terms)[kItemRows], float input_sc
   return sum;
 }
 
+/// Whether a segment's group lies within a row of so many.
+template <class Format>
+MORAINE_DEVICE bool has_group(int group, int groups) {
+  return Format::kBlockGroups == kSegmentGroups || group < groups;
+}
+
 /// The sum of an item's terms, as above. A group past the row's end does not exist.
 template <class Format>
 MORAINE_DEVICE float sum_item(const quant::Group (&weights)[kItemRows], const InputGroup<Format>& input, bool exists) {
@@ -103,7 +109,7 @@ MORAINE_DEVICE void sum_downwards(const Round& round) {
   const int own_row = segments.divide(thread() / kOctet) * kItemRows;
   const int segment = thread() / kOctet - own_row / kItemRows * segments.value;
   const int own = lane() % kOctet;
-  const bool exists = segment * kSegmentGroups + own < round.operand().groups();
+  const bool exists = has_group<Format>(segment * kSegmentGroups + own, round.operand().groups());
   const int group = exists ? segment * kSegmentGroups + own : 0;
   const unsigned in_block = kept(group % Format::kBlockGroups);
   const unsigned row_bytes = kept(slab.row_bytes);
@@ -145,32 +151,33 @@ MORAINE_DEVICE void sum_quantised(const Round& round) {
         round.slab.rows % kItemRows == 0)
       return sum_downwards<Format, kIsOnce>(round);
   }
-  const int first_input_row = round.input_row(0);
-  const int last_row = by_now(round.slab.rows - 1);
-  const unsigned row_bytes = by_now(round.slab.row_bytes);
+  const int first_groups = round.input_row(min(lane(), round.inputs - 1)) * groups;  // Lane i has input i's.
+  const int input_sums = round.whole_rows() * round.arguments.sums_stride;
   const int own = lane() % kOctet;
 
   MORAINE_UNROLL_BY(1)
   for (int item = afresh(thread()) / kOctet; item - lane() / kOctet < items; item += kOctets) {
     const int first_row = segments.divide(item) * kItemRows;
     const int segment = item - segments.divide(item) * segments.value;
-    const bool exists = segment * kSegmentGroups + own < groups;
+    const bool exists = has_group<Format>(segment * kSegmentGroups + own, groups);
     const int group = exists ? segment * kSegmentGroups + own : 0;
     quant::Group weights[kItemRows];
     const std::byte* const column = round.slab.data + block_offset<Format>(group);
-    const auto block_of = [&](int i) { return address_of(column, min(first_row + i, last_row), row_bytes); };
+    const auto block_of = [&](int i) {
+      return address_of(column, min(first_row + i, round.slab.rows - 1), round.slab.row_bytes);
+    };
     unpack_rows<Format, kIsOnce>(block_of, group, warp_table<kWarps>(), weights);
     pdl_wait();
 
     // Asked for any sooner, these lines would hold up the short kernel before this one.
     if (item + kOctets < items) prefetch_item<Format>(round, item + kOctets);
-    int input_row = first_input_row;
+    float* sums = round.sums(0, first_row + own) + segment;
+    const bool stores = item < items && own < kItemRows;
     MORAINE_UNROLL_BY(1)
-    for (int input = 0; input < round.inputs; ++input) {
-      const InputGroup<Format> activations(round.operand(), input_row * groups + group);
-      if (input + 1 < round.inputs) input_row = round.input_row(input + 1);
+    for (int input = 0; input < round.inputs; ++input, sums += input_sums) {
+      const InputGroup<Format> activations(round.operand(), shuffle(first_groups, input) + group);
       const float sum = sum_item(weights, activations, exists);
-      if (item < items && own < kItemRows) round.sums(input, first_row + own)[segment] = sum;
+      if (stores) *sums = sum;
     }
   }
 }

@@ -24,7 +24,7 @@ MORAINE_DEVICE WarpTable& warp_table() {
 }
 
 /// In these formats every lane needs much of the block, whose fields are not aligned. So the octet loads it once, and
-/// passes it on through shared memory.
+/// passes it on through shared memory. It loads whole lines, for which the arena has room.
 template <class Format>
 inline constexpr bool kIsPassedOn =
     kLoadsCostByLine && ((Format::kIsPlanar && Format::kHasFactors) || std::is_same_v<Format, quant::IQ3_XXS> ||
@@ -64,11 +64,9 @@ MORAINE_DEVICE void unpack_rows(BlockOf block_of, unsigned group, WarpTable& tab
     MORAINE_UNROLL
     for (int i = 0; i < kRows; ++i) {
       skews[i] = skew_of(block_of(i));
-      const auto* first = read_once<kIsOnce>(reinterpret_cast<const Bytes16*>(block_of(i) - skews[i]));
-      const int last = (skews[i] + Format::kBlockBytes - 1) / kPieceBytes;
+      const auto* first = read_once<kIsOnce>(reinterpret_cast<const Bytes16*>(block_of(i) - skews[i])) + own;
       MORAINE_UNROLL
-      for (int round = 0; round < kRounds; ++round)
-        pieces[i][round] = first[round + 1 < kRounds ? round * kOctet + own : min(round * kOctet + own, last)];
+      for (int round = 0; round < kRounds; ++round) pieces[i][round] = first[round * kOctet];
     }
     Bytes16* staged = table.pieces[lane() / kOctet];
     MORAINE_UNROLL

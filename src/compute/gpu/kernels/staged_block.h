@@ -47,6 +47,15 @@ struct StagedBlock {
   MORAINE_DEVICE quant::Block<kAlignment> plain() const { return {words_start + skew + start}; }
 };
 
+/// `quant::plane_bits` with one shift a word, which also undoes the skew. `offset` is not 0 if the bits move up.
+template <int kCount, int kAlignment>
+MORAINE_DEVICE auto plane_bits(StagedBlock<kAlignment> block, unsigned offset, unsigned from, uint32_t mask,
+                               unsigned to) {
+  const unsigned first_bit = 8 * (block.skew + block.start + offset) + from - to;
+  const auto* aligned = reinterpret_cast<const uint32_t*>(block.words_start) + first_bit / 32;
+  return [=](int i) { return quant::shift_bits_in(aligned[i], aligned[i + 1], first_bit) & mask << to; };
+}
+
 /// The same for a lane that wants only some of a group's codes. Those of a planar format start `skip` words further
 /// into each half of the group, and the last `skip` words of each half mean nothing.
 template <int kAlignment>
