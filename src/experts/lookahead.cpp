@@ -30,7 +30,14 @@ int GuessBudget::allowance(int rows, double seconds, double lead) const {
   return static_cast<int>(std::clamp(lead + rests_[rows] / seconds + kMissShare * accuracy_, 0.0, kMostExperts));
 }
 
+/// The copy takes as long as computing the expert would. So a right guess gains the part of it that precedes the next
+/// selection, and a wrong one loses the part that follows.
+bool GuessBudget::has_time_to_stage(double seconds) const {
+  return rows_ > 0 && rests_[rows_] - since_opening_.seconds() > (1 - accuracy_) * seconds;
+}
+
 void GuessBudget::open(int rows) {
+  since_staging_.reset();
   rows_ = rows;
   since_opening_ = {};
 }
@@ -38,10 +45,15 @@ void GuessBudget::open(int rows) {
 void GuessBudget::close() {
   constexpr double kWeight = 1.0 / 8;
   constexpr double kLeastRise = 100e-6;
+  constexpr double kAtOnce = 10e-6;
+  constexpr double kShrinking = 0.95;
   if (rows_ == 0) return;
   double& rest = rests_[std::exchange(rows_, 0)];
+  // A selection that came while the host was staging is seen late. It shows only that the rest was shorter.
+  const bool is_late = since_staging_ && since_staging_->seconds() < kAtOnce;
+  const double seconds = is_late ? kShrinking * rest : since_opening_.seconds();
   // A pause of the whole process says nothing of the next rest.
-  rest += kWeight * std::min(since_opening_.seconds() - rest, rest + kLeastRise);
+  rest += kWeight * std::min(seconds - rest, rest + kLeastRise);
 }
 
 void GuessBudget::note(int fetched, int selected) {

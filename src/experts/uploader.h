@@ -22,11 +22,13 @@ class Uploader {
 
   /// Like `Gpu::prefetch`.
   void start(const compute::Copy& copy, bool is_pinned);
-  /// A pinned copy of an expert, for a step's kernels to fetch. It lasts until the next call of either function.
+  /// A pinned copy of an expert, for a step's kernels to fetch. It lasts until the next call.
   const std::byte* stage(const void* weights, size_t bytes);
 
  private:
-  static constexpr int kBuffers = 4;
+  static constexpr int kBuffers = 4;  ///< Of the ring. One more follows them, for `stage`.
+
+  const std::byte* fill(int buffer, const void* weights, size_t bytes);
 
   compute::Gpu& gpu_;
   compute::Cpu& cpu_;

@@ -17,8 +17,10 @@ constexpr double kHandoffOperations = 8;
 constexpr double kStepOperations = 45;
 /// A layer has too few misses to keep the link and the CPU both busy to the end.
 constexpr double kSharedMissShare = 0.65;
-/// No link copies RAM that is not pinned faster than this. A prompt's rows lie in such RAM between two stages.
+/// No driver copies RAM that is not pinned faster than this. A prompt's rows lie in such RAM between two stages.
 constexpr double kUnpinnedRate = 10e9;
+/// The CPU copies experts to a pinned buffer at this share of the rate at which it computes them.
+constexpr double kStagingShare = 0.8;
 /// Attention, norms and experts with few rows hold a prompt to this share of the speed of one large product.
 constexpr double kGpuPromptShare = 0.56;
 constexpr double kCpuPromptShare = 0.7;
@@ -57,7 +59,7 @@ double expert_link_rate(const Worker& worker) {
   const uint64_t in_ram = std::min(worker.stage.expert_bytes, worker.problem.ram);
   if (in_ram <= pinnable) return link;
   const double pinned = static_cast<double>(pinnable) / static_cast<double>(in_ram);
-  return 1 / (pinned / link + (1 - pinned) / std::min(link, kUnpinnedRate));
+  return 1 / (pinned / link + (1 - pinned) / std::min(link, kStagingShare * worker.problem.machine.cpu.speed.bytes));
 }
 
 /// What an expert GPU adds to a step whose misses would take `miss_seconds` without it. Its experts change too slowly
