@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "cli/json.h"
 #include "hub/json.h"
 #include "text/text_file.h"
 
@@ -11,7 +12,6 @@ namespace moraine::cli {
 namespace {
 
 using hub::Json;
-using OrderedJson = nlohmann::ordered_json;
 
 constexpr uint64_t kLargestText = 4 * kMiB;
 

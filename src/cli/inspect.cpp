@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "base/printable.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/model_argument.h"
 #include "gguf/reader.h"
 #include "gguf/table_file.h"
 
 namespace moraine::cli {
 namespace {
-
-using OrderedJson = nlohmann::ordered_json;
 
 struct InspectArguments {
   ModelArgument model;

@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/log.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/model_argument.h"
 #include "cli/table.h"
 #include "hub/local_models.h"
@@ -13,7 +12,6 @@
 namespace moraine::cli {
 namespace {
 
-using OrderedJson = nlohmann::ordered_json;
 using LocalModels = std::vector<hub::LocalModel>;
 
 void list_as_table(const LocalModels& whole, const LocalModels& cut) {

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/units.h"
 #include "cli/advice.h"
 #include "cli/commands.h"
 #include "cli/estimates.h"
+#include "cli/json.h"
 #include "cli/model_argument.h"
 #include "cli/plan_report.h"
 #include "cli/settings.h"
@@ -14,8 +14,6 @@
 
 namespace moraine::cli {
 namespace {
-
-using OrderedJson = nlohmann::ordered_json;
 
 struct ModelsArguments {
   hub::Options hub;

@@ -11,6 +11,7 @@
 #include "cli/settings.h"
 #include "engine/rank_worker.h"
 #include "hub/reference.h"
+#include "platform/memory.h"
 
 namespace moraine::cli {
 namespace {
@@ -78,6 +79,14 @@ placement::Planned plan_for(const PlanArguments& options) {
   return planned;
 }
 
+/// Other commands have somewhat more RAM for the model, so none falls short of what is shown.
+void plan_as_server(PlanArguments& options) {
+  placement::Settings& settings = options.settings.placement;
+  const uint64_t ram =
+      options.machine ? read_machine_file(*options.machine)[0].machine.available_ram : platform::available_ram();
+  settings.serving = {plan::request_ram_of(std::min(ram, settings.ram.value_or(ram)))};
+}
+
 void show_plan(const PlanArguments& options) {
   const placement::Planned planned = plan_for(options);
   fmt::print("{}", options.json ? plan_as_json(planned) : describe_plan(planned));
@@ -94,6 +103,7 @@ Command plan_command() {
   options.model.add_mmproj_option(command);
   options.model.add_to(command);
   command.action = [&options] {
+    plan_as_server(options);
     run_on_ranks(options.model.name, options.model.hub, options.settings.placement, [&] { show_plan(options); });
   };
   return command;

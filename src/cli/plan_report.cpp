@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/units.h"
+#include "cli/json.h"
 #include "cli/table.h"
 #include "ranks/peer.h"
 
 namespace moraine::cli {
 namespace {
-
-using OrderedJson = nlohmann::ordered_json;
 
 std::string format_rate(double bytes) { return format_estimate(bytes / 1e9) + " GB/s"; }
 std::string format_tops(const plan::Speed& speed) { return format_estimate(2 * speed.products / 1e12); }

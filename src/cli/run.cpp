@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <bit>
-#include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
 #include "base/log.h"
@@ -11,6 +10,7 @@
 #include "chat/transcript.h"
 #include "cli/answer_options.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/llama_flags.h"
 #include "cli/model_argument.h"
 #include "cli/mpirun.h"
@@ -24,7 +24,6 @@
 namespace moraine::cli {
 namespace {
 
-using OrderedJson = nlohmann::ordered_json;
 using Role = chat::Message::Role;
 
 constexpr const char* kGreeting = "Hello! What can you help me with?";

@@ -21,12 +21,6 @@ namespace {
 /// Connections beyond those of requests that run or wait, for health checks and clients between two requests.
 constexpr size_t kSpareConnections = 256;
 
-/// A sixteenth of the RAM that the process may have, within limits.
-uint64_t request_ram(const ServeOptions& options) {
-  const uint64_t ram = std::min(platform::available_ram(), options.engine.placement.ram.value_or(UINT64_MAX));
-  return std::clamp(ram / 16, plan::kLeastRequestRam, 512 * kMiB);
-}
-
 server::Settings server_settings(const ServeOptions& options) {
   server::Settings settings = options.server;
   settings.version = MORAINE_VERSION;
@@ -131,7 +125,8 @@ void serve(ServeOptions& options, const Launch& launch, const Flags& flags, cons
   if (options.engine.placement.world != nullptr && (!has_model || launch.detaches))
     fail<UsageError>("Under mpirun, serve needs a model's name and cannot take --detach.");
   options.settle();
-  options.scheduler.request_ram = request_ram(options);
+  options.scheduler.request_ram =
+      plan::request_ram_of(std::min(platform::available_ram(), options.engine.placement.ram.value_or(UINT64_MAX)));
   if (!has_model) check_for_one_model(flags);
   if (has_model && options.disk_bytes && options.scheduler.cache.folder.empty())
     fail<UsageError>("--cache-disk needs --cache-dir.");

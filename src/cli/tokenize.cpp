@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/printable.h"
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/model_argument.h"
 #include "gguf/reader.h"
 #include "hub/json.h"
@@ -15,8 +14,6 @@
 
 namespace moraine::cli {
 namespace {
-
-using OrderedJson = nlohmann::ordered_json;
 
 struct TokenizeArguments {
   ModelArgument model;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -46,6 +47,9 @@ struct Machine {
 };
 
 inline constexpr uint64_t kLeastRequestRam = uint64_t{48} << 20;
+
+/// What a server keeps for the requests in flight, of the RAM that it may have.
+constexpr uint64_t request_ram_of(uint64_t ram) { return std::clamp(ram / 16, kLeastRequestRam, uint64_t{512} << 20); }
 
 /// What a server holds in RAM besides the model.
 struct Serving {
