@@ -95,6 +95,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   const auto describe = reinterpret_cast<decltype(&cudaGetDeviceProperties)>(dlsym(RTLD_NEXT, __func__));
   const cudaError_t status = describe(properties, 0);
+  // What Moraine has measured of a card goes by its address.
+  properties->pciDomainID = slices().multiprocessors;
   properties->pciDeviceID += device;
   properties->multiProcessorCount = slices().multiprocessors;
   properties->sharedMemPerBlockOptin = std::min(properties->sharedMemPerBlockOptin, kGeForceSharedMemory);
