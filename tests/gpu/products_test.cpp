@@ -84,12 +84,17 @@ TEST_P(Products, AShortPromptInStepsHasTheReferenceBits) {
   }
 }
 
-TEST_P(Products, ManyShortRowsOfPairsHaveTheReferenceBits) {
-  for (const int width : {64, 640, 2560}) {
-    const int outputs = (is_card() ? 40'000'000 : 200'000) / width + 1;
-    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {Type::Q2_0}, 1, width, outputs); }))
-        << width;
-  }
+TEST_P(Products, OneInputGoesDownManyShortRowsWithTheReferenceBits) {
+  const auto expect_bits = [&](Type type, int width, int odd_rows) {
+    const int outputs = (is_card() ? 20'000'000 : 200'000) / width / 4 * 4 + odd_rows;
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return project(bench, {type}, 1, width, outputs); }))
+        << quant::info(type).name << ", " << outputs << " rows of " << width;
+  };
+  for (const int width : {64, 640, 2560}) expect_bits(Type::Q2_0, width, width == 64 ? 1 : 0);
+  expect_bits(Type::IQ4_NL, 608, 0);
+  for (const Type type :
+       {Type::IQ1_S, Type::IQ1_M, Type::IQ2_XXS, Type::IQ2_XS, Type::IQ2_S, Type::IQ3_XXS, Type::IQ3_S})
+    expect_bits(type, 2304, 0);
 }
 
 TEST_P(Products, LongRowsHaveTheReferenceBits) {
