@@ -30,10 +30,10 @@ int GuessBudget::allowance(int rows, double seconds, double lead) const {
   return static_cast<int>(std::clamp(lead + rests_[rows] / seconds + kMissShare * accuracy_, 0.0, kMostExperts));
 }
 
-/// The copy takes as long as computing the expert would. So a right guess gains the part of it that precedes the next
-/// selection, and a wrong one loses the part that follows.
-bool GuessBudget::has_time_to_stage(double seconds) const {
-  return rows_ > 0 && rests_[rows_] - since_opening_.seconds() > (1 - accuracy_) * seconds;
+/// A copy takes longer than computing the expert would, so it pays only if it ends before the next selection comes.
+bool GuessBudget::has_time_to_stage(double cpu_seconds) const {
+  constexpr double kCopyCost = 1.5;
+  return rows_ > 0 && rests_[rows_] - since_opening_.seconds() > kCopyCost * cpu_seconds;
 }
 
 void GuessBudget::open(int rows) {
@@ -45,8 +45,8 @@ void GuessBudget::open(int rows) {
 void GuessBudget::close() {
   constexpr double kWeight = 1.0 / 8;
   constexpr double kLeastRise = 100e-6;
-  constexpr double kAtOnce = 10e-6;
-  constexpr double kShrinking = 0.95;
+  constexpr double kAtOnce = 20e-6;
+  constexpr double kShrinking = 0.75;
   if (rows_ == 0) return;
   double& rest = rests_[std::exchange(rows_, 0)];
   // A selection that came while the host was staging is seen late. It shows only that the rest was shorter.

@@ -28,8 +28,8 @@ class GuessBudget {
   /// How many experts may cross if each takes `seconds`, and PCIe is free so many experts' time before the layer ends.
   /// `lead` is negative if it is busy for longer.
   int allowance(int rows, double seconds, double lead) const;
-  /// Whether the host has time to copy an expert to a pinned buffer, which takes it `seconds`.
-  bool has_time_to_stage(double seconds) const;
+  /// Whether the host has time to copy an expert to a pinned buffer, if it would compute that in `cpu_seconds`.
+  bool has_time_to_stage(double cpu_seconds) const;
   /// The host has just staged one.
   void note_staging() { since_staging_ = Stopwatch(); }
   /// The layer has ended for the host.
