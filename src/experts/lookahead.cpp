@@ -30,14 +30,7 @@ int GuessBudget::allowance(int rows, double seconds, double lead) const {
   return static_cast<int>(std::clamp(lead + rests_[rows] / seconds + kMissShare * accuracy_, 0.0, kMostExperts));
 }
 
-/// A copy takes longer than computing the expert would, so it pays only if it ends before the next selection comes.
-bool GuessBudget::has_time_to_stage(double cpu_seconds) const {
-  constexpr double kCopyCost = 1.5;
-  return rows_ > 0 && rests_[rows_] - since_opening_.seconds() > kCopyCost * cpu_seconds;
-}
-
 void GuessBudget::open(int rows) {
-  since_staging_.reset();
   rows_ = rows;
   since_opening_ = {};
 }
@@ -45,15 +38,10 @@ void GuessBudget::open(int rows) {
 void GuessBudget::close() {
   constexpr double kWeight = 1.0 / 8;
   constexpr double kLeastRise = 100e-6;
-  constexpr double kAtOnce = 20e-6;
-  constexpr double kShrinking = 0.75;
   if (rows_ == 0) return;
   double& rest = rests_[std::exchange(rows_, 0)];
-  // A selection that came while the host was staging is seen late. It shows only that the rest was shorter.
-  const bool is_late = since_staging_ && since_staging_->seconds() < kAtOnce;
-  const double seconds = is_late ? kShrinking * rest : since_opening_.seconds();
   // A pause of the whole process says nothing of the next rest.
-  rest += kWeight * std::min(seconds - rest, rest + kLeastRise);
+  rest += kWeight * std::min(since_opening_.seconds() - rest, rest + kLeastRise);
 }
 
 void GuessBudget::note(int fetched, int selected) {

@@ -5,7 +5,6 @@
 // those that are not in VRAM can cross meanwhile. A guess changes only where an expert lies, never which is computed.
 
 #include <array>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -28,10 +27,6 @@ class GuessBudget {
   /// How many experts may cross if each takes `seconds`, and PCIe is free so many experts' time before the layer ends.
   /// `lead` is negative if it is busy for longer.
   int allowance(int rows, double seconds, double lead) const;
-  /// Whether the host has time to copy an expert to a pinned buffer, if it would compute that in `cpu_seconds`.
-  bool has_time_to_stage(double cpu_seconds) const;
-  /// The host has just staged one.
-  void note_staging() { since_staging_ = Stopwatch(); }
   /// The layer has ended for the host.
   void open(int rows);
   /// The next layer's selection has come.
@@ -44,7 +39,6 @@ class GuessBudget {
   double accuracy_ = 0.5;
   int rows_ = 0;  ///< 0 unless it is open.
   Stopwatch since_opening_;
-  std::optional<Stopwatch> since_staging_;
 };
 
 /// Decides which guessed experts are worth a read from disk, from how often guesses of their rank were right. A row's

@@ -47,8 +47,7 @@ bool TieredStore::has_long_transfers(int index) const {
 }
 
 /// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
-/// staging buffer takes as long as computing it. So that the cache still follows, the busiest is copied if no guess
-/// was.
+/// staging buffer takes as long as computing it. Only the busiest of those is copied, so that the cache still follows.
 void TieredStore::order_step(int index, int rows) {
   guess_budget_.close();
   const auto fetched = static_cast<int>(std::ranges::count(fetched_ahead_, true));
@@ -68,7 +67,7 @@ void TieredStore::order_step(int index, int rows) {
   for_link_.resize(share);
   for_cpu_.add_missing(from_disk_);
   for (const Use& use : from_disk_) give_to_host(use, &Counters::disk);
-  bool may_stage = fetched == 0;
+  bool may_stage = true;
   for (const Use& use : for_link_) {
     const bool can_cross = host_cache_.is_pinned(layer_, use.expert) || std::exchange(may_stage, false);
     const std::optional<int> slot = can_cross ? cache_.admit(layer_, use.expert) : std::nullopt;
@@ -135,19 +134,17 @@ void TieredStore::prefetch_guesses(double lead) {
   for (const int expert : guesses_) cache_.hold(index, expert);
   fetched_ahead_.resize(next.count);
 
-  const auto bytes = static_cast<double>(next.shape.bytes);
-  int budget = guess_budget_.allowance(rows_, bytes * splitter_.rates().link, lead);
+  int budget = guess_budget_.allowance(rows_, static_cast<double>(next.shape.bytes) * splitter_.rates().link, lead);
   for (int turn = 0; turn < std::ssize(guesses_) && budget > 0; ++turn) {
     const int expert = guesses_[turn % rows_ * next.used + turn / rows_];  // Every row's best comes first.
-    if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || is_on_expert_gpu(index, expert)) continue;
-    const bool is_pinned = host_cache_.is_pinned(index, expert);
-    if (!is_pinned && !guess_budget_.has_time_to_stage(bytes * splitter_.rates().cpu)) continue;
+    if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || !host_cache_.is_pinned(index, expert))
+      continue;
+    if (is_on_expert_gpu(index, expert)) continue;
     const std::byte* const source = host_cache_.weights(index, expert);
     const std::optional<int> slot = cache_.admit(index, expert);
     if (!slot) return;
     fetched_ahead_[expert] = true;
     start_transfer(*slot, {index, expert}, source);
-    if (!is_pinned) guess_budget_.note_staging();
     --budget;
   }
 }

@@ -22,13 +22,11 @@ class Uploader {
 
   /// Like `Gpu::prefetch`.
   void start(const compute::Copy& copy, bool is_pinned);
-  /// A pinned copy of an expert, for a step's kernels to fetch. It lasts until the next call.
+  /// A pinned copy of an expert, for a step's kernels to fetch. It lasts until the next call of either function.
   const std::byte* stage(const void* weights, size_t bytes);
 
  private:
-  static constexpr int kBuffers = 4;  ///< Of the ring. One more follows them, for `stage`.
-
-  const std::byte* fill(int buffer, const void* weights, size_t bytes);
+  static constexpr int kBuffers = 4;
 
   compute::Gpu& gpu_;
   compute::Cpu& cpu_;

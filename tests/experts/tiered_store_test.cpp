@@ -196,17 +196,6 @@ TEST_P(Tiers, AStepPrefetchesTheNextLayersExpertsAndAWrongGuessChangesNoBit) {
   }
 }
 
-TEST_P(Tiers, GuessesThatAreNotPinnedAreStagedWhileTheCpuWouldRest) {
-  const std::vector batches(12, 1);
-  rates = {.link = 1e-12, .cpu = 1e-15};
-  guesses = Guesses::kRight;
-  pin_limit = 0;
-  const std::vector<float> expected = run_resident(batches);
-  const auto store = tiered_store(Handoff::kSpin, total_bytes(layers) / 2, total_bytes(layers));
-  EXPECT_TRUE(same_floats(run(*store, batches), expected));
-  EXPECT_GE(store->take_counters(0).prefetched_bytes, 5 * layers[0].shape.bytes);
-}
-
 TEST_P(Tiers, LongTransfersOverlapWithTheCpuAndChangeNoBit) {
   const std::vector batches = {1, 1, 1, 1, 3, 3, -40, 1, 1, 1, 16, 1, 1, 1};
   const size_t all = total_bytes(layers);
