@@ -42,7 +42,6 @@ Planned plan_on_ranks(compute::Cpu& cpu, Settings settings, const models::Layout
   for (ranks::Peer& peer : peers) {
     ranks::Message reply = peer.call(ranks::Message::of(ranks::Command::kProbe, context));
     pcs.push_back({peer.host(), reply.take<plan::Machine>(), reply.take<plan::Limits>()});
-    if (settings.serving) pcs.back().limits.serving = plan::Serving{0, settings.serving->cache_ram};
   }
   Planned planned = plan_over(pcs, layout, options);
   const bool is_open = rigour == Rigour::kForForecast || options.split.empty();

@@ -30,6 +30,10 @@ class Divider {
       pc.machine.available_ram /= ranks_on(pc);
       for (GpuProfile& gpu : pc.machine.gpus) gpu.free_bytes /= ranks_on(pc);
     }
+    // Each rank caches its own layers' state, but only rank 0 holds requests.
+    if (const std::optional<Serving> serving = pcs_[0].limits.serving) {
+      for (int rank = 1; rank < size(); ++rank) pcs_[rank].limits.serving = Serving{.cache_ram = serving->cache_ram};
+    }
   }
 
   Division divide() {

@@ -237,8 +237,10 @@ def test_two_described_pcs(moraine, tmp_path):
     assert alone["predicted"]["turn_seconds"] > divided["predicted"]["turn_seconds"]
 
     # A few experts on disk are no reason for chunks so long that the PCs take turns.
-    tight = json.loads(plan("24GiB", "117MB/s", "--json").stdout)["stages"]
-    assert all(stage["expert_bytes"]["disk"] > 0 and stage["chunk"] <= 1024 for stage in tight)
+    tight = json.loads(plan("24.75GiB", "117MB/s", "--json").stdout)["stages"]
+    assert all(0 < stage["expert_bytes"]["disk"] < 2**30 and stage["chunk"] <= 1024 for stage in tight)
+    worker, leader = (stage["expert_bytes"]["ram"] for stage in tight)
+    assert worker - leader > 512 * 2**20, "Only rank 0 keeps RAM for requests."
 
     assert re.search(r"Rank 1 \(attic\).* is left out. The model is faster", plan("120GiB", "100kB/s").stdout)
     for split, refusal in [("48", "each rank: 2, not 1"), ("8,8", "the model has 48"), ("0,48", "give rank 0 a layer")]:

@@ -225,8 +225,9 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
   } else {
     const int run_starts = pass.batch.is_prompt ? 1 : pass.batch.count;
     // With many runs, one block's state can arrive while another's is in use. That is worth the registers.
-    const bool are_many = !kRegistersAreFew && run_starts > compute::kMaxRunRows / 2;
-    launch(queue, are_many ? recur < kPerLane, kRegistersAreFew ? 1 : 2 > : recur<kPerLane, 1>,
+    constexpr int kBlocksAtOnce = kRegistersAreFew ? 1 : 2;
+    const bool are_many = run_starts > compute::kMaxRunRows / 2;
+    launch(queue, are_many ? recur<kPerLane, kBlocksAtOnce> : recur<kPerLane, 1>,
            with_pdl(queue, {{net.value_heads, run_starts}, kParts * net.head_size}), pass);
   }
 }
