@@ -245,7 +245,8 @@ def test_a_soak_of_mixed_requests(start, tiny, tmp_path, is_sanitized):
     with start(tiny, *flags, "--chat-template", template, env=one_heap) as server, ThreadPoolExecutor(8) as pool:
         expected = scores(complete(server, ids(0, 70)))
         threads = Path(f"/proc/{server.process.pid}/task")
-        usual, sizes = len(list(threads.iterdir())), []
+        usual = len(list(threads.iterdir())) + 1  # The prefix cache starts its thread with its first copy.
+        sizes = []
         for first in range(0, 2000, 500):
             list(pool.map(lambda seed: disturb(server, seed), range(first, first + 500)))
             wait_until(lambda: len(list(threads.iterdir())) <= usual and is_idle(server))
