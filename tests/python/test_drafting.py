@@ -311,6 +311,11 @@ def planned(moraine, model, *flags):
     return json.loads(moraine("plan", model, "--gpus", "none", "--ctx", 64, "--json", *flags).stdout)
 
 
+def least_ram(moraine, model, draft):
+    run = ("run", model, "--ids", 1, "--gpus", "none", "--ctx", 64, "--draft", draft, "--ram", "1MiB")
+    return int(re.search(r"at least (\d+) MiB", moraine(*run, status=1).stderr)[1]) << 20
+
+
 @pytest.mark.parametrize("name", ["coder-next", "flash-next", "glimmer", "deepseek-v4.1"])
 def test_every_way_of_drafting_gives_the_same_answer(moraine, answer, name, tmp_path):
     model = tmp_path / "model.gguf"
@@ -351,15 +356,14 @@ def test_the_plan_has_the_head_and_its_experts_can_stay_on_disk(moraine, answer,
     assert 0.9 * size < within - without < 2 * size
     assert planned(moraine, headed, "--draft", "lookup")["ram_bytes"] == without
 
-    short = ("--gpus", "none", "--ctx", 64, "--ram", within - headed.stat().st_size // 2)
+    short = ("--gpus", "none", "--ctx", 64, "--ram", least_ram(moraine, headed, "mtp") + headed.stat().st_size // 3)
     drafted = answer(headed, *short, "--draft-depth", 3)
     assert drafted["experts"]["disk"] > 0 and drafted["timings"]["draft_n_accepted"] > 0
     assert drafted["logits_hash"] == answer(headed, *short, "--draft", "off")["logits_hash"]
 
 
 def test_a_head_that_leaves_no_room_is_given_up(moraine, headed):
-    experts = sum(t.n_bytes for t in pytest.importorskip("gguf").GGUFReader(headed).tensors if "_exps" in t.name)
-    ram = planned(moraine, headed, "--draft", "off")["ram_bytes"] - int(0.98 * experts)
+    ram = least_ram(moraine, headed, "off")
     run = ("run", headed, "--ids", 1, "-n", 2, "--gpus", "none", "--ctx", 64, "--ram", ram)
     assert "Trying without the draft head" in moraine(*run).stderr
     assert "--ram" in moraine(*run, "--draft", "mtp", status=1).stderr
