@@ -50,7 +50,7 @@ std::vector<Slot*> sharing_with(Slot* first, std::vector<Slot*> prefilling, int 
   constexpr size_t kMostPrompts = 32;
   std::vector<Slot*> together = {first};
   int tokens = first->left_to_prefill();
-  std::ranges::stable_sort(prefilling, {}, &Slot::left_to_prefill);
+  std::ranges::sort(prefilling, {}, [](const Slot* slot) { return std::pair(slot->left_to_prefill(), slot->id()); });
   for (Slot* slot : prefilling) {
     const int left = slot->left_to_prefill();
     if (left > std::max(kShortTokens, tokens) || tokens + left > std::min(most, kMostTokens)) break;

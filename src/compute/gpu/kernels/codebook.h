@@ -28,7 +28,7 @@ MORAINE_DEVICE void stage_codebook(quant::Type type) {
   const int entries = codebook_bytes(type) / 4;
   MORAINE_UNROLL_BY(1)
   for (int entry = 4 * thread(); entry < entries; entry += 4 * static_cast<int>(blockDim.x))
-    start_copy(dynamic_shared<uint32_t>() + entry, codebook + entry);
+    start_copy(dynamic_shared<uint32_t>() + entry, as_global(codebook) + entry);
 }
 
 inline int largest_codebook(const Products& products) {
