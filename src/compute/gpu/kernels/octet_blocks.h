@@ -37,8 +37,8 @@ struct OctetBlock : quant::Block<kAlignment> {
   template <int kCount>
   MORAINE_DEVICE quant::Words<kCount> words(unsigned offset) const {
     const auto address = reinterpret_cast<uintptr_t>(this->data + offset);
-    const auto* aligned =
-        in_vram(reinterpret_cast<const uint32_t*>(kAlignment >= 4 ? address : address & ~uintptr_t{3}));
+    const uintptr_t first = kAlignment >= 4 ? address : address & ~uintptr_t{3};
+    const auto* aligned = in_vram(reinterpret_cast<const uint32_t*>(first));  // NOLINT(performance-no-int-to-ptr)
     quant::Words<kCount> words;
     MORAINE_UNROLL
     for (int i = 0; i < kCount; ++i)
