@@ -26,7 +26,9 @@ Input* inputs_of(Scratch& scratch, Operand operand) {
 /// The products of one tile of a matrix with a batch of inputs.
 class Tile {
  public:
-  Tile(const Kernels& kernels, const Matrix& weights, int tile, bool is_followed, std::span<const Input> inputs)
+  /// `next` is the matrix that the thread will probably go on with after this one.
+  Tile(const Kernels& kernels, const Matrix& weights, int tile, bool is_followed, std::span<const Input> inputs,
+       const Matrix& next = {})
       : kernels_(kernels), first_(tile * kTileRows), rows_(std::min(kTileRows, weights.out - first_)) {
     const size_t row_bytes = quant::size_of(weights.type, weights.in);
     kernels.multiply({.weights = {weights.data + first_ * row_bytes, weights.type, weights.in, rows_},
@@ -35,9 +37,17 @@ class Tile {
                       .inputs = inputs.data(),
                       .count = static_cast<int>(inputs.size()),
                       .sums = sums_[0],
-                      .sums_stride = kTileRows});
+                      .sums_stride = kTileRows,
+                      .next_matrix = is_followed ? next.data : nullptr});
     if (weights.scale == 1) return;
     for (size_t i = 0; i < inputs.size(); ++i) kernels.scale(sums_[i], weights.scale, rows_, sums_[i]);
+  }
+
+  /// An expert's rows lie far apart in the target, where no hardware prefetcher finds them.
+  static void expect_store(int tile, const Target& target, int row) {
+    const float* first = target.rows.row(row) + tile * kTileRows;
+    __builtin_prefetch(first, 1);
+    __builtin_prefetch(first + kTileRows - 1, 1);
   }
 
   void store(int input, const Target& target, int row) const {
@@ -102,28 +112,36 @@ class Networks {
     const Input* hidden_inputs = inputs_of(context_.scratch, hidden);
     const Kernels& kernels = context_.kernels;
 
-    for_each_tile(tiles_of(shape.gate), [&](const NetworkBatch& batch, int tile, bool is_followed) {
-      const std::span<const Input> inputs(inputs_ + batch.first, batch.count);
-      Tile gate(kernels, batch.weights.gate, tile, is_followed, inputs);
-      Tile up(kernels, batch.weights.up, tile, is_followed, inputs);
-      for (int i = 0; i < batch.count; ++i) {
-        gate.add_biases(i, batch.biases.gate);
-        up.add_biases(i, batch.biases.up);
-        gate.store_activated(i, up, batch.weights.activation, hidden, batch.first + i);
-      }
-    });
-    for_each_tile(tiles_of(shape.down), [&](const NetworkBatch& batch, int tile, bool is_followed) {
-      const Tile down(kernels, batch.weights.down, tile, is_followed,
-                      std::span(hidden_inputs + batch.first, batch.count));
-      for (int i = 0; i < batch.count; ++i) down.store(i, target, target_rows_[batch.first + i]);
-    });
+    for_each_tile(tiles_of(shape.gate),
+                  [&](const NetworkBatch& batch, const FeedForward& next, int tile, bool is_followed) {
+                    const std::span<const Input> inputs(inputs_ + batch.first, batch.count);
+                    Tile gate(kernels, batch.weights.gate, tile, is_followed, inputs, next.gate);
+                    Tile up(kernels, batch.weights.up, tile, is_followed, inputs, next.up);
+                    for (int i = 0; i < batch.count; ++i) {
+                      gate.add_biases(i, batch.biases.gate);
+                      up.add_biases(i, batch.biases.up);
+                      gate.store_activated(i, up, batch.weights.activation, hidden, batch.first + i);
+                    }
+                  });
+    for_each_tile(tiles_of(shape.down),
+                  [&](const NetworkBatch& batch, const FeedForward& next, int tile, bool is_followed) {
+                    for (int i = 0; i < batch.count; ++i)
+                      Tile::expect_store(tile, target, target_rows_[batch.first + i]);
+                    const Tile down(kernels, batch.weights.down, tile, is_followed,
+                                    std::span(hidden_inputs + batch.first, batch.count), next.down);
+                    for (int i = 0; i < batch.count; ++i) down.store(i, target, target_rows_[batch.first + i]);
+                  });
   }
 
  private:
   template <class Body>
   void for_each_tile(int tiles, const Body& body) {
-    context_.pool.run(batch_count_ * tiles,
-                      [&](Task task) { body(batches_[task.index / tiles], task.index % tiles, task.is_followed); });
+    const FeedForward none{};
+    context_.pool.run(batch_count_ * tiles, [&](Task task) {
+      const int batch = task.index / tiles;
+      body(batches_[batch], batch + 1 < batch_count_ ? batches_[batch + 1].weights : none, task.index % tiles,
+           task.is_followed);
+    });
   }
 
   Context& context_;

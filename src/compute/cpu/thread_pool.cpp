@@ -88,30 +88,22 @@ void ThreadPool::run_job(int count, Job job) {
 
 void ThreadPool::work(int thread) {
   for (int step = 0; step < threads(); ++step) {
-    const int finished = step == 0 ? run_own_share(thread) : steal(thread, shares_[(thread + step) % threads()]);
+    const int finished = run_share(thread, shares_[(thread + step) % threads()], step == 0);
     if (finished > 0 && unfinished_.fetch_sub(finished) == finished) return;
   }
 }
 
-int ThreadPool::run_own_share(int thread) {
-  std::atomic<Range>& untaken = shares_[thread].untaken;
-  int finished = 0;
-  for (Range range = untaken; range.first < range.end; range = untaken) {
-    if (!untaken.compare_exchange_weak(range, {range.first + 1, range.end})) continue;
-    job_.call(job_.body, {range.first, thread, range.first + 1 < range.end});
-    ++finished;
-  }
-  return finished;
-}
-
-int ThreadPool::steal(int thread, Share& share) {
+int ThreadPool::run_share(int thread, Share& share, bool is_own) {
   int finished = 0;
   for (Range range = share.untaken; range.first < range.end; range = share.untaken) {
-    // Enough to stream through, but little enough that nobody waits long for it.
-    const int first = range.end - ceil_div(range.end - range.first, 8);
-    if (!share.untaken.compare_exchange_weak(range, {range.first, first})) continue;
-    for (int index = first; index < range.end; ++index) job_.call(job_.body, {index, thread, index + 1 < range.end});
-    finished += range.end - first;
+    // Enough to stream through, which the atomic exchange interrupts, but little enough that nobody waits long for it.
+    const int count = ceil_div(range.end - range.first, 8);
+    const int first = is_own ? range.first : range.end - count;
+    const Range left = is_own ? Range{first + count, range.end} : Range{range.first, first};
+    if (!share.untaken.compare_exchange_weak(range, left)) continue;
+    for (int index = first; index < first + count; ++index)
+      job_.call(job_.body, {index, thread, index + 1 < range.end});
+    finished += count;
   }
   return finished;
 }

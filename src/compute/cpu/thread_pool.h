@@ -53,8 +53,7 @@ class ThreadPool {
 
   void run_job(int count, Job job);
   void work(int thread);
-  int run_own_share(int thread);
-  int steal(int thread, Share& share);
+  int run_share(int thread, Share& share, bool is_own);
   void serve(int thread);
   void announce_job();
   void await_job(uint32_t last_job);

@@ -57,7 +57,7 @@ class ByteCodebookReader {
 
   using Entries = Words[2 * kParts];  ///< A group's, two to a word.
 
-  explicit ByteCodebookReader(const LaneWord<Simd>* words) : block_{words, 0} {}
+  explicit ByteCodebookReader(const LaneWord<Simd>* words) : block_{words, kSegmentStart<Format>} {}
 
   void find_entries(unsigned group, Entries& entries) const {
     MORAINE_UNROLL

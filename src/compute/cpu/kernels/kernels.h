@@ -29,6 +29,7 @@ struct Product {
   int count;
   float* sums;  ///< Quantised weights need room for `kTileRows` results of each input, even if they have fewer rows.
   int sums_stride;
+  const std::byte* next_matrix = nullptr;  ///< Is worth prefetching after those rows.
 };
 
 /// Adds one page's values, weighted, to the sums of several heads, token by token.

@@ -161,6 +161,11 @@ struct LaneGroup {
   LaneWord<Simd> factors[2], offset_factors[2];
 };
 
+/// Where a transposed segment starts in its first word. A codebook format's fields follow a scale of two bytes, and
+/// would otherwise all straddle two words.
+template <class Format>
+inline constexpr unsigned kSegmentStart = Format::kHasCodebook ? Format::kBlockBytes % 4 : 0;
+
 /// Reads a transposed segment by the format's description. An instruction set may specialise it.
 template <class Simd, class Format>
 struct GroupReader {
@@ -173,7 +178,7 @@ struct GroupReader {
       MORAINE_UNROLL
       for (int index = 0; index < Format::kBlockGroups; ++index) {
         LaneGroup<Simd> unused;
-        Format::read(BlockWithEntries<Simd, Format>{{words, 0}, &entries}, index, unused);
+        Format::read(BlockWithEntries<Simd, Format>{{words, kSegmentStart<Format>}, &entries}, index, unused);
       }
       entries.end_indices();
     }
@@ -183,40 +188,60 @@ struct GroupReader {
     for (int index = 0; index < quant::kSegmentGroups; ++index) {
       if (index / Format::kBlockGroups >= blocks) break;
       LaneGroup<Simd> group;
-      const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
+      const unsigned start = kSegmentStart<Format> + index / Format::kBlockGroups * Format::kBlockBytes;
       Format::read(BlockWithEntries<Simd, Format>{{words, start}, &entries}, index % Format::kBlockGroups, group);
       visit(index, group);
     }
   }
 };
 
-/// Turns 16 bytes of each row into 4 words.
-template <class Simd>
-void transpose_piece(const std::byte* from, size_t stride, LaneWord<Simd>* to) {
-  typename Simd::Words rows[4];
+/// Turns `kPieces` times 16 bytes of each row into words.
+template <class Simd, int kPieces>
+void transpose_pieces(const std::byte* from, size_t stride, LaneWord<Simd>* to) {
+  typename Simd::Words rows[4][kPieces];
   MORAINE_UNROLL
-  for (int i = 0; i < 4; ++i) rows[i] = Simd::load_pieces(from + i * stride, 4 * stride);
-  const auto even_low = Simd::zip_low(rows[0], rows[2]), odd_low = Simd::zip_low(rows[1], rows[3]);
-  const auto even_high = Simd::zip_high(rows[0], rows[2]), odd_high = Simd::zip_high(rows[1], rows[3]);
-  to[0] = {Simd::zip_low(even_low, odd_low)};
-  to[1] = {Simd::zip_high(even_low, odd_low)};
-  to[2] = {Simd::zip_low(even_high, odd_high)};
-  to[3] = {Simd::zip_high(even_high, odd_high)};
+  for (int i = 0; i < 4; ++i) Simd::load_pieces(from + i * stride, 4 * stride, rows[i]);
+  MORAINE_UNROLL
+  for (int i = 0; i < kPieces; ++i, to += 4) {
+    const auto even_low = Simd::zip_low(rows[0][i], rows[2][i]), odd_low = Simd::zip_low(rows[1][i], rows[3][i]);
+    const auto even_high = Simd::zip_high(rows[0][i], rows[2][i]), odd_high = Simd::zip_high(rows[1][i], rows[3][i]);
+    to[0] = {Simd::zip_low(even_low, odd_low)};
+    to[1] = {Simd::zip_high(even_low, odd_low)};
+    to[2] = {Simd::zip_low(even_high, odd_high)};
+    to[3] = {Simd::zip_high(even_high, odd_high)};
+  }
 }
 
-/// Turns at least 16 bytes of each row into words. It reads nothing past them, and calls `on_piece` for each 16.
-template <class Simd, class OnPiece>
-void transpose(const std::byte* from, size_t stride, int bytes, LaneWord<Simd>* to, const OnPiece& on_piece) {
-  for (int done = 0; done + 16 <= bytes; done += 16) {
-    on_piece();
-    transpose_piece<Simd>(from + done, stride, to + done / 4);
+/// Turns at least 16 bytes of each row into words. It reads nothing past them, and advances `ahead` by `kPieceLines`
+/// for each 16.
+template <class Simd, int kPieceLines>
+void transpose(const std::byte* from, size_t stride, int bytes, LaneWord<Simd>* to, Prefetcher& ahead) {
+  int done = 0;
+  for (; done + 16 * Simd::kMostPieces <= bytes; done += 16 * Simd::kMostPieces) {
+    ahead.advance<Simd::kMostPieces * kPieceLines>();
+    transpose_pieces<Simd, Simd::kMostPieces>(from + done, stride, to + done / 4);
+  }
+  for (; done + 16 <= bytes; done += 16) {
+    ahead.advance<kPieceLines>();
+    transpose_pieces<Simd, 1>(from + done, stride, to + done / 4);
   }
   if (bytes % 16 == 0) return;
   LaneWord<Simd> last[5] = {};
-  transpose_piece<Simd>(from + bytes - 16, stride, last);
+  transpose_pieces<Simd, 1>(from + bytes - 16, stride, last);
   to += (bytes - 13) / 4;
   MORAINE_UNROLL
   for (int i = 0; i < 4; ++i) to[i] = LaneBlock<Simd>{last, -bytes & 3U}.u32(4 * i);
+}
+
+/// As `transpose`, for bytes that start in the middle of `to[0]` and end with a word.
+template <class Simd, int kPieceLines, int kBytes>
+void transpose_from_middle(const std::byte* from, size_t stride, LaneWord<Simd>* to, Prefetcher& ahead) {
+  constexpr int kFirstBytes = kBytes % 16, kFirstWords = (2 + kFirstBytes) / 4;
+  LaneWord<Simd> first[5] = {};
+  transpose_pieces<Simd, 1>(from, stride, first + 1);
+  MORAINE_UNROLL
+  for (int i = 0; i < kFirstWords; ++i) to[i] = LaneBlock<Simd>{first, 2}.u32(4 * i);
+  transpose<Simd, kPieceLines>(from + kFirstBytes, stride, kBytes - kFirstBytes, to + kFirstWords, ahead);
 }
 
 /// One segment of `Simd::kLanes` rows.
@@ -240,8 +265,11 @@ void for_each_group(const Segment& segment, const Visitor& visit) {
   const int blocks = kBlocks == 1 ? 1 : segment.groups / Format::kBlockGroups;
   LaneWord<Simd> words[Segment::kMaxBytes / 4];
   Prefetcher ahead = segment.ahead;
-  transpose<Simd>(segment.data, segment.stride, blocks * Format::kBlockBytes, words,
-                  [&] { ahead.advance<kPieceLines>(); });
+  if constexpr (kSegmentStart<Format> == 0) {
+    transpose<Simd, kPieceLines>(segment.data, segment.stride, blocks * Format::kBlockBytes, words, ahead);
+  } else {
+    transpose_from_middle<Simd, kPieceLines, Format::kBlockBytes>(segment.data, segment.stride, words, ahead);
+  }
   GroupReader<Simd, Format>::read(words, blocks, [&](int index, const LaneGroup<Simd>& group) {
     ahead.advance<kGroupLines>();
     visit(index, group);

@@ -84,13 +84,15 @@ class QuantisedProduct {
     return static_cast<size_t>(group) / quant::kSegmentGroups * format_.segment_bytes;
   }
 
-  /// What to prefetch during one segment of so many `rows`. It stands still once no rows are left.
+  /// What to prefetch during one segment of so many `rows`. It stands still once nothing is left.
   Prefetcher prefetcher(int row, int group, int rows) const {
     const size_t band = rows * product_.row_bytes;
     const size_t first = row * product_.row_bytes + (band > kLeastPrefetchDistance ? band : kLeastPrefetchDistance) +
                          rows * offset_of(group);
-    if (first >= (product_.weights.out + product_.rows_ahead) * product_.row_bytes) return {padded_, 0};
-    return {product_.weights.data + first, kLineBytes};
+    const size_t end = (product_.weights.out + product_.rows_ahead) * product_.row_bytes;
+    if (first < end) return {product_.weights.data + first, kLineBytes};
+    if (product_.next_matrix != nullptr) return {product_.next_matrix + (first - end), kLineBytes};
+    return {padded_, 0};
   }
 
   Segment segment(int row, int group, Prefetcher ahead) {

@@ -36,8 +36,10 @@ struct Vectors256 {  // NOLINT(bugprone-crtp-constructor-accessibility): it is n
   // A piece is 16 bytes: the part of a vector within which the zips and shuffles work.
 
   static __m128i load_piece(const void* from) { return _mm_loadu_si128(static_cast<const __m128i_u*>(from)); }
-  static Words load_pieces(const std::byte* from, size_t stride) {
-    return Words(_mm256_set_m128i(load_piece(from + stride), load_piece(from)));
+  static constexpr int kMostPieces = 1;
+  /// `to[i]` gets piece i of as many rows as fit.
+  static void load_pieces(const std::byte* from, size_t stride, Words (&to)[1]) {
+    to[0] = Words(_mm256_set_m128i(load_piece(from + stride), load_piece(from)));
   }
   static Words zip_low(Words a, Words b) { return Words(_mm256_unpacklo_epi32(__m256i(a), __m256i(b))); }
   static Words zip_high(Words a, Words b) { return Words(_mm256_unpackhi_epi32(__m256i(a), __m256i(b))); }

@@ -40,11 +40,20 @@ struct Vectors512 {  // NOLINT(bugprone-crtp-constructor-accessibility): it is n
                                      : Floats(Words(_mm512_cvtepu16_epi32(stored)) << 16);
   }
 
-  static Words load_pieces(const std::byte* from, size_t stride) {
+  static constexpr int kMostPieces = 2;  ///< Loads limit a product with one row, and two pieces take half as many.
+  static void load_pieces(const std::byte* from, size_t stride, Words (&to)[1]) {
     __m512i pieces = _mm512_castsi128_si512(_mm_loadu_epi8(from));
     pieces = _mm512_inserti32x4(pieces, _mm_loadu_epi8(from + stride), 1);
     pieces = _mm512_inserti32x4(pieces, _mm_loadu_epi8(from + 2 * stride), 2);
-    return Words(_mm512_inserti32x4(pieces, _mm_loadu_epi8(from + 3 * stride), 3));
+    to[0] = Words(_mm512_inserti32x4(pieces, _mm_loadu_epi8(from + 3 * stride), 3));
+  }
+  static void load_pieces(const std::byte* from, size_t stride, Words (&to)[2]) {
+    const auto two_rows = [&](const std::byte* first) {
+      return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_epi8(first)), _mm256_loadu_epi8(first + stride), 1);
+    };
+    const __m512i upper = two_rows(from), lower = two_rows(from + 2 * stride);
+    to[0] = Words(_mm512_shuffle_i32x4(upper, lower, 0x88));
+    to[1] = Words(_mm512_shuffle_i32x4(upper, lower, 0xdd));
   }
   static Words zip_low(Words a, Words b) { return Words(_mm512_unpacklo_epi32(__m512i(a), __m512i(b))); }
   static Words zip_high(Words a, Words b) { return Words(_mm512_unpackhi_epi32(__m512i(a), __m512i(b))); }
