@@ -43,7 +43,7 @@ class Tile {
     for (size_t i = 0; i < inputs.size(); ++i) kernels.scale(sums_[i], weights.scale, rows_, sums_[i]);
   }
 
-  /// An expert's rows lie far apart in the target, where no hardware prefetcher finds them.
+  /// Stores leave a core in order, so one that waits for RAM holds up those of the next tile's unpacking.
   static void expect_store(int tile, const Target& target, int row) {
     const float* first = target.rows.row(row) + tile * kTileRows;
     __builtin_prefetch(first, 1);
@@ -181,6 +181,7 @@ void project(Context& context, Operand in, std::span<const Projection> projectio
     const Projection* projection = projections.data();
     int index = task.index % tiles;
     for (; index >= tiles_of(projection->weights); ++projection) index -= tiles_of(projection->weights);
+    for (int i = 0; i < count; ++i) Tile::expect_store(index, projection->target, first + i);
     const Tile tile(context.kernels, projection->weights, index, task.is_followed, std::span(inputs + first, count));
     for (int i = 0; i < count; ++i) tile.store(i, projection->target, first + i);
   });
