@@ -7,18 +7,19 @@
 #define MORAINE_SHARED inline
 #endif
 
+#define MORAINE_PRAGMA(text) _Pragma(#text)
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define MORAINE_ON_GPU 1
-#define MORAINE_PRAGMA(text) _Pragma(#text)
 #define MORAINE_UNROLL MORAINE_PRAGMA(unroll)
 #define MORAINE_UNROLL_BY(count) MORAINE_PRAGMA(unroll count)
 #else
 #define MORAINE_ON_GPU 0
-#define MORAINE_UNROLL_BY(count)
 #if defined(MORAINE_CPU_KERNELS)
-#define MORAINE_UNROLL _Pragma("GCC unroll 32")
+#define MORAINE_UNROLL MORAINE_UNROLL_BY(32)
+#define MORAINE_UNROLL_BY(count) MORAINE_PRAGMA(GCC unroll count)
 #else
 #define MORAINE_UNROLL
+#define MORAINE_UNROLL_BY(count)
 #endif
 #endif
 

@@ -21,7 +21,8 @@ struct Avx2 : Vectors256<Avx2> {
     for (int i = 0; i < kLanes; i += 2) {
       uint64_t pair;
       std::memcpy(&pair, reinterpret_cast<const std::byte*>(indices) + sizeof(uint32_t) * i, sizeof(pair));
-      asm("" : "+r"(pair));  // Loads are the limit, so the compiler must not make two of this one.
+      // Loads are the limit, so the compiler must not make two of this one. Nor may it do all first, and spill them.
+      asm volatile("" : "+r"(pair));
       entries[i] = static_cast<int>(table[pair & 0xffffffffU]);
       entries[i + 1] = static_cast<int>(table[pair >> 32]);
     }

@@ -126,9 +126,11 @@ class Entries {
   explicit Entries(Indices& room) : indices_(room) {}
 
   Words look_up(Words index) {
-    if (!has_indices_) return indices_[count_++] = index;
-    if (count_++ % 2 == 1) return two_[1];
-    Simd::template look_up_two<Format::codebook()>(indices_ + count_ - 1, two_);
+    const ptrdiff_t at = count_++;
+    if (!has_indices_) return indices_[at] = index;
+    has_second_ = !has_second_;
+    if (!has_second_) return two_[1];
+    Simd::template look_up_two<Format::codebook()>(indices_ + at, two_);
     return two_[0];
   }
   void end_indices() {
@@ -140,8 +142,9 @@ class Entries {
  private:
   Indices& indices_;
   Words two_[2] = {};
-  int count_ = 0;
+  ptrdiff_t count_ = 0;
   bool has_indices_ = false;
+  bool has_second_ = false;
 };
 
 template <class Simd, class Format>
@@ -172,24 +175,38 @@ struct GroupReader {
   /// Calls `visit(index, LaneGroup)` for the groups of the first so many blocks.
   template <class Visitor>
   static void read(const LaneWord<Simd>* words, int blocks, const Visitor& visit) {
+    if constexpr (Format::kHasCodebook) {
+      read_with_entries({words, kSegmentStart<Format>}, visit);
+    } else {
+      // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
+      MORAINE_UNROLL
+      for (int index = 0; index < quant::kSegmentGroups; ++index) {
+        if (index / Format::kBlockGroups >= blocks) break;
+        LaneGroup<Simd> group;
+        const unsigned start = index / Format::kBlockGroups * Format::kBlockBytes;
+        Format::read(LaneBlock<Simd>{words, start}, index % Format::kBlockGroups, group);
+        visit(index, group);
+      }
+    }
+  }
+
+ private:
+  /// Unrolled, this is thousands of instructions. They overflow a core's micro-op cache, which can halve the speed.
+  template <class Visitor>
+  static void read_with_entries(LaneBlock<Simd> words, const Visitor& visit) {
     typename Entries<Simd, Format>::Indices room;
     Entries<Simd, Format> entries(room);
-    if constexpr (Format::kHasCodebook) {
-      MORAINE_UNROLL
-      for (int index = 0; index < Format::kBlockGroups; ++index) {
-        LaneGroup<Simd> unused;
-        Format::read(BlockWithEntries<Simd, Format>{{words, kSegmentStart<Format>}, &entries}, index, unused);
-      }
-      entries.end_indices();
+    const BlockWithEntries<Simd, Format> block = {words, &entries};
+    MORAINE_UNROLL_BY(1)
+    for (unsigned index = 0; index < Format::kBlockGroups; ++index) {
+      LaneGroup<Simd> unused;
+      Format::read(block, index, unused);
     }
-
-    // Unrolled, so that the compiler knows which blocks straddle words and which bits a group takes.
-    MORAINE_UNROLL
-    for (int index = 0; index < quant::kSegmentGroups; ++index) {
-      if (index / Format::kBlockGroups >= blocks) break;
+    entries.end_indices();
+    MORAINE_UNROLL_BY(1)
+    for (unsigned index = 0; index < Format::kBlockGroups; ++index) {
       LaneGroup<Simd> group;
-      const unsigned start = kSegmentStart<Format> + index / Format::kBlockGroups * Format::kBlockBytes;
-      Format::read(BlockWithEntries<Simd, Format>{{words, start}, &entries}, index % Format::kBlockGroups, group);
+      Format::read(block, index, group);
       visit(index, group);
     }
   }
