@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <vector>
 
 namespace {
@@ -105,8 +106,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 
 /// cuBLAS asks the driver itself, and would choose launches that only the whole card can hold.
 extern "C" int cublasCreate_v2(void** handle) {  // NOLINT(readability-identifier-naming): cuBLAS names it.
-  const auto create = reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(RTLD_NEXT, __func__));
-  const auto confine = reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_NEXT, "cublasSetSmCountTarget"));
+  // RTLD_NEXT would not find a cuBLAS that came with a plug-in.
+  void* const cublas = dlopen(("libcublas.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_NOW);
+  require(cublas != nullptr, "The program's cuBLAS is of another major version of CUDA.");
+  const auto create = reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(cublas, __func__));
+  const auto confine = reinterpret_cast<int (*)(void*, int)>(dlsym(cublas, "cublasSetSmCountTarget"));
   const int status = create(handle);
   return status != 0 ? status : confine(*handle, slices().multiprocessors);
 }
