@@ -81,7 +81,6 @@ void Runner::reserve_step_scratch(const models::Layout& layout) {
 void Runner::prefill(const Chunk& chunk) {
   const StageTimer timer(stage_);
   const int count = static_cast<int>(chunk.row_meta.size());
-  model_.announce(layers_, chunk.tokens);
   const compute::Buffer row_meta = device_.allocate(chunk.row_meta.size_bytes(), Lifetime::kSequence);
   const compute::Buffer rows = device_.allocate(float_bytes(count, width_), Lifetime::kSequence);
   const compute::Batch batch{reinterpret_cast<const RowMeta*>(row_meta.get()), count, true, chunk.row_meta[0].position,
@@ -94,6 +93,7 @@ void Runner::prefill(const Chunk& chunk) {
   } else {
     device_.upload(residual.data, chunk.rows.data, float_bytes(count, width_));
   }
+  model_.announce(layers_, chunk.tokens);  // Any sooner, its reading threads would hold up the embeddings.
   const int wanted = is_last_ && chunk.sequences.size() == 1 ? chunk.sequences[0].wanted_rows : count;
   const compute::Program layers = [&] {
     model_.run_layers(device_, stage_.store(), layers_, batch, residual, wanted, chunk.snapshots, chunk.sequences);
@@ -108,21 +108,31 @@ void Runner::prefill(const Chunk& chunk) {
   }
 }
 
+/// On the CPU's threads, unless the rows are few or a later stage may hold those threads for long.
+void Runner::for_each_row(int rows, const std::function<void(int)>& visit) {
+  if (is_last_ && rows > compute::kMaxRunRows)
+    return stage_.cpu().run_once([&] { stage_.cpu().parallel_for(rows, visit); });
+  for (int row = 0; row < rows; ++row) visit(row);
+}
+
+/// One half of the staging buffer crosses while the other is filled.
 void Runner::upload_embeddings(const Chunk& chunk, Rows residual) {
-  for (int first = 0; first < residual.count; first += kStagedRows) {
-    const Rows staged{as_floats(host_input_.get()), std::min(kStagedRows, residual.count - first), width_};
-    const auto embed = [&](int row) {
+  constexpr int kHalf = kStagedRows / 2;
+  const Rows staging{as_floats(host_input_.get()), kStagedRows, width_};
+  const auto await_upload = [this] {
+    if (stage_.gpu() != nullptr) stage_.gpu()->finish();
+  };
+  for (int first = 0; first < residual.count; first += kHalf) {
+    const Rows staged = staging.slice(first % kStagedRows, std::min(kHalf, residual.count - first));
+    for_each_row(staged.count, [&](int row) {
       const float* given = chunk.given.empty() ? nullptr : chunk.given[first + row];
       if (given != nullptr) return model_.embed(given, row_of(staged, row));
       model_.embed(chunk.tokens.rows[first + row][0], row_of(staged, row));
-    };
-    if (is_last_) {
-      stage_.cpu().run_once([&] { stage_.cpu().parallel_for(staged.count, embed); });
-    } else {  // A later stage may hold the CPU's threads for long.
-      for (int row = 0; row < staged.count; ++row) embed(row);
-    }
-    device_.upload(residual.row(first), staged.data, float_bytes(staged.count, width_));
+    });
+    await_upload();
+    device_.start_upload(residual.row(first), staged.data, float_bytes(staged.count, width_));
   }
+  await_upload();
 }
 
 void Runner::read_out(const Chunk& chunk, Rows residual) {
@@ -145,8 +155,8 @@ void Runner::step(std::span<const RowMeta> row_meta, std::span<const models::Rec
   const StageTimer timer(stage_);
   model_.announce(layers_, {tokens});
   const int rows = static_cast<int>(row_meta.size());
-  for (int row = 0; layers_.first == 0 && row < rows; ++row)
-    model_.embed(tokens[row][0], row_of(step_input(rows), row));
+  if (layers_.first == 0)
+    for_each_row(rows, [&](int row) { model_.embed(tokens[row][0], row_of(step_input(rows), row)); });
   // A repeated step overwrites all that the first attempt wrote, but for recurrent state that it has moved on. So where
   // a step may time out it keeps no row, and a commit follows while the host samples the next token.
   std::array<RowMeta, kNarrowStepRows> unkept;

@@ -49,6 +49,7 @@ class Runner final : public StageRunner {
                 const compute::Program& program);
   void start_commit(std::span<const compute::RowMeta> row_meta);
   void commit_postponed();
+  void for_each_row(int rows, const std::function<void(int)>& visit);
   void upload_embeddings(const Chunk& chunk, compute::Rows residual);
   void read_out(const Chunk& chunk, compute::Rows residual);
   void download(compute::Rows to, const float* from);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "gguf/reader.h"
+#include "models/architecture.h"
 
 namespace moraine::models {
 
@@ -14,22 +14,26 @@ namespace moraine::models {
 /// which keeps the popular ones for as long as nothing else wants the memory.
 class Table {
  public:
-  /// `file` and `tensor` must outlive it. Decoded values are multiplied by `scale`.
-  Table(const gguf::Reader& file, const gguf::Tensor& tensor, float scale);
+  /// Each token has `token_rows` rows, whose values are multiplied by `scale`.
+  Table(Loader& loader, const gguf::Tensor& tensor, int token_rows, float scale);
 
   /// Starts to read `rows`, in the place of those before, and then has the system fetch `upcoming`.
   void request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming);
-  /// Waits for the requested rows, and decodes those from `first` on. Throws `Error` if they cannot be read.
-  void decode(size_t first, std::span<float> to);
+  /// The requested rows, in scratch memory. They cross to the device as they are stored. The pass throws `Error` if
+  /// they cannot be read.
+  compute::Operand take(const Pass& pass);
 
  private:
   void expect(std::span<const uint64_t> rows) const;
-  void read(size_t first, size_t count);
+  void read(size_t index);
+  void read_batch(size_t first, size_t end);
 
   const platform::InputFile& file_;
   const gguf::Tensor& tensor_;
+  int token_rows_;
   float scale_;
   size_t row_bytes_;
+  compute::Rows staging_;
   std::vector<uint64_t> rows_;
   std::vector<std::byte> bytes_;
   std::future<void> reading_;

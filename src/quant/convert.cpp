@@ -5,52 +5,12 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "quant/formats.h"
-#include "quant/half.h"
+#include "quant/decode.h"
 
 namespace moraine::quant {
 namespace {
 
 using GroupValues = std::span<const float, kGroupValues>;
-
-void decode_16_bits(const std::byte* from, std::span<float> to, float (*widen)(uint16_t)) {
-  for (size_t i = 0; i < to.size(); ++i) to[i] = widen(Block<2>{from + 2 * i}.u16(0));
-}
-
-template <class Format>
-void decode_blocks(const std::byte* from, std::span<float> to) {
-  for (size_t index = 0; index < to.size() / kGroupValues; ++index) {
-    const Group group =
-        Format::unpack(from + index / Format::kBlockGroups * Format::kBlockBytes, index % Format::kBlockGroups);
-    constexpr int kHalf = kGroupValues / 2;
-    int8_t codes[2][kHalf];
-    std::memcpy(codes, group.codes, sizeof(codes));
-    for (int half = 0; half < 2; ++half) {
-      const float scale = (Format::kHasTwoScales && half == 1 ? group.high_scale : group.scale) * group.factors[half];
-      const float offset = group.offset * group.offset_factors[half];
-      float* const values = &to[index * kGroupValues + half * kHalf];
-      for (int i = 0; i < kHalf; ++i)
-        values[i] = Format::kHasOffset ? scale * codes[half][i] + offset : scale * codes[half][i];
-    }
-  }
-}
-
-/// Moved into a half-precision number, the bits mean 2^-8 of their value.
-float e4m3_to_float(uint8_t bits) {
-  if ((bits & 0x7fU) == 0x7fU) return NAN;
-  return 256 * half_to_float((bits & 0x80U) << 8 | (bits & 0x7fU) << 7);
-}
-
-void decode_e4m3(const std::byte* from, std::span<float> to, float scale) {
-  for (size_t i = 0; i < to.size(); ++i) to[i] = scale * e4m3_to_float(static_cast<uint8_t>(from[i]));
-}
-
-/// Exponent (1 byte), 8-bit floats (32).
-void decode_mxfp8(const std::byte* from, std::span<float> to) {
-  for (size_t start = 0; start < to.size(); start += kGroupValues, from += 1 + kGroupValues) {
-    decode_e4m3(from + 1, to.subspan(start, kGroupValues), std::ldexp(1.0F, static_cast<int>(from[0]) - 127));
-  }
-}
 
 void store(uint16_t bits, std::byte* to) { std::memcpy(to, &bits, sizeof(bits)); }
 
@@ -93,21 +53,7 @@ void encode_blocks(std::span<const float> from, std::byte* to, void (*encode_blo
 }  // namespace
 
 void decode(Type type, const std::byte* from, std::span<float> to) {
-  switch (type) {
-    case Type::F32:
-      std::copy_n(from, to.size_bytes(), std::as_writable_bytes(to).data());
-      return;
-    case Type::F16:
-      return decode_16_bits(from, to, half_to_float);
-    case Type::BF16:
-      return decode_16_bits(from, to, bf16_to_float);
-    case Type::F8_E4M3:
-      return decode_e4m3(from, to, 1);
-    case Type::MXFP8:
-      return decode_mxfp8(from, to);
-    default:
-      return dispatch(type, [&]<class Format>(Format) { decode_blocks<Format>(from, to); });
-  }
+  decode_range(type, from, 0, to.size(), to.data());
 }
 
 void encode(Type type, std::span<const float> from, std::byte* to) {

@@ -1,11 +1,20 @@
+#include <cstring>
 #include <set>
 
 #include "compute/check/samples.h"
+#include "compute/routines/routine.h"
 #include "gpu/workbench.h"
 #include "models/flash_next/check.h"
 
 namespace moraine::compute {
 namespace {
+
+std::vector<std::byte> random_row(quant::Type type, int width, uint32_t seed) {
+  if (!quant::is_table_only(type)) return quant::random_weights(type, width, 1, seed);
+  std::vector<std::byte> bytes(quant::size_of(type, width));
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>((seed + 37 * i) % 127);  // No NaN.
+  return bytes;
+}
 
 using RowOperations = GpuTest;
 ON_EVERY_GPU(RowOperations);
@@ -25,9 +34,33 @@ TEST_P(RowOperations, AddedNormsMatchTheCpu) {
   }
 }
 
+TEST_P(RowOperations, StoredRowsOfEveryTypeAreDecodedAsOnTheHost) {
+  constexpr int kRows = 3, kWidth = 512;
+  std::vector types = {quant::info(quant::Type::F8_E4M3), quant::info(quant::Type::MXFP8)};
+  types.insert(types.end(), quant::types().begin(), quant::types().end());
+  for (const quant::TypeInfo& type : types) {
+    const size_t row_bytes = quant::size_of(type.type, kWidth);
+    const auto stride = static_cast<int>(round_up<size_t>(row_bytes, 16) / sizeof(float));
+    std::vector<float> stored(kRows * stride), expected(kRows * kWidth);
+    for (int row = 0; row < kRows; ++row) {
+      const std::vector<std::byte> bytes = random_row(type.type, kWidth, row);
+      std::memcpy(&stored[row * stride], bytes.data(), row_bytes);
+      quant::decode(type.type, bytes.data(), std::span(expected).subspan(row * kWidth, kWidth));
+    }
+    for (float& value : expected) value *= 3;
+
+    Workbench bench(*gpu);
+    const Rows on_gpu = {bench.put(stored), kRows, stride};
+    const Operand out = bench.blank_operand(kRows, kWidth);
+    gpu->run_once([&] { gpu->run(DecodeRows{type.type, on_gpu, 3, out}); });
+    EXPECT_EQ(bench.values_of(out), expected) << type.name;
+  }
+}
+
 TEST_P(RowOperations, StreamGatesMatchTheCpu) {
   const int widest = is_card() ? 2560 : 288;
-  for (const auto& [width, rank, rows] : {std::tuple{32, 4, 16}, {widest, 320, 1}, {widest, 36, 3}, {64, 324, 2}}) {
+  for (const auto& [width, rank, rows] :
+       {std::tuple{32, 8, 19}, {widest, 320, 1}, {widest, 40, 3}, {64, 328, 2}, {64, 36, 2}}) {
     EXPECT_LT(error_from_cpu([&](Workbench& bench) { return samples::read_streams(bench, width, rank, rows, rows); }),
               1e-6)
         << width << " by " << rank;

@@ -4,6 +4,7 @@
 
 #include "compute/operations.h"
 #include "compute/routines/team.h"
+#include "quant/decode.h"
 
 namespace moraine::compute {
 
@@ -39,6 +40,29 @@ struct Round {
     const Strip strip(part, operand.width());
     const float* values = operand.values.row(row) + strip.first;
     team.write(operand, row, strip.first, strip.count, [&](int i) { return values[i]; });
+  }
+};
+
+/// Makes an operand of rows as a file stores them, times `scale`.
+struct DecodeRows {
+  static constexpr bool kPrecedesProducts = true;
+
+  quant::Type type;
+  Rows stored;  ///< Each begins with a row's bytes.
+  float scale;
+  Operand out;
+
+  Items items() const { return {out.count(), 1, out.width()}; }
+  template <class Team>
+  MORAINE_ROUTINE void operator()(Team& team, int row, int /*part*/) const {
+    const auto* bytes = reinterpret_cast<const std::byte*>(stored.row(row));
+    float* values = out.values.row(row);
+    team.each(ceil_div(out.width(), quant::kGroupValues), [&](int group) {
+      const int first = group * quant::kGroupValues, end = first + quant::kGroupValues;
+      quant::decode_range(type, bytes, first, end < out.width() ? end : out.width(), values);
+    });
+    team.sync();
+    team.write(out, row, 0, out.width(), [&](int i) { return values[i] * scale; });
   }
 };
 

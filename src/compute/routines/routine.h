@@ -23,7 +23,7 @@ struct Routine {
   bool expand(Device& device) const;
   OperationCost cost() const;
 
-  FamilyRoutines::AnyOfThemOr<Round, AddNormalised, AddBias, AddExpertBiases, NormaliseLayer, Ban, Cap,
+  FamilyRoutines::AnyOfThemOr<Round, DecodeRows, AddNormalised, AddBias, AddExpertBiases, NormaliseLayer, Ban, Cap,
                               CopyState,  // plain.h
                               CutPatches, AddPositions, Gelu, AttendPatches,
                               MergePatches,                            // patches.h

@@ -4,13 +4,11 @@
 #include <utility>
 
 #include "base/error.h"
-#include "compute/routines/routine.h"
 #include "models/matrix_scales.h"
 
 namespace moraine::models {
 namespace {
 
-constexpr int kStagedRows = 128;
 constexpr int kMaxHeadsPerOrder = 64;
 constexpr int kMaxRowWidth = 4096;
 constexpr int kLongestChunk = 16384;
@@ -53,22 +51,13 @@ NGramRows::NGramRows(Loader& loader, int module, int modules, Spelling spelling)
            sizes_[head], offsets_[head]);
     }
   }
-  staging_ = loader.staging_rows(kStagedRows, heads * row_width);
+  width_ = heads * row_width;
   loader.need_host_memory(uint64_t{kLongestChunk} * heads * (tensor.row_bytes() + 2 * sizeof(uint64_t)));
-  table_ = std::make_shared<Table>(loader.file(), tensor, matrix_scales(loader, tensor, 1)[0]);
+  table_ = std::make_shared<Table>(loader, tensor, heads, matrix_scales(loader, tensor, 1)[0]);
 }
 
 void NGramRows::announce(const Announcement& tokens) const {
   table_->request(rows_for(tokens.rows), rows_for(tokens.upcoming));
-}
-
-compute::Operand NGramRows::take(const Pass& pass) const {
-  const compute::Operand rows = pass.operand(width());
-  pass.device.bring(rows.values, staging_, [table = table_.get(), heads = sizes_.size()](int first, compute::Rows to) {
-    table->decode(first * heads, {to.data, to.size()});
-  });
-  pass.device.run(compute::Round{rows});
-  return rows;
 }
 
 std::vector<uint64_t> NGramRows::rows_for(std::span<const Recent> tokens) const {

@@ -22,13 +22,13 @@ class NGramRows {
   NGramRows(Loader& loader, int module, int modules, Spelling spelling);
 
   /// Of all a token's rows together.
-  int width() const { return staging_.width; }
+  int width() const { return width_; }
   /// The most tokens that a hash takes.
   int order() const { return static_cast<int>(multipliers_.size()); }
 
   void announce(const Announcement& tokens) const;
   /// The rows of the pass that was announced last, in scratch memory.
-  compute::Operand take(const Pass& pass) const;
+  compute::Operand take(const Pass& pass) const { return table_->take(pass); }
 
  private:
   std::vector<uint64_t> rows_for(std::span<const Recent> tokens) const;
@@ -37,7 +37,7 @@ class NGramRows {
   std::vector<uint64_t> multipliers_;
   std::vector<uint64_t> sizes_;  ///< Of each hash's part of the table.
   std::vector<uint64_t> offsets_;
-  compute::Rows staging_;
+  int width_;
   std::shared_ptr<Table> table_;
 };
 

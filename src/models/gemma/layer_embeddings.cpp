@@ -9,8 +9,6 @@
 namespace moraine::models::gemma {
 namespace {
 
-constexpr int kRowsAtOnce = 128;
-
 std::vector<uint64_t> tokens_of(std::span<const Recent> rows) {
   std::vector<uint64_t> tokens;
   tokens.reserve(rows.size());
@@ -43,13 +41,13 @@ void LayerEmbeddings::Block::add(const Pass& pass, compute::Operand in) const {
 
 LayerEmbeddings::LayerEmbeddings(Loader& loader, int size)
     : size_(size),
-      staging_(loader.staging_rows(kRowsAtOnce, size * loader.layers())),
+      width_(size * loader.layers()),
       projection_(loader.matrix("per_layer_model_proj.weight", loader.width(), width())),
       norm_(loader.floats("per_layer_proj_norm.weight", {size})),
       epsilon_(loader.epsilon()) {
   const gguf::Tensor& tensor = loader.claim("per_layer_token_embd.weight", {width(), loader.vocabulary()});
   loader.need_host_memory(uint64_t{plan::kMaxPromptChunk} * tensor.row_bytes());
-  table_ = std::make_shared<Table>(loader.file(), tensor, std::sqrt(static_cast<float>(size)));
+  table_ = std::make_shared<Table>(loader, tensor, 1, std::sqrt(static_cast<float>(size)));
 }
 
 void LayerEmbeddings::announce(const Announcement& tokens) const {
@@ -59,12 +57,9 @@ void LayerEmbeddings::announce(const Announcement& tokens) const {
 void LayerEmbeddings::make(const Pass& pass) const {
   const auto scope = pass.scope();
   const compute::Rows projected = pass.rows(width());
-  const compute::Rows looked_up = pass.rows(width());
   const float scale = 1 / std::sqrt(static_cast<float>(pass.width));
   pass.project(plain_residual(pass, pass.normalised), {{projection_, {projected, scale}}});
-  pass.device.bring(looked_up, staging_, [table = table_.get()](int first, compute::Rows to) {
-    table->decode(first, {to.data, to.size()});
-  });
+  const compute::Rows looked_up = table_->take(pass).values;
   const auto by_layer = [&](compute::Rows rows) {
     return compute::Rows{rows.data, rows.count * (rows.width / size_), size_};
   };

@@ -25,14 +25,14 @@ class LayerEmbeddings {
   LayerEmbeddings(Loader& loader, int size);
 
   /// Of all layers' vectors together.
-  int width() const { return staging_.width; }
+  int width() const { return width_; }
   void announce(const Announcement& tokens) const;
   /// Before the first layer.
   void make(const Pass& pass) const;
 
  private:
   int size_;
-  compute::Rows staging_;
+  int width_;
   std::shared_ptr<Table> table_;
   compute::Matrix projection_;
   const float* norm_;
