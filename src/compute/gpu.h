@@ -105,6 +105,8 @@ class Gpu : public RehearsingDevice {
   }
   /// Operations called from now on wait for the transfers started so far.
   virtual void await_prefetches() = 0;
+  /// Returns a function that waits for the operations called so far, and for no later ones.
+  virtual std::function<void()> bookmark() = 0;
   /// Whether `finish` would return at once.
   virtual bool is_idle() = 0;
   /// The host waits for all operations called so far.

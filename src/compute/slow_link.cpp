@@ -106,6 +106,12 @@ class SlowLinkGpu final : public Gpu {
     gpu_->await_prefetches();
     stalled_until_ = link_.free_at();
   }
+  std::function<void()> bookmark() override {
+    return [await = gpu_->bookmark(), until = stalled_until_] {
+      await();
+      wait_until(until);
+    };
+  }
   bool is_idle() override { return Clock::now() >= stalled_until_ && gpu_->is_idle(); }
   void finish() override {
     gpu_->finish();

@@ -101,11 +101,13 @@ std::optional<int> Cache::admit(int layer, int expert) {
 }
 
 void Cache::release() {
-  for (const int slot : held_) {
-    slots_[slot].is_held = false;
-    list(slot);
-  }
+  for (const int slot : held_) release(slot);
   held_.clear();
+}
+
+void Cache::release(int slot) {
+  slots_[slot].is_held = false;
+  list(slot);
 }
 
 void Cache::evict(int slot) {

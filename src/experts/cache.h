@@ -59,6 +59,9 @@ class Cache {
   /// Gives an expert that is not cached the coldest slot and holds it. Returns nothing if every slot is taken for now.
   std::optional<int> admit(int layer, int expert);
   void release();
+  void release(int slot);
+  /// How many of a layer's experts could be cached at once.
+  int room_for(int layer) const { return pools_[layers_[layer].pool].active; }
   void evict(int slot);
   /// An anchored slot keeps its expert however cold that gets, unless it is evicted or the cache shrinks past it.
   void set_anchored(int slot, bool is_anchored);

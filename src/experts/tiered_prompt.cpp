@@ -6,6 +6,7 @@
 #include <cmath>
 #include <thread>
 
+#include "base/saturating.h"
 #include "experts/tiered_store.h"
 
 namespace moraine::experts {
@@ -76,8 +77,9 @@ void TieredStore::order_prompt(int index, int rows) {
 void TieredStore::stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu) {
   const PromptLayer target{work, on_gpu};
   launched_jobs_ = 0;
+  waves_.clear();
   gpu_.prefetch({on_gpu.order, orders_.order, sizeof(int) * work.selected.count()});
-  launch_jobs(target);
+  launch_cached(target);
   start_expert_gpu();
   share_misses(target);
   stream_from_disk(target);
@@ -85,6 +87,19 @@ void TieredStore::stream_prompt(const compute::ExpertWork& work, const Orders& o
   gpu_.prefetch({on_gpu.host_rows, orders_.host_rows, sizeof(*orders_.host_rows) * work.selected.count()});
   gpu_.await_prefetches();
   settle(true);  // The slots stay held, since the GPU has yet to compute from them.
+}
+
+/// If the misses need their slots, the least used go first. Those are soon done, and PCIe refills their slots while the
+/// GPU computes the busiest.
+void TieredStore::launch_cached(const PromptLayer& target) {
+  const size_t lacking = less(cached_.size() + for_link_.size() + from_disk_.size(), cache_.room_for(layer_));
+  const size_t early = std::min(lacking, cached_.size() * 3 / 4);
+  std::ranges::sort(cached_, std::greater(), [](const auto& cached) { return cached.first.count; });
+  for (const auto part : {std::span(cached_).last(early), std::span(cached_).first(cached_.size() - early)}) {
+    std::vector<int> slots;
+    for (const auto& [use, slot] : part) add_gpu_jobs(use, slots.emplace_back(slot), nullptr);
+    launch_jobs(target, std::move(slots));
+  }
 }
 
 /// The shares are decided turn by turn, so that PCIe and the CPU finish together whatever their real speeds are.
@@ -129,31 +144,35 @@ void TieredStore::launch_all(std::span<const Use> uses, const PromptLayer& targe
 /// Sends the first so many of `uses` to VRAM and launches their jobs. Returns their number. It waits for the disk, or
 /// for a slot in VRAM, only for the first.
 size_t TieredStore::launch_wave(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier) {
-  size_t count = 0;
+  std::vector<int> slots;
   for (const Use& use : uses) {
-    if (!host_cache_.hold(layer_, use.expert) && count > 0) break;
+    if (!host_cache_.hold(layer_, use.expert) && !slots.empty()) break;
     const std::byte* const source = host_cache_.weights(layer_, use.expert);
-    const std::optional<int> slot = count == 0 ? await_slot(use.expert) : cache_.admit(layer_, use.expert);
+    const std::optional<int> slot = slots.empty() ? await_slot(use.expert) : cache_.admit(layer_, use.expert);
     if (!slot) break;
     start_transfer(*slot, {layer_, use.expert}, source);
     add_gpu_jobs(use, *slot, nullptr);
     counters_.*tier += use.count;
-    ++count;
+    slots.push_back(*slot);
   }
-  launch_jobs(target);
+  const size_t count = slots.size();
+  launch_jobs(target, std::move(slots));
   if (expert_gpu_ != nullptr && count > 0) expert_gpu_->offer(uses[0].expert, true);
   return count;
 }
 
 std::optional<int> TieredStore::await_slot(int expert) {
-  if (const std::optional<int> slot = cache_.admit(layer_, expert)) return slot;
-  gpu_.finish();
-  cache_.release();
-  return cache_.admit(layer_, expert);
+  std::optional<int> slot = cache_.admit(layer_, expert);
+  for (; !slot && !waves_.empty(); waves_.pop_front()) {
+    waves_.front().await();
+    for (const int done : waves_.front().slots) cache_.release(done);
+    slot = cache_.admit(layer_, expert);
+  }
+  return slot;
 }
 
 /// The jobs follow their experts over PCIe.
-void TieredStore::launch_jobs(const PromptLayer& target) {
+void TieredStore::launch_jobs(const PromptLayer& target, std::vector<int> slots) {
   const std::span<const compute::ExpertJob> jobs = std::span(gpu_jobs_).subspan(launched_jobs_);
   if (jobs.empty()) return;
   compute::ExpertJob* const on_gpu = &target.on_gpu.jobs[launched_jobs_];
@@ -162,6 +181,7 @@ void TieredStore::launch_jobs(const PromptLayer& target) {
   gpu_.await_prefetches();
   gpu_.apply_jobs(target.work, {on_gpu, static_cast<int>(jobs.size()), target.on_gpu.order});
   launched_jobs_ = gpu_jobs_.size();
+  waves_.push_back({gpu_.bookmark(), std::move(slots)});
 }
 
 }  // namespace moraine::experts

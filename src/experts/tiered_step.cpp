@@ -53,7 +53,8 @@ void TieredStore::order_step(int index, int rows) {
   const auto fetched = static_cast<int>(std::ranges::count(fetched_ahead_, true));
   if (fetched > 0 && !has_long_transfers(index)) gpu_.drain_prefetches();
   assign(index, rows);
-  guess_budget_.note(fetched, static_cast<int>(gpu_jobs_.size() - hits_.size()));
+  for (const auto& [use, slot] : cached_) add_gpu_jobs(use, slot, nullptr);
+  guess_budget_.note(fetched, static_cast<int>(cached_.size() - hits_.size()));
   since_orders_ = {};
   ordered_bytes_ = 0;
   cpu_time_ = 0;
@@ -149,17 +150,23 @@ void TieredStore::prefetch_guesses(double lead) {
   }
 }
 
+void TieredStore::prefetch_when_free() {
+  if (std::exchange(is_swapping_, false)) gpu_.drain_prefetches();
+  if (guesses_.empty()) return;
+  // PCIe rests from the moment at which the kernels' fetches have crossed.
+  const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;
+  while (since_orders_.seconds() < seconds) std::this_thread::yield();
+  guess_budget_.open(rows_);
+  prefetch_guesses(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1));
+}
+
+/// The bookkeeping takes half as long as a small expert's transfer, so a resting link gets its guesses first.
 void TieredStore::end_step_layer() {
+  const bool is_link_resting = ordered_bytes_ == 0 && !is_swapping_;
+  if (is_link_resting) prefetch_when_free();
   host_cache_.note(layer_, demand_, rows_, false);
   settle(false);
-  if (std::exchange(is_swapping_, false)) gpu_.drain_prefetches();
-  if (!guesses_.empty()) {
-    // PCIe rests from the moment at which the kernels' fetches have crossed.
-    const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;
-    while (since_orders_.seconds() < seconds) std::this_thread::yield();
-    guess_budget_.open(rows_);
-    prefetch_guesses(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1));
-  }
+  if (!is_link_resting) prefetch_when_free();
   if (expert_gpu_ != nullptr) tend_expert_gpu();
   cache_.release();
 }

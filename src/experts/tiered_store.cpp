@@ -101,8 +101,8 @@ void TieredStore::forget_after_failure() {
   failed_steps_ = gpu_.failed_steps();
 }
 
-/// Takes a layer in hand: makes jobs of its hits, lets a further GPU take what it will, and leaves the other misses in
-/// `for_link_`, the busiest first, and in `from_disk_`.
+/// Takes a layer in hand: holds its `cached_` experts, lets a further GPU take what it will, and leaves the other
+/// misses in `for_link_`, the busiest first, and in `from_disk_`.
 void TieredStore::assign(int index, int rows) {
   forget_after_failure();
   is_settled_ = false;
@@ -121,13 +121,14 @@ void TieredStore::assign(int index, int rows) {
     if (fetched_ahead_[expert]) host_cache_.hold(layer_, expert);
   }
   gpu_jobs_.clear();
+  cached_.clear();
   for_cpu_.begin(layer_);
   if (expert_gpu_ != nullptr) expert_gpu_->begin(layer_);
   const bool is_shared = expert_gpu_ != nullptr && rows <= plan::kMaxSharedRows;
   for (std::vector<Use>* uses : {&hits_, &for_link_, &from_disk_}) uses->clear();
   for (const Use& use : demand_.uses()) {
     if (const std::optional<int> slot = cache_.hold(layer_, use.expert)) {
-      add_gpu_jobs(use, *slot, nullptr);
+      cached_.emplace_back(use, *slot);
       const bool crossed = use.expert < std::ssize(fetched_ahead_) && fetched_ahead_[use.expert];
       (crossed ? counters_.link : counters_.vram) += use.count;
       if (!crossed) hits_.push_back(use);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <vector>
 
 #include "experts/cache.h"
@@ -67,6 +69,7 @@ class TieredStore final : public Store {
   void keep_guesses();
   void tend_tiers();
   void prefetch_guesses(double lead);
+  void prefetch_when_free();
   void end_step_layer();
   void tend_expert_gpu();
 
@@ -75,16 +78,22 @@ class TieredStore final : public Store {
     const compute::ExpertWork& work;
     const Orders& on_gpu;
   };
+  /// Jobs that the GPU has been given, and whose slots are still held.
+  struct Wave {
+    std::function<void()> await;
+    std::vector<int> slots;
+  };
   void read_ahead_for_prompt(int index, int rows);
   void fetch_guesses(int index);
   void order_prompt(int index, int rows);
   void stream_prompt(const compute::ExpertWork& work, const Orders& on_gpu);
+  void launch_cached(const PromptLayer& target);
   void share_misses(const PromptLayer& target);
   void stream_from_disk(const PromptLayer& target);
   void launch_all(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier);
   size_t launch_wave(std::span<const Use> uses, const PromptLayer& target, uint64_t Counters::* tier);
   std::optional<int> await_slot(int expert);
-  void launch_jobs(const PromptLayer& target);
+  void launch_jobs(const PromptLayer& target, std::vector<int> slots);
 
   compute::Gpu& gpu_;
   compute::Cpu& cpu_;
@@ -108,12 +117,14 @@ class TieredStore final : public Store {
   bool is_settled_ = true;
   Orders orders_;
   Demand demand_;
-  std::vector<Use> hits_;
+  std::vector<std::pair<Use, int>> cached_;  ///< With their slots.
+  std::vector<Use> hits_;                    ///< Those of them that did not cross on a guess.
   std::vector<Use> for_link_;
   std::vector<Use> from_disk_;
   size_t requested_ = 0;  ///< In a prompt, so many of `from_disk_` have a slot in the host cache.
   std::vector<compute::ExpertJob> gpu_jobs_;
   size_t launched_jobs_ = 0;  ///< In a prompt.
+  std::deque<Wave> waves_;    ///< Likewise, the oldest first.
   CpuQueue for_cpu_;
   int host_selected_ = 0;
   Stopwatch since_orders_;

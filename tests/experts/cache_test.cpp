@@ -49,6 +49,16 @@ TEST(Cache, HeldExpertsAreNeverEvicted) {
   EXPECT_TRUE(cache.admit(0, 2));
 }
 
+TEST(Cache, OneSlotCanBeReleasedWhileOthersStayHeld) {
+  Cache cache(std::vector{layer_of(100, 4)}, 200);
+  EXPECT_EQ(cache.room_for(0), 2);
+  EXPECT_TRUE(cache.admit(0, 0));
+  const int second = cache.admit(0, 1).value_or(-1);
+  cache.release(second);
+  EXPECT_EQ(cache.admit(0, 2), second);
+  EXPECT_FALSE(cache.admit(0, 3));
+}
+
 TEST(Cache, AColdSlotIsPassedOverOnlyWhileItIsHeld) {
   Cache cache(std::vector{layer_of(100, 4)}, 200);
   use(cache, 0, 0);

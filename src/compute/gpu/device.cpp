@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -106,6 +107,13 @@ class GpuDevice final : public Gpu {
   void await_prefetches() override {
     enter_in_prompt(Part::kLink);
     runtime::order_after(queue_.stream, transfers_.stream());
+  }
+  std::function<void()> bookmark() override {
+    const runtime::Event event = runtime::create_event(index_);
+    runtime::record(queue_.stream, event);
+    return [event] {
+      while (!runtime::has_passed(event)) std::this_thread::yield();
+    };
   }
   bool is_idle() override { return runtime::is_idle(queue_.stream); }
   void finish() override { runtime::finish(queue_.stream); }
