@@ -174,6 +174,7 @@ T* dynamic_shared() {
 }
 
 inline float fast_inverse(float x) { return 1 / x; }
+inline float fast_inverse_root(float x) { return 1 / std::sqrt(x); }
 
 inline float fast_exp(float x) { return std::exp(emulator::registers.traits.wrong_exp ? 1.1F * x : x); }
 

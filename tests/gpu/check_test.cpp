@@ -90,7 +90,7 @@ TEST_F(StartUpCheck, SeesAWrongInstructionInEachKernelThatUsesIt) {
 
 TEST_F(StartUpCheck, RefusesADeviceWhoseFallbacksAreWrongToo) {
   EXPECT_EQ(open(device("rdna4 wrong-exp")), nullptr);
-  EXPECT_TRUE(says(refusal, "The kernels fail their check on Emulated GPU. Attention, Heads of 64"));
+  EXPECT_TRUE(says(refusal, "The kernels fail their check on Emulated GPU. Norms, Gates of 64"));
 }
 
 TEST_F(StartUpCheck, RefusesADeviceWithoutCode) {

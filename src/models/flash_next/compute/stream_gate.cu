@@ -5,124 +5,131 @@
 
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/operand.h"
-#include "compute/gpu/vendor/overlap.h"
-#include "compute/gpu/vendor/registers.h"
+#include "models/flash_next/compute/held_weights.h"
 #include "models/flash_next/compute/stream_reading.h"
 
 namespace moraine::gpu {
 namespace {
 
-constexpr int kMostBlockInputs = 16;
-
 constexpr int kStreams = 4;
+/// Each block reads its columns of all inputs, and each block of the second kernel reads all the products. Splitting a
+/// stream in two (split-K) makes the two about equal.
+constexpr int kStreamSplits = 2;
+constexpr int kSplits = kStreams * kStreamSplits;
 
 struct Arguments {
   compute::StreamReading gate;
   float share;
-  /// These have a row for each stream of each input.
   compute::Rows updated;   ///< The streams, with the result.
-  compute::Rows products;  ///< With `down` and `inject`, and then the factor of the stream's norm.
+  compute::Rows products;  ///< With `down` and `inject`: a row for each split of each input.
+  compute::Rows squares;   ///< By input and by split.
   int block_inputs;        ///< A block takes so many.
 
   /// Of this block.
   MORAINE_DEVICE int inputs() const { return min(block_inputs, gate.streams.count - row_of(0)); }
   MORAINE_DEVICE int row_of(int input) const { return static_cast<int>(blockIdx.z) * block_inputs + input; }
-  MORAINE_DEVICE int outputs() const { return products.width - 1; }
+  MORAINE_DEVICE int outputs() const { return gate.down.out + gate.inject.out; }
 };
 
-/// `sum` plus the products of so many BF16 weights.
-template <int kWords>
-MORAINE_DEVICE float add_products(const Pack<uint32_t, kWords>& weights, const float* values, float sum) {
-  MORAINE_UNROLL
-  for (int i = 0; i < kWords; ++i) {
-    const uint32_t pair = by_now(weights[i]);
-    sum = fmaf(same_bits<float>(pair << 16), values[2 * i], sum);
-    sum = fmaf(same_bits<float>(pair & 0xffff0000U), values[2 * i + 1], sum);
-  }
-  return sum;
-}
-
-template <int kWords>
-MORAINE_DEVICE Pack<uint32_t, kWords> weights_at(const compute::Matrix& matrix, int row, int column) {
-  return pack_at<kWords>(read_once(reinterpret_cast<const uint32_t*>(matrix.data) + (row * matrix.in + column) / 2));
+MORAINE_DEVICE const uint16_t* weights_at(const compute::Matrix& matrix, int row, int column) {
+  return reinterpret_cast<const uint16_t*>(matrix.data) + (row * matrix.in + column);
 }
 
 namespace downwards {
 
-/// On NVIDIA's GPUs, this bound leaves registers for a block of the other kernel.
 constexpr int kMostThreads = kRegistersAreFew ? 512 : 640;
-constexpr int kColumns = 8;  ///< Of a thread.
-constexpr int kRows = 10;    ///< Of a block.
-constexpr int kSums = 16;    ///< One for each row, and then that of the squares.
-using Columns = Pack<Four, kColumns / 4>;
+constexpr int kRows = kLanes;  ///< Of a block.
+using Weights = HeldWeights<kRows / 8, 4>;
+static_assert(Weights::kColumns == 4 * kLanes);
 
-MORAINE_DEVICE Columns columns_at(const float* from) { return {pack_at<4>(from), pack_at<4>(from + 4)}; }
+/// A warp's shared memory. Its sums follow those of all warps, by input.
+using Staged = StagedFour[kHeldInputs][kLanes];
+struct WarpSums {
+  float products[kRows];
+  float squares;
+};
 
-/// A block for some rows of the matrices and one stream.
-MORAINE_KERNEL(kMostThreads, 1) multiply(Arguments arguments) {
+/// A block for some rows of the matrices and one split. Each warp stages the columns that it multiplies.
+template <bool kOnTiles>
+MORAINE_KERNEL(kMostThreads, 1)
+multiply(Arguments arguments) {
   const compute::StreamReading& gate = arguments.gate;
+  const int warps = static_cast<int>(blockDim.x) / kLanes;
   const int first_row = static_cast<int>(blockIdx.x) * kRows;
-  const int stream = static_cast<int>(blockIdx.y);
-  const bool inside = thread() * kColumns < gate.width();
-  const int own = inside ? thread() * kColumns : 0;
+  const int split = static_cast<int>(blockIdx.y), stream = split / kStreamSplits;
+  const int first_column = (split % kStreamSplits * warps + warp()) * Weights::kColumns;
+  const bool inside = first_column + 4 * lane() < gate.width();
+  const int own = inside ? first_column + 4 * lane() : 0;
   const int column = stream * gate.width() + own;
   const bool has_result = gate.result.data != nullptr;
   pdl_trigger();
-  Bytes16 weights[kRows];
-  MORAINE_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    const int row = min(first_row + i, arguments.outputs() - 1);
-    weights[i] = row < gate.down.out ? weights_at<4>(gate.down, row, column)
-                                     : weights_at<4>(gate.inject, row - gate.down.out, column);
-  }
-  const Columns norm = columns_at(gate.norm + column);
+  const Weights weights(
+      [&](int index) {
+        const int row = min(first_row + index, arguments.outputs() - 1), first = stream * gate.width() + first_column;
+        return row < gate.down.out ? weights_at(gate.down, row, first)
+                                   : weights_at(gate.inject, row - gate.down.out, first);
+      },
+      gate.width() - first_column);
+  const Four norm = pack_at<4>(gate.norm + column);
   pdl_wait();
 
-  Columns earlier = columns_at(gate.streams.row(arguments.row_of(0)) + column);
-  Columns result = has_result ? columns_at(gate.result.row(arguments.row_of(0)) + own) : Columns{};
-  const int lane_row = arguments.row_of(min(lane(), arguments.inputs() - 1));
-  const float strengths = has_result ? 2 * quant::sigmoid(gate.strengths.row(lane_row)[stream]) : 0;
-  const int warps = static_cast<int>(blockDim.x) / kLanes;
-  auto* warp_sums = dynamic_shared<float>();  // By input, by warp and by sum.
+  const int inputs = arguments.inputs();
+  const float raw_strength = has_result ? gate.strengths.row(arguments.row_of(min(lane(), inputs - 1)))[stream] : 0;
+  Staged& staged = dynamic_shared<Staged>()[warp()];
+  auto* const sums = reinterpret_cast<WarpSums*>(dynamic_shared<Staged>() + warps);
   MORAINE_UNROLL_BY(1)
-  for (int input = 0; input < arguments.inputs(); ++input) {
-    const float strength = shuffle(strengths, input);
-    float values[kColumns];
-    float sums[kSums] = {};
+  for (int first = 0; first < inputs; first += kHeldInputs) {
+    Four values[kHeldInputs], results[kHeldInputs];
     MORAINE_UNROLL
-    for (int i = 0; i < kColumns; ++i) {
-      const float value = earlier[i / 4][i % 4] = fmaf(strength, result[i / 4][i % 4], earlier[i / 4][i % 4]);
-      sums[kRows] = fmaf(value, value, sums[kRows]);
-      values[i] = inside ? value * norm[i / 4][i % 4] : 0;
+    for (int i = 0; i < kHeldInputs; ++i) {
+      const bool exists = inside && first + i < inputs;
+      values[i] = exists ? pack_at<4>(gate.streams.row(arguments.row_of(first + i)) + column) : Four{};
+      results[i] = exists && has_result ? pack_at<4>(gate.result.row(arguments.row_of(first + i)) + own) : Four{};
     }
-    if (!inside) sums[kRows] = 0;
-    if (inside && first_row == 0) {
-      float* to = arguments.updated.row(arguments.row_of(input) * kStreams + stream) + own;
-      pack_at<4>(to) = earlier[0];
-      pack_at<4>(to + 4) = earlier[1];
-    }
-    if (input + 1 < arguments.inputs()) {
-      earlier = columns_at(gate.streams.row(arguments.row_of(input + 1)) + column);
-      if (has_result) result = columns_at(gate.result.row(arguments.row_of(input + 1)) + own);
-    }
+    const float strengths = 2 * fast_sigmoid(by_now(raw_strength));
     MORAINE_UNROLL
-    for (int i = 0; i < kRows; ++i) sums[i] = add_products(weights[i], values, 0);
-    fold<kSums>(sums);
-    if (lane() % 2 == 0) warp_sums[(input * warps + warp()) * kSums + lane() / 2] = sums[0];
+    for (int i = 0; i < kHeldInputs; ++i) {
+      if (first + i >= inputs) break;
+      const float strength = shuffle(strengths, first + i);
+      Four weighted;
+      float squares = 0;
+      MORAINE_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        const float value = values[i][k] = fmaf(strength, results[i][k], values[i][k]);
+        squares = fmaf(value, value, squares);
+        weighted[k] = value * norm[k];
+      }
+      stage_four<kOnTiles>(staged[i], lane(), weighted);
+      if (first_row > 0) continue;
+      if (inside) pack_at<4>(arguments.updated.row(arguments.row_of(first + i)) + column) = values[i];
+      squares = sum_lanes(squares);
+      if (lane() == 0) sums[(first + i) * warps + warp()].squares = squares;
+    }
+
+    const int count = min(inputs - first, int{kHeldInputs});
+    sync_warp();
+    const Weights::Products products = weights.times<kOnTiles>(staged[0], kLanes, count);
+    sync_warp();
+    MORAINE_UNROLL
+    for (int i = 0; i < kRows / 8; ++i) {
+      if (Weights::input() < count)
+        sums[(first + Weights::input()) * warps + warp()].products[Weights::row(i)] = products[i];
+    }
   }
   __syncthreads();
 
   MORAINE_UNROLL_BY(1)
-  for (int input = warp(); input < arguments.inputs(); input += warps) {
+  for (int input = warp(); input < inputs; input += warps) {
+    const WarpSums* parts = sums + input * warps;
+    const int row = arguments.row_of(input);
     float total = 0;
     MORAINE_UNROLL
-    for (int first = 0; first < kMostThreads / kLanes; first += 2)
-      total += first + lane() / kSums < warps ? warp_sums[(input * warps + first) * kSums + lane()] : 0;
-    total += shuffle_xor(total, kSums);
-    const float inverse = 1.0F / sqrtf(shuffle(total, kRows) / static_cast<float>(gate.width()) + gate.epsilon);
-    float* to = arguments.products.row(arguments.row_of(input) * kStreams + stream);
-    if (lane() < kRows && first_row + lane() < arguments.outputs()) to[first_row + lane()] = total * inverse;
-    if (lane() == kRows && first_row == 0) to[arguments.outputs()] = inverse;
+    for (int part = 0; part < kMostThreads / kLanes; ++part) total += part < warps ? parts[part].products[lane()] : 0;
+    if (first_row + lane() < arguments.products.width)
+      arguments.products.row(row * kSplits + split)[first_row + lane()] = total;
+    if (first_row > 0) continue;
+    const float squares = sum_lanes(lane() < warps ? parts[lane()].squares : 0.0F);
+    if (lane() == 0) arguments.squares.row(row)[split] = squares;
   }
 }
 
@@ -130,117 +137,142 @@ MORAINE_KERNEL(kMostThreads, 1) multiply(Arguments arguments) {
 
 namespace upwards {
 
-constexpr int kColumns = quant::kGroupValues;  ///< Of a block, in every stream.
-constexpr int kSpan = 16;                      ///< So many lanes share a column.
-constexpr int kThreads = kColumns * kSpan;
-constexpr int kFours = 5;  ///< Of a lane.
-constexpr int kMostRank = kSpan * kFours * 4;
-/// The last threads bring the block's values, and the others the summary.
-constexpr int kSummaryThreads = kThreads - kStreams * kColumns;
-static_assert(kMostRank + kStreams <= kSummaryThreads && kMostBlockInputs <= kThreads / kLanes);
+constexpr int kColumns = quant::kGroupValues;        ///< Of a block, in every stream.
+constexpr int kWarps = kStreams * kColumns / kTile;  ///< Each has 16 of those in one stream.
+using Weights = HeldWeights<2, 10>;
+constexpr int kMostRank = Weights::kColumns;
 
-struct alignas(16) Staged {
-  float summary[kMostRank];
-  float values[kStreams][kColumns];
+/// For one input.
+struct Staged {
+  StagedFour summary[kMostRank / 4];
+  float gates[kStreams * kColumns];
 };
 
-/// Calls `use(input, load(input))`, with a few loads on their way at once.
-template <class Load, class Use>
-MORAINE_DEVICE void for_each_input(const Arguments& arguments, Load load, Use use) {
-  constexpr int kInFlight = 4;
-  if (arguments.inputs() == 1) return use(0, load(0));
-  MORAINE_UNROLL_BY(1)
-  for (int first = 0; first < arguments.inputs(); first += kInFlight) {
-    decltype(load(0)) loaded[kInFlight];
-    MORAINE_UNROLL
-    for (int i = 0; i < kInFlight; ++i) loaded[i] = load(min(first + i, arguments.inputs() - 1));
-    MORAINE_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      if (first + i < arguments.inputs()) use(first + i, loaded[i]);
-    }
+/// The factors of the streams' norms.
+MORAINE_DEVICE Four inverses_of(const Arguments& arguments, int row) {
+  const Four squares[] = {pack_at<4>(arguments.squares.row(row)), pack_at<4>(arguments.squares.row(row) + 4)};
+  const float share = fast_inverse(static_cast<float>(arguments.gate.width()));
+  Four inverses;
+  MORAINE_UNROLL
+  for (int i = 0; i < kStreams; ++i) {
+    const float sum = squares[i / 2][i % 2 * 2] + squares[i / 2][i % 2 * 2 + 1];
+    inverses[i] = fast_inverse_root(fmaf(sum, share, arguments.gate.epsilon));
   }
+  return inverses;
 }
 
-MORAINE_DEVICE void stage_summaries(const Arguments& arguments, Staged* staged) {
+/// Four of an input's summary from `first` on, with zeros past its end. There follow the strengths, which it stores.
+MORAINE_DEVICE Four summarise(const Arguments& arguments, int row, int first) {
   const compute::StreamReading& gate = arguments.gate;
-  const int output = thread();
-  const bool is_summary = output < gate.down.out;
-  const float scale = arguments.share * (is_summary ? gate.down.scale : gate.inject.scale);
-  const auto load = [&](int input) {
-    float sum = 0;
+  if (first >= arguments.outputs()) return {};
+  const Four inverses = inverses_of(arguments, row);
+  Four sums{};
+  MORAINE_UNROLL
+  for (int split = 0; split < kSplits; ++split) {
+    const Four products = pack_at<4>(arguments.products.row(row * kSplits + split) + first);
     MORAINE_UNROLL
-    for (int stream = 0; stream < kStreams; ++stream)
-      sum += arguments.products.row(arguments.row_of(input) * kStreams + stream)[min(output, arguments.outputs())];
-    return scale * sum;
-  };
-  for_each_input(arguments, load, [&](int input, float product) {
-    if (output < kMostRank) staged[input].summary[output] = is_summary ? quant::silu(product) : 0;
-    if (!is_summary && output < arguments.outputs() && blockIdx.x == 0)
-      gate.strengths.row(arguments.row_of(input))[output - gate.down.out] = product;
-  });
+    for (int i = 0; i < 4; ++i) sums[i] = fmaf(inverses[split / kStreamSplits], products[i], sums[i]);
+  }
+  const bool is_summary = first < gate.down.out;
+  MORAINE_UNROLL
+  for (float& sum : sums.items) {
+    sum *= arguments.share * (is_summary ? gate.down.scale : gate.inject.scale);
+    if (is_summary) sum *= fast_sigmoid(sum);
+  }
+  if (is_summary) return sums;
+  if (blockIdx.x == 0) pack_at<kStreams>(gate.strengths.row(row)) = sums;
+  return {};
 }
 
-/// Of one stream. They also return to the residual here, where no other block reads them.
-MORAINE_DEVICE void stage_values(const Arguments& arguments, Staged* staged, int stream, int column, float norm) {
-  const auto load = [&](int input) {
-    const int row = arguments.row_of(input) * kStreams + stream;
-    return Pack<float, 2>{arguments.updated.row(row)[column], arguments.products.row(row)[arguments.outputs()]};
-  };
-  for_each_input(arguments, load, [&](int input, Pack<float, 2> value_and_factor) {
-    staged[input].values[stream][lane()] = value_and_factor[0] * value_and_factor[1] * norm;
-    arguments.gate.streams.row(arguments.row_of(input))[stream * arguments.gate.width() + column] = value_and_factor[0];
-  });
-}
-
-/// A block for each group of the result.
-MORAINE_KERNEL(kThreads, 2) multiply(Arguments arguments) {
+/// A block for each group of the result. The streams return to the residual here, where no other block reads them.
+template <bool kOnTiles>
+MORAINE_KERNEL(kWarps* kLanes, 2)
+multiply(Arguments arguments) {
+  constexpr int kFours = kMostRank / 4 + 1;
   const compute::StreamReading& gate = arguments.gate;
   const int first_column = static_cast<int>(blockIdx.x) * kColumns;
-  const int own_column = thread() / kSpan;
-  const int first_four = thread() % kSpan;
+  const int first_row = warp() * kTile;
   pdl_trigger();
-  Pack<uint32_t, 2> weights[kStreams][kFours];
-  MORAINE_UNROLL
-  for (int i = 0; i < kStreams * kFours; ++i) {
-    const int k = 4 * (first_four + i % kFours * kSpan);
-    const int row = i / kFours * gate.width() + first_column + own_column;
-    weights[i / kFours][i % kFours] = k < gate.up.in ? weights_at<2>(gate.up, row, k) : Pack<uint32_t, 2>{};
-  }
-  const int stream = warp() % kStreams;
-  const float norm = gate.norm[stream * gate.width() + first_column + lane()];
+  const Weights weights(
+      [&](int index) {
+        const int row = first_row / kColumns * gate.width() + first_column + first_row % kColumns + index;
+        return weights_at(gate.up, row, 0);
+      },
+      gate.up.in);
+  if (thread() < kStreams) prefetch(gate.norm + thread() * gate.width() + first_column);
   pdl_wait();
 
-  auto* staged = dynamic_shared<Staged>();
-  if (thread() < kSummaryThreads) {
-    stage_summaries(arguments, staged);
-  } else {
-    stage_values(arguments, staged, stream, first_column + lane(), norm);
+  const int inputs = arguments.inputs();
+  auto* const staged = dynamic_shared<Staged>();
+  MORAINE_UNROLL_BY(1)
+  for (int index = thread(); index < inputs * kFours; index += kWarps * kLanes) {
+    const int input = index / kFours, four = index % kFours;
+    const Four summary = summarise(arguments, arguments.row_of(input), 4 * four);
+    if (four < kMostRank / 4) stage_four<kOnTiles>(staged[input].summary, four, summary);
+  }
+  // The last warps blend the inputs, since the first have summarised them.
+  const int own_input = kWarps - 1 - warp(), own_row = arguments.row_of(own_input);
+  Four values{};
+  if (own_input < inputs) {
+    const Four inverses = inverses_of(arguments, own_row);
+    Four norm;
+    MORAINE_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      const int column = stream * gate.width() + first_column + lane();
+      values[stream] = arguments.updated.row(own_row)[column];
+      norm[stream] = gate.norm[column];
+    }
+    MORAINE_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      gate.streams.row(own_row)[stream * gate.width() + first_column + lane()] = values[stream];
+      values[stream] *= inverses[stream] * norm[stream];
+    }
   }
   __syncthreads();
 
   MORAINE_UNROLL_BY(1)
-  for (int input = 0; input < arguments.inputs(); ++input) {
-    float sums[kStreams] = {};
+  for (int first = 0; first < inputs; first += kHeldInputs) {
+    const int count = min(inputs - first, int{kHeldInputs});
+    const Weights::Products products =
+        weights.times<kOnTiles>(staged[first].summary, sizeof(Staged) / sizeof(StagedFour), count);
     MORAINE_UNROLL
-    for (int four = 0; four < kFours; ++four) {
-      const Four summary = pack_at<4>(staged[input].summary + 4 * (first_four + four * kSpan));
-      MORAINE_UNROLL
-      for (int i = 0; i < kStreams; ++i) sums[i] = add_products(weights[i][four], summary.items, sums[i]);
+    for (int i = 0; i < 2; ++i) {
+      if (Weights::input() < count) staged[first + Weights::input()].gates[first_row + Weights::row(i)] = products[i];
     }
-    fold<kStreams, kSpan / 2>(sums);
-    if (first_four % (kSpan / kStreams) == 0)
-      staged[input].values[first_four / (kSpan / kStreams)][own_column] *= quant::sigmoid(gate.up.scale * sums[0]);
   }
   __syncthreads();
 
-  if (warp() >= arguments.inputs()) return;
+  if (own_input >= inputs) return;
   float sum = 0;
   MORAINE_UNROLL
-  for (const auto& values : staged[warp()].values) sum += values[lane()];
-  store_operand<1>(gate.out, arguments.row_of(warp()), first_column + lane(), {sum / kStreams});
+  for (int stream = 0; stream < kStreams; ++stream) {
+    const float product = staged[own_input].gates[stream * kColumns + lane()];
+    sum = fmaf(fast_sigmoid(gate.up.scale * product), values[stream], sum);
+  }
+  store_operand<1>(gate.out, own_row, first_column + lane(), {sum / kStreams});
 }
 
 }  // namespace upwards
+
+template <bool kOnTiles>
+void launch_both(const Queue& queue, Arguments arguments) {
+  const compute::StreamReading& gate = arguments.gate;
+  const int inputs = gate.streams.count;
+  // Two blocks share a multiprocessor only for many inputs, since they leave the next kernel no room.
+  const auto run = [&](auto kernel, runtime::Grid grid, int warps, size_t bytes, size_t input_bytes) {
+    const int most_inputs = std::min<int>(upwards::kWarps, (queue.pace.shared_bytes - bytes) / input_bytes);
+    const int shares = inputs > 4 ? std::max(1, 2 * queue.pace.multiprocessors / (grid.x * grid.y)) : 1;
+    arguments.block_inputs = ceil_div(inputs, std::max(shares, ceil_div(inputs, most_inputs)));
+    grid.z = ceil_div(inputs, arguments.block_inputs);
+    launch(queue, kernel, with_pdl(queue, {grid, warps * kLanes, bytes + input_bytes * arguments.block_inputs}),
+           arguments);
+  };
+  const int warps = ceil_div(gate.width(), kStreamSplits * downwards::Weights::kColumns);
+  run(downwards::multiply<kOnTiles>, {ceil_div(arguments.products.width, downwards::kRows), kSplits}, warps,
+      sizeof(downwards::Staged) * warps, sizeof(downwards::WarpSums) * warps);
+  run(upwards::multiply<kOnTiles>, {gate.width() / upwards::kColumns}, upwards::kWarps, 0, sizeof(upwards::Staged));
+}
+
 }  // namespace
 
 bool is_bf16_gate_of(int streams, const compute::StreamReading& gate) {
@@ -250,26 +282,17 @@ bool is_bf16_gate_of(int streams, const compute::StreamReading& gate) {
 }
 
 bool fits_stream_gate(const compute::StreamReading& gate) {
-  return is_bf16_gate_of(kStreams, gate) && gate.width() <= downwards::kMostThreads * downwards::kColumns &&
-         gate.up.in <= upwards::kMostRank && gate.up.in % 4 == 0;
+  return is_bf16_gate_of(kStreams, gate) && gate.width() <= kStreamSplits * 4 * downwards::kMostThreads &&
+         gate.up.in <= upwards::kMostRank && gate.up.in % 8 == 0;
 }
 
 void read_streams(const Queue& queue, compute::Scratch& scratch, const compute::StreamReading& gate) {
   const int inputs = gate.streams.count;
-  const int outputs = gate.down.out + gate.inject.out;
-  Arguments arguments = {gate, gate.share(), scratch.rows(inputs * kStreams, gate.width()),
-                         scratch.rows(inputs * kStreams, outputs + 1)};
-  // Two blocks share a multiprocessor only for many inputs, since they leave the next kernel no room.
-  const auto run = [&](auto kernel, runtime::Grid grid, int threads, size_t input_bytes) {
-    const int shares = inputs > 4 ? std::max(1, 2 * queue.pace.multiprocessors / (grid.x * grid.y)) : 1;
-    arguments.block_inputs = ceil_div(inputs, std::max(shares, ceil_div(inputs, kMostBlockInputs)));
-    grid.z = ceil_div(inputs, arguments.block_inputs);
-    launch(queue, kernel, with_pdl(queue, {grid, threads, input_bytes * arguments.block_inputs}), arguments);
-  };
-  const int warps = ceil_div(gate.width(), downwards::kColumns * kLanes);
-  run(downwards::multiply, {ceil_div(outputs, downwards::kRows), kStreams}, warps * kLanes,
-      sizeof(float) * warps * downwards::kSums);
-  run(upwards::multiply, {gate.width() / upwards::kColumns}, upwards::kThreads, sizeof(upwards::Staged));
+  const Arguments arguments = {gate, gate.share(), scratch.rows(inputs, gate.streams.width),
+                               scratch.rows(inputs * kSplits, gate.down.out + gate.inject.out),
+                               scratch.rows(inputs, kSplits)};
+  const bool takes_tiles = queue.matrix_tiles && queue.pace.has_bf16_tiles;
+  takes_tiles ? launch_both<kHoldsTiles>(queue, arguments) : launch_both<false>(queue, arguments);
 }
 
 }  // namespace moraine::gpu

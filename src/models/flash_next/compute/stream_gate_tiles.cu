@@ -238,7 +238,7 @@ MORAINE_KERNEL(kThreads, 2) multiply_up_and_blend(Arguments arguments) {
         const Pack<float, 2> values = pack_at<2>(gate.streams.row(row) + place), norm = pack_at<2>(gate.norm + place);
         MORAINE_UNROLL
         for (int i = 0; i < 2; ++i) {
-          const float opening = fast_inverse(1 + fast_exp(-gate.up.scale * gates.tile(n, stream)[item + i]));
+          const float opening = fast_sigmoid(gate.up.scale * gates.tile(n, stream)[item + i]);
           blend[i] = fmaf(opening, values[i] * inverses[stream] * norm[i], blend[i]);
         }
       }
