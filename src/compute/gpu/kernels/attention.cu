@@ -156,15 +156,16 @@ MORAINE_KERNEL(kMaskThreads, 1) make_mask(MaskArguments arguments) {
 
 constexpr int kFinishThreads = 128;
 
-/// Merges the KV splits, `kAtOnce` at a time, and applies the output gate, with a thread for each output.
-template <int kAtOnce>
+/// Merges the KV splits, `kAtOnce` at a time, and applies the output gate, with a thread for each `kCount` outputs.
+template <int kAtOnce, int kCount = 1>
 MORAINE_KERNEL(kFinishThreads, 1)
 finish(Arguments arguments) {
+  using Values = Pack<float, kCount>;
   const AttentionPass& pass = arguments.pass;
   pdl_trigger();  // The output projection may load its weights meanwhile.
   const int size = pass.attention.head_size;
   const int row = static_cast<int>(blockIdx.x);
-  const int column = static_cast<int>(blockIdx.y) * kFinishThreads + thread();
+  const int column = (static_cast<int>(blockIdx.y) * kFinishThreads + thread()) * kCount;
   const bool inside = column < arguments.out.width();
   const int head = inside ? column / size : 0;
   const int own = inside ? column - head * size : 0;
@@ -172,38 +173,50 @@ finish(Arguments arguments) {
   const Softmax* softmaxes = pass.softmaxes + pass.split_index(row, head, 0);
   const float* weighted = pass.weighted + pass.split_index(row, head, 0) * size + own;
   const float* gate = arguments.in.gate(pass.attention, row, head);
-  const float gate_value = gate != nullptr ? quant::sigmoid(gate[own]) : 1;
+  Values gates = gate != nullptr ? pack_at<kCount>(gate + own) : Values{};
+  MORAINE_UNROLL
+  for (float& value : gates.items) value = gate != nullptr ? quant::sigmoid(value) : 1;
   const compute::Rows& sinks = arguments.in.sinks;
   Softmax joined = sinks.data != nullptr ? Softmax{sinks.row(row)[head], 1} : Softmax{-FLT_MAX, 0};
   pdl_wait();
 
-  float result = 0;
+  Values results{};
   MORAINE_UNROLL_BY(1)
   for (int first = 0; first < kv_splits; first += kAtOnce) {
     Softmax some[kAtOnce];
-    float sums[kAtOnce];
+    Values sums[kAtOnce];
     float largest = joined.largest;
     MORAINE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
       some[i] = first + i < kv_splits ? softmaxes[first + i] : Softmax{-INFINITY, 0};
-      sums[i] = first + i < kv_splits ? weighted[(first + i) * size] : 0;
+      sums[i] = first + i < kv_splits ? pack_at<kCount>(weighted + (first + i) * size) : Values{};
       largest = fmaxf(largest, some[i].largest);
     }
     const float shrink = joined.total == 0 ? 0 : fast_exp(joined.largest - largest);
     joined = {largest, joined.total * shrink};
-    result *= shrink;
+    MORAINE_UNROLL
+    for (float& result : results.items) result *= shrink;
     MORAINE_UNROLL
     for (int i = 0; i < kAtOnce; ++i) {
       const float weight = fast_exp(some[i].largest - largest);
       joined.total = fmaf(weight, some[i].total, joined.total);
-      result = fmaf(weight, sums[i], result);
+      MORAINE_UNROLL
+      for (int k = 0; k < kCount; ++k) results[k] = fmaf(weight, sums[i][k], results[k]);
     }
   }
-  store_operand<1>(arguments.out, row, column, {inside ? result / joined.total * gate_value : 0});
+  MORAINE_UNROLL
+  for (int k = 0; k < kCount; ++k) results[k] = inside ? results[k] / joined.total * gates[k] : 0;
+  store_operand(arguments.out, row, column, results);
 }
 
-auto finish_for(int kv_splits) {
-  return kv_splits == 1 ? finish<1> : kv_splits == kFewSplits ? finish<16> : finish<32>;
+void launch_finish(const Queue& queue, const Arguments& arguments) {
+  const AttentionPass& pass = arguments.pass;
+  const auto run = [&](auto kernel, int count) {
+    const int blocks = ceil_div(arguments.out.width(), kFinishThreads * count);
+    launch(queue, kernel, with_pdl(queue, {{pass.batch.count, blocks}, kFinishThreads}), arguments);
+  };
+  if (pass.kv_splits == 1 && pass.attention.head_size % 4 == 0) return run(finish<1, 4>, 4);
+  run(pass.kv_splits == kManySplits ? finish<32> : finish<16>, 1);
 }
 
 void weigh(const Queue& queue, const AttentionPass& pass) {
@@ -293,8 +306,7 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   } else {
     weigh(queue, pass);
   }
-  launch(queue, finish_for(kv_splits),
-         with_pdl(queue, {{batch.count, ceil_div(out.width(), kFinishThreads)}, kFinishThreads}), arguments);
+  launch_finish(queue, arguments);
 }
 
 }  // namespace moraine::gpu

@@ -21,14 +21,43 @@ MORAINE_DEVICE Rates rates_from(float strength, float step, float decay) {
   return {quant::sigmoid(strength), decay * softplus};
 }
 
-/// The causal convolution and its SiLU, with a warp for each row and each head of the queries, keys and values. It
-/// triggers at once, so that `recur` can load the state while the projections that feed this kernel still run.
+/// Completes a head's convolution with its SiLU, scales a query or key, and stores it. A whole warp calls this.
 template <int kPerLane>
+MORAINE_DEVICE void store_convolved(const DeltaPass& pass, int row, int head, Pack<float, kPerLane> values) {
+  const DeltaNet& net = pass.net;
+  float* const to = pass.heads.row(row) + head * net.head_size;
+  float squares = 0;
+  MORAINE_UNROLL
+  for (int i = 0; i < kPerLane; ++i) {
+    values[i] = quant::silu(values[i]);
+    squares = fmaf(values[i], values[i], squares);
+  }
+  if (head < 2 * net.key_heads) {
+    float scale = 1.0F / sqrtf(sum_lanes(squares) + DeltaNet::kUnitEpsilon);
+    if (head < net.key_heads) scale /= sqrtf(kPerLane * kLanes);
+    MORAINE_UNROLL
+    for (int i = 0; i < kPerLane; ++i) values[i] *= scale;
+    if (pass.has_chunk_form) {
+      Pack<uint16_t, kPerLane> halves;
+      MORAINE_UNROLL
+      for (int i = 0; i < kPerLane; ++i) halves[i] = quant::float_to_half(values[i]);
+      reinterpret_cast<decltype(halves)*>(to)[lane()] = halves;
+      return;
+    }
+  }
+  pack_at<kPerLane>(to + lane() * kPerLane) = values;
+}
+
+/// The causal convolution, with a warp for each head of the queries, keys and values and each `kRows` rows of one run.
+/// It triggers at once, so that `recur` can load the state while the projections that feed this kernel still run.
+template <int kPerLane, int kRows>
 MORAINE_KERNEL(kConvolveWarps* kLanes, 1)
 convolve(DeltaPass pass) {
   using Values = Pack<float, kPerLane>;
+  constexpr int kHistory = DeltaPass::kHistory;
   const DeltaNet& net = pass.net;
-  const int row = static_cast<int>(blockIdx.x);
+  const int first_row = static_cast<int>(blockIdx.x) * kRows;
+  const int rows = kRows == 1 ? 1 : min(pass.batch.count - first_row, kRows);
   const int head = static_cast<int>(blockIdx.y) * kConvolveWarps + warp();
   const int value_head = head - 2 * net.key_heads;
   pdl_trigger();
@@ -42,52 +71,40 @@ convolve(DeltaPass pass) {
   const bool has_step = !net.decays_by_channel();
   const float decay = has_step ? net.decay[own_head] : 0;
   const float decay_bias = has_step ? net.decay_bias[own_head] : 0;
-  const float* raw_rates = pass.in.rates.row(row) + net.strength_column(own_head);
+  const int rates_row = first_row + min(lane(), rows - 1);  // Each row's rates are one lane's work.
+  const float* raw_rates = pass.in.rates.row(rates_row) + net.strength_column(own_head);
 
   int earlier_rows = 0;
-  while (earlier_rows < DeltaPass::kHistory && pass.batch.row_meta[row - earlier_rows].run_rows == 0) ++earlier_rows;
-  const float* history = pass.history(pass.batch.row_meta[row]);
+  while (earlier_rows < kHistory && pass.batch.row_meta[first_row - earlier_rows].run_rows == 0) ++earlier_rows;
+  const float* history = pass.history(pass.batch.row_meta[first_row]);
   MORAINE_UNROLL
-  for (int back = 0; back < DeltaPass::kHistory; ++back) {
+  for (int back = 0; back < kHistory; ++back) {
     if (back >= earlier_rows) prefetch(history + back * net.channels() + channel);
   }
   pdl_wait();
 
   const float strength = raw_rates[0];
   const float step = has_step ? raw_rates[pass.values_per_key()] : 0;
-  Values values{};
+  Values inputs[kHistory + kRows];
   MORAINE_UNROLL
-  for (int tap = 0; tap < DeltaNet::kTaps; ++tap) {
-    const int back = DeltaPass::kHistory - tap;
-    const float* from =
-        back <= earlier_rows ? pass.in.mixed.row(row - back) : history + (tap + earlier_rows) * net.channels();
-    const Values inputs = pack_at<kPerLane>(from + channel);
-    MORAINE_UNROLL
-    for (int i = 0; i < kPerLane; ++i) values[i] = fmaf(taps[i][tap], inputs[i], values[i]);
+  for (int i = 0; i < kHistory + kRows; ++i) {
+    const float* from = kHistory - i <= earlier_rows ? pass.in.mixed.row(first_row + min(i - kHistory, rows - 1))
+                                                     : history + (i + earlier_rows) * net.channels();
+    inputs[i] = pack_at<kPerLane>(from + channel);
   }
-  float squares = 0;
   MORAINE_UNROLL
-  for (int i = 0; i < kPerLane; ++i) {
-    values[i] = quant::silu(values[i]);
-    squares = fmaf(values[i], values[i], squares);
-  }
-
-  if (value_head < 0) {
-    float scale = 1.0F / sqrtf(sum_lanes(squares) + DeltaNet::kUnitEpsilon);
-    if (head < net.key_heads) scale /= sqrtf(kPerLane * kLanes);
+  for (int row = 0; row < kRows; ++row) {
+    if (row >= rows) break;
+    Values values{};
     MORAINE_UNROLL
-    for (int i = 0; i < kPerLane; ++i) values[i] *= scale;
-    if (pass.has_chunk_form) {
-      Pack<uint16_t, kPerLane> halves;
-      MORAINE_UNROLL
-      for (int i = 0; i < kPerLane; ++i) halves[i] = quant::float_to_half(values[i]);
-      reinterpret_cast<decltype(halves)*>(pass.heads.row(row) + head * net.head_size)[lane()] = halves;
-      return;
+    for (int i = 0; i < DeltaNet::kTaps * kPerLane; ++i) {
+      const int tap = i / kPerLane, own = i % kPerLane;
+      values[own] = fmaf(taps[own][tap], inputs[row + tap][own], values[own]);
     }
-  } else if (lane() == 0) {
-    pass.rates_of(row, value_head) = rates_from(strength, step + decay_bias, decay);
+    store_convolved(pass, first_row + row, head, values);
   }
-  pack_at<kPerLane>(pass.heads.row(row) + channel) = values;
+  if (value_head >= 0 && lane() < rows)
+    pass.rates_of(rates_row, value_head) = rates_from(strength, step + decay_bias, decay);
 }
 
 /// So many threads share a column of a head's state, and the block loads the inputs of so many rows at once.
@@ -217,8 +234,10 @@ void run(const Queue& queue, compute::Scratch& scratch, const DeltaPass& pass) {
   const DeltaNet& net = pass.net;
   const int head_blocks = ceil_div(2 * net.key_heads + net.value_heads, kConvolveWarps);
   if (!pass.reuses_convolution()) {
-    launch(queue, convolve<kPerLane>, with_pdl(queue, {{pass.batch.count, head_blocks}, kConvolveWarps * kLanes}),
-           pass);
+    constexpr int kPromptRows = 8;
+    const int blocks = ceil_div(pass.batch.count, pass.batch.is_prompt ? kPromptRows : 1);
+    launch(queue, pass.batch.is_prompt ? convolve<kPerLane, kPromptRows> : convolve<kPerLane, 1>,
+           with_pdl(queue, {{blocks, head_blocks}, kConvolveWarps * kLanes}), pass);
   }
   if (pass.has_chunk_form) {
     with_tiles(queue, [&](auto tiles) { recur_by_chunks(tiles, queue, scratch, pass); });
