@@ -169,6 +169,25 @@ TEST_P(Products, RoutedExpertsHaveTheReferenceBits) {
   }
 }
 
+TEST_P(Products, AShortPromptsSmallAndLargeJobsHaveTheReferenceBits) {
+  constexpr int kRows = 20, kExperts = 6;
+  std::vector<int> choices;  // The experts get 20, 1, 4, 5, 10 and no rows.
+  for (int row = 0; row < kRows; ++row)
+    choices.insert(choices.end(), {0, row < 1 ? 1 : row < 5 ? 2 : row < 10 ? 3 : 4});
+  for (const ExpertShape& shape : awkward_shapes()) {
+    EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) {
+      const ExpertWork work = {shape,
+                               bench.random_operand(kRows, shape.width),
+                               {bench.put(choices), nullptr, kRows, 2},
+                               bench.blank_rows(2 * kRows, shape.width)};
+      const std::byte* experts = bench.put(bench.random_experts(shape, kExperts));
+      bench.device.run_once([&] { bench.device.apply_experts(work, experts, kExperts); });
+      return bench.get(work.outputs);
+    })) << shape.width
+        << " by " << shape.hidden;
+  }
+}
+
 TEST_P(Products, AJobFetchesItsExpertFromTheHost) {
   for (const ExpertShape& shape : awkward_shapes()) {
     EXPECT_TRUE(has_the_cpus_bits([&](Workbench& bench) { return fetch_expert(bench, shape); }));

@@ -165,6 +165,19 @@ Products expert_products(const compute::ExpertWork& work, const std::byte* weigh
           .expert_scales = work.scales};
 }
 
+/// Takes the jobs that have from `least` to `most` inputs.
+void apply_some_jobs(const Queue& queue, compute::Scratch& scratch, const compute::ExpertWork& work,
+                     const compute::ExpertJobs& jobs, int least, int most) {
+  const compute::Scratch::Scope scope(scratch);
+  // Each job has its own weights. Any address serves to measure the three matrices' offsets from.
+  const auto* origin = reinterpret_cast<const std::byte*>(jobs.jobs);
+  Products products = expert_products(work, origin);
+  products.jobs = jobs;
+  products.least_inputs = least;
+  products.most_inputs = most;
+  multiply_through(queue, scratch, products, work.shape.at(origin), {work.outputs});
+}
+
 }  // namespace
 
 void project(const Queue& queue, compute::Scratch& scratch, Operand in,
@@ -209,8 +222,13 @@ void apply_experts(const Queue& queue, compute::Scratch& scratch, const compute:
   // The decode kernels unpack an expert anew for every four inputs. With more than that, sorting the choices pays.
   const int rows = work.input.count();
   if (rows > kFewRows && (rows > compute::kWideStepRows || work.selected.count() > 4 * expert_count)) {
-    return apply_jobs(queue, scratch, work,
-                      make_jobs(queue, scratch, work.selected, experts, work.shape.bytes, expert_count));
+    const compute::ExpertJobs jobs = make_jobs(queue, scratch, work.selected, experts, work.shape.bytes, expert_count);
+    // A short prompt still has many small jobs, which the decode kernels finish a third sooner.
+    constexpr int kSmallJob = 4;
+    constexpr int kShortPrompt = 20;  // In choices for each expert.
+    const int small = work.selected.count() <= kShortPrompt * expert_count ? kSmallJob : 0;
+    if (small > 0) apply_some_jobs(queue, scratch, work, jobs, 1, small);
+    return apply_some_jobs(queue, scratch, work, jobs, small + 1, rows);
   }
   Products products = expert_products(work, experts);
   products.expert_bytes = work.shape.bytes;
@@ -219,11 +237,7 @@ void apply_experts(const Queue& queue, compute::Scratch& scratch, const compute:
 
 void apply_jobs(const Queue& queue, compute::Scratch& scratch, const compute::ExpertWork& work,
                 const compute::ExpertJobs& jobs) {
-  // Each job has its own weights. Any address serves to measure the three matrices' offsets from.
-  const auto* origin = reinterpret_cast<const std::byte*>(jobs.jobs);
-  Products products = expert_products(work, origin);
-  products.jobs = jobs;
-  multiply_through(queue, scratch, products, work.shape.at(origin), {work.outputs});
+  apply_some_jobs(queue, scratch, work, jobs, 1, work.input.count());
 }
 
 }  // namespace moraine::gpu

@@ -214,18 +214,28 @@ class Warp {
   /// The products of the slab's rows from `row` on go straight to the target, so the next rows may be on their way.
   MORAINE_DEVICE void store(const Results& sums, int row) const {
     const compute::Target target = find_part(arguments_.products).target;
+    target.add ? store<true>(sums, row, target) : store<false>(sums, row, target);
+  }
+
+  template <bool kAdds>
+  MORAINE_DEVICE void store(const Results& sums, int row, const compute::Target& given) const {
+    const compute::Target target = {.scale = kept(given.scale), .add = kAdds};
+    const int first_row = row + table_row_ + Sums<float>::row(0);
+    const float* const corner = kept(given.rows.data + slab_.first + first_row);
+    const unsigned stride = kept<unsigned>(sizeof(float) * given.rows.width);
+    const int rows = kept(slab_.rows - first_row);
     const float scale = rows_.scales[0];
     sums.for_each_result(0, kInputs, [&](int first, Four items) {
       const auto for_each_place = [&](auto visit) {
         MORAINE_UNROLL
         for (int i = 0; i < 4; ++i) {
-          const int input = first + Sums<float>::column(i), own_row = row + table_row_ + Sums<float>::row(i);
-          float* const place = as_global(target.rows.row(rows_.targets[input])) + slab_.first + own_row;
-          if (input < count_ && own_row < slab_.rows) visit(i, *place);
+          const int input = first + Sums<float>::column(i), own_row = Sums<float>::row_slot(i) * kTile / 2;
+          auto* const place = const_cast<std::byte*>(address_of(corner, rows_.targets[input], stride));
+          if (input < count_ && own_row < rows) visit(i, reinterpret_cast<float*>(place)[own_row]);
         }
       };
       Four earlier{};
-      if (target.add) for_each_place([&](int i, const float& place) { earlier[i] = place; });
+      if (kAdds) for_each_place([&](int i, const float& place) { earlier[i] = place; });
       MORAINE_UNROLL
       for (int i = 0; i < 4; ++i) items[i] = by_now(with_product(target, earlier[i], scale * items[i]));
       for_each_place([&](int i, float& place) { place = items[i]; });

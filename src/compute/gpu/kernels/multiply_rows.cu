@@ -342,8 +342,12 @@ int rows_per_block(const Products& products, int tasks, int slots, int least_row
 }  // namespace
 
 void multiply_rows(const Queue& queue, Products products) {
-  constexpr int kMostBlockItems = 24 * kOctets;
-  constexpr int kMostSums = 4096;
+  constexpr int kMostBlockItems = 48 * kOctets;
+  constexpr int kStaticBytes = kWarps * sizeof(WarpTable) + (2 << 10);
+  // A block's sums may take what leaves its multiprocessor room for the other blocks.
+  const int room =
+      static_cast<int>(queue.pace.shared_bytes) / kBlocksAtOnce - kStaticBytes - largest_codebook(products);
+  const int most_sums = std::clamp(room / static_cast<int>(sizeof(float)), 4096, 8192);
   const int segments = std::max(1, ceil_div(products.input.groups(), kSegmentGroups));
   const int slots = kBlocksAtOnce * queue.pace.multiprocessors;
   const int least_rows = kItemRows * std::max(1, kOctets / segments);
@@ -357,7 +361,7 @@ void multiply_rows(const Queue& queue, Products products) {
   const int sums_stride = 4 * (ceil_div(segments, 4) | 1);
 
   const int most_rows =
-      kItemRows * std::min(kMostBlockItems / segments, kMostSums / (kItemRows * inputs * sums_stride));
+      kItemRows * std::min(kMostBlockItems / segments, most_sums / (kItemRows * inputs * sums_stride));
   const int rows =
       rows_per_block(products, products.tasks(task_rows), slots, least_rows, std::max(least_rows, most_rows));
   const int float_rows = shares_weights ? kWarps / kRoundInputs : kWarps;

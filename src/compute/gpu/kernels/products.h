@@ -53,6 +53,7 @@ struct Products {
   // The tasks are `jobs`, if there are any. Otherwise they are consecutive target rows, which use `weights`, or with
   // `expert_bytes`, the expert that `experts` names for the row among those at `weights`.
   compute::ExpertJobs jobs;
+  int least_inputs = 1;  ///< Jobs with fewer, or with more than `most_inputs`, are left to another launch.
   const std::byte* weights = nullptr;
   const int* experts = nullptr;
   size_t expert_bytes = 0;

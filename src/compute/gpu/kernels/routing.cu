@@ -105,12 +105,17 @@ struct SortArguments {
   int* order;
 };
 
-/// A counting sort by one block. The order of jobs, and of rows within them, is left to chance: no result depends on
-/// it.
+/// The experts with the most rows get their jobs in turn 0.
+constexpr int kTurns = 8;
+MORAINE_DEVICE int turn_of(int rows) { return max(kTurns - 1 - rows * kTurns / ExpertJob::kMaxRows, 0); }
+
+/// A counting sort by one block. Long jobs come first, so that the GPU ends on short ones. Beyond that the order of
+/// jobs, and of rows within them, is left to chance: no result depends on it.
 MORAINE_KERNEL(kSortThreads, 1) sort_into_jobs(SortArguments arguments) {
   __shared__ int next_pick;
   __shared__ int next_job;
   int* counters = dynamic_shared<int>();
+  int* firsts = counters + arguments.expert_count;
   const int selected = arguments.selected.count();
   if (thread() == 0) next_pick = next_job = 0;
   for (int expert = thread(); expert < arguments.expert_count; expert += kSortThreads) counters[expert] = 0;
@@ -119,20 +124,21 @@ MORAINE_KERNEL(kSortThreads, 1) sort_into_jobs(SortArguments arguments) {
     atomicAdd(&counters[arguments.selected.experts[choice]], 1);
   __syncthreads();
 
-  for (int expert = thread(); expert < arguments.expert_count; expert += kSortThreads) {
-    const int count = counters[expert];
-    const int first = atomicAdd(&next_pick, count);
-    ExpertJob* job = arguments.jobs + atomicAdd(&next_job, ceil_div(count, ExpertJob::kMaxRows));
-    std::byte* weights = arguments.experts + expert * arguments.expert_bytes;
-    for (int done = 0; done < count; done += ExpertJob::kMaxRows) {
-      *job++ = {weights, nullptr, first + done, min(count - done, int{ExpertJob::kMaxRows})};
+  for (int turn = 0; turn < kTurns; ++turn) {
+    for (int expert = thread(); expert < arguments.expert_count; expert += kSortThreads) {
+      const int count = counters[expert];
+      if (turn_of(count) != turn) continue;
+      const int first = firsts[expert] = atomicAdd(&next_pick, count);
+      ExpertJob* job = arguments.jobs + atomicAdd(&next_job, ceil_div(count, ExpertJob::kMaxRows));
+      std::byte* weights = arguments.experts + expert * arguments.expert_bytes;
+      for (int done = 0; done < count; done += ExpertJob::kMaxRows)
+        *job++ = {weights, nullptr, first + done, min(count - done, int{ExpertJob::kMaxRows})};
     }
-    counters[expert] = first;
+    __syncthreads();
   }
-  __syncthreads();
   for (int job = next_job + thread(); job < arguments.job_capacity; job += kSortThreads) arguments.jobs[job] = {};
   for (int choice = thread(); choice < selected; choice += kSortThreads) {
-    arguments.order[atomicAdd(&counters[arguments.selected.experts[choice]], 1)] = choice;
+    arguments.order[atomicAdd(&firsts[arguments.selected.experts[choice]], 1)] = choice;
   }
 }
 
@@ -204,7 +210,7 @@ compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, com
   const SortArguments arguments = {
       selected, const_cast<std::byte*>(experts),    expert_bytes, expert_count, scratch.take<ExpertJob>(capacity),
       capacity, scratch.take<int>(selected.count())};
-  launch(queue, sort_into_jobs, {{1}, kSortThreads, sizeof(int) * expert_count}, arguments);
+  launch(queue, sort_into_jobs, {{1}, kSortThreads, 2 * sizeof(int) * expert_count}, arguments);
   return {arguments.jobs, capacity, arguments.order};
 }
 

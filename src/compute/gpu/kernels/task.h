@@ -30,7 +30,8 @@ MORAINE_DEVICE Task find_task(const Products& products, int rows_per_task) {
   const int* const order = as_global(products.jobs.order);  // Null without jobs.
   if (products.jobs.jobs != nullptr) {
     const compute::ExpertJob job = products.jobs.jobs[index];
-    return {job.weights, job.source, order, job.first, job.count};
+    const bool is_own = job.count >= products.least_inputs && job.count <= products.most_inputs;
+    return {job.weights, job.source, order, job.first, is_own ? job.count : 0};
   }
   const int first = index * rows_per_task;
   const size_t offset = products.expert_bytes != 0 ? products.experts[index] * products.expert_bytes : 0;
