@@ -98,6 +98,7 @@ MORAINE_KERNEL(kThreads, 4) prepare_chunk(Arguments arguments) {
   __shared__ float log_decays[kTokens];
   alignas(16) __shared__ float lower[kTokens][kTokens + 4];
   if (!has_tiles()) return;
+  pdl_wait();
   const DeltaPass& pass = arguments.pass;
   const int index = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y);
@@ -200,6 +201,7 @@ MORAINE_DEVICE void multiply_triangle(Sums<float> (&out)[kTokenTiles], const Sum
 /// of its tiles, so that each product's result is the next one's left side as it stands.
 MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
   if (!has_tiles()) return;
+  pdl_wait();
   const DeltaPass& pass = arguments.pass;
   const int head = static_cast<int>(blockIdx.x);
   const int first_column = (static_cast<int>(blockIdx.y) * kTokenTiles + warp()) * kTile;
@@ -277,6 +279,7 @@ MORAINE_KERNEL(kThreads, 1) walk_chunks(Arguments arguments) {
 
 /// Normalises and gates the outputs, with a warp for each row and head.
 MORAINE_KERNEL(kThreads, 1) finish_heads(DeltaPass pass) {
+  pdl_wait();
   const int row = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y) * kTokenTiles + warp();
   if (head < pass.net.value_heads)
@@ -290,9 +293,10 @@ void recur_by_chunks(TileVariant, const runtime::Queue& queue, compute::Scratch&
   const int heads = pass.net.value_heads;
   const int chunks = ceil_div(pass.batch.first_position % kTokens + pass.batch.count, kTokens);
   const Arguments arguments = {pass, scratch.take<Chunk>(static_cast<size_t>(chunks) * heads), chunks};
-  launch(queue, prepare_chunk, {{chunks, heads}, kThreads, sizeof(Heads)}, arguments);
-  launch(queue, walk_chunks, {{heads, kSizeTiles / kTokenTiles}, kThreads, sizeof(SharedChunk)}, arguments);
-  launch(queue, finish_heads, {{pass.batch.count, ceil_div(heads, kTokenTiles)}, kThreads}, pass);
+  launch(queue, prepare_chunk, with_pdl(queue, {{chunks, heads}, kThreads, sizeof(Heads)}), arguments);
+  launch(queue, walk_chunks, with_pdl(queue, {{heads, kSizeTiles / kTokenTiles}, kThreads, sizeof(SharedChunk)}),
+         arguments);
+  launch(queue, finish_heads, with_pdl(queue, {{pass.batch.count, ceil_div(heads, kTokenTiles)}, kThreads}), pass);
 }
 
 }  // namespace moraine::gpu

@@ -200,6 +200,7 @@ template <class Shape>
 MORAINE_KERNEL(kThreads, 2)
 multiply(Products products) {
   if (!has_tiles()) return;
+  pdl_wait();
   const Task task = find_task(products, Shape::kSide);
   const Slab slab = find_slab(find_part(products), task);
   const bool is_bf16 = slab.type == quant::Type::BF16;
@@ -218,7 +219,8 @@ bool launch_with(const Queue& queue, Products products, bool is_last = false) {
   const runtime::Grid grid = products.grid(tiles, Shape::kSide);
   const bool fills =
       int64_t{grid.x} * grid.y * grid.z >= queue.pace.multiprocessors && 2 * products.target_rows > Shape::kSide;
-  if (fills || is_last) launch(queue, multiply<Shape>, {grid, kThreads, sizeof(typename Shape::Shared)}, products);
+  if (fills || is_last)
+    launch(queue, multiply<Shape>, with_pdl(queue, {grid, kThreads, sizeof(typename Shape::Shared)}), products);
   return fills;
 }
 

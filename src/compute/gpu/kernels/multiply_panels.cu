@@ -37,6 +37,7 @@ struct Arguments {
 /// A block for each segment of each tile.
 MORAINE_KERNEL(kThreads, 2) unpack(Arguments arguments) {
   if (!kHasRoomyCards) return;
+  pdl_wait();
   const Slab slab = find_slab(find_part(arguments.products), {arguments.products.weights});
   const unsigned group = blockIdx.y * kSegmentGroups + threadIdx.x % kSegmentGroups;
   if (static_cast<int>(group) >= arguments.products.input.groups()) return;
@@ -143,6 +144,7 @@ MORAINE_DEVICE void multiply_stages(const Arguments& arguments, const Task& task
 
 MORAINE_KERNEL(kThreads, 1) multiply(Arguments arguments) {
   if (!kHasRoomyCards) return;
+  pdl_wait();
   const Products& products = arguments.products;
   const Task task = find_task(products, kInputs);
   WarpSums<kInputs> sums;
@@ -189,8 +191,8 @@ bool multiply_panels(const Queue& queue, compute::Scratch& scratch, Products pro
   Arguments arguments = {products, scratch.take<Unpacked>(static_cast<size_t>(at_once) * stages), stages};
   for (int first = 0; first < tiles; first += at_once) {
     const int count = std::min(at_once, tiles - first);
-    launch(queue, unpack, {{count, ceil_div(groups, kSegmentGroups)}, kThreads}, arguments);
-    launch(queue, multiply, {{count, tasks}, kThreads, sizeof(Shared)}, arguments);
+    launch(queue, unpack, with_pdl(queue, {{count, ceil_div(groups, kSegmentGroups)}, kThreads}), arguments);
+    launch(queue, multiply, with_pdl(queue, {{count, tasks}, kThreads, sizeof(Shared)}), arguments);
     for (Products::Part& part : std::span(arguments.products.parts, products.part_count)) part.first_tile -= count;
   }
   return true;

@@ -117,6 +117,7 @@ MORAINE_KERNEL(kSortThreads, 1) sort_into_jobs(SortArguments arguments) {
   int* counters = dynamic_shared<int>();
   int* firsts = counters + arguments.expert_count;
   const int selected = arguments.selected.count();
+  pdl_wait();
   if (thread() == 0) next_pick = next_job = 0;
   for (int expert = thread(); expert < arguments.expert_count; expert += kSortThreads) counters[expert] = 0;
   __syncthreads();
@@ -210,7 +211,7 @@ compute::ExpertJobs make_jobs(const Queue& queue, compute::Scratch& scratch, com
   const SortArguments arguments = {
       selected, const_cast<std::byte*>(experts),    expert_bytes, expert_count, scratch.take<ExpertJob>(capacity),
       capacity, scratch.take<int>(selected.count())};
-  launch(queue, sort_into_jobs, {{1}, kSortThreads, 2 * sizeof(int) * expert_count}, arguments);
+  launch(queue, sort_into_jobs, with_pdl(queue, {{1}, kSortThreads, 2 * sizeof(int) * expert_count}), arguments);
   return {arguments.jobs, capacity, arguments.order};
 }
 

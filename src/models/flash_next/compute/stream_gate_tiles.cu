@@ -38,6 +38,7 @@ struct Arguments {
 MORAINE_KERNEL(kThreads, 4) update_stream(Arguments arguments) {
   constexpr int kInFlight = 3;
   __shared__ float warp_squares[kWarps];
+  pdl_wait();
   const compute::StreamReading& gate = arguments.gate;
   const int row = static_cast<int>(blockIdx.x) / kStreams, stream = static_cast<int>(blockIdx.x) % kStreams;
   const bool has_result = gate.result.data != nullptr;
@@ -151,6 +152,7 @@ MORAINE_DEVICE const uint16_t* row_of(const compute::Matrix& matrix, int row) {
 /// `blockIdx` names some rows of `down` and `inject`, a split, and some inputs.
 MORAINE_KERNEL(kThreads, 2) multiply_down(Arguments arguments) {
   if (!has_tiles()) return;
+  pdl_wait();
   const compute::StreamReading& gate = arguments.gate;
   const int first_row = static_cast<int>(blockIdx.x) * kSide, first_input = static_cast<int>(blockIdx.z) * kSide;
   const int split = static_cast<int>(blockIdx.y);
@@ -183,6 +185,7 @@ MORAINE_KERNEL(kThreads, 2) multiply_down(Arguments arguments) {
 
 /// A block for each input.
 MORAINE_KERNEL(kThreads, 4) summarise(Arguments arguments) {
+  pdl_wait();
   const compute::StreamReading& gate = arguments.gate;
   const int input = static_cast<int>(blockIdx.x);
   for (int output = thread(); output < arguments.outputs(); output += kThreads) {
@@ -207,6 +210,7 @@ MORAINE_KERNEL(kThreads, 2) multiply_up_and_blend(Arguments arguments) {
   using Blends = float[kSide][kColumns + 4];
   static_assert(kStreams * kColumns == kSide && sizeof(Blends) <= kStages * sizeof(BlockProducts::StageBuffer));
   if (!has_tiles()) return;
+  pdl_wait();
   const compute::StreamReading& gate = arguments.gate;
   const int first_column = static_cast<int>(blockIdx.x) * kColumns, first_input = static_cast<int>(blockIdx.y) * kSide;
   const int inputs = min(gate.streams.count - first_input, int{kSide});
@@ -275,11 +279,12 @@ void read_streams_by_tiles(const Queue& queue, compute::Scratch& scratch, const 
                                scratch.take<uint16_t>(static_cast<size_t>(inputs) * gate.up.in)};
   constexpr size_t kSharedBytes = kStages * sizeof(BlockProducts::StageBuffer);
   const int tasks = ceil_div(inputs, kSide);
-  launch(queue, update_stream, {{inputs * kStreams}, kThreads}, arguments);
-  launch(queue, multiply_down, {{ceil_div(outputs, kSide), kSplits, tasks}, kThreads, kSharedBytes}, arguments);
-  launch(queue, summarise, {{inputs}, kThreads}, arguments);
-  launch(queue, multiply_up_and_blend, {{gate.width() / quant::kGroupValues, tasks}, kThreads, kSharedBytes},
+  launch(queue, update_stream, with_pdl(queue, {{inputs * kStreams}, kThreads}), arguments);
+  launch(queue, multiply_down, with_pdl(queue, {{ceil_div(outputs, kSide), kSplits, tasks}, kThreads, kSharedBytes}),
          arguments);
+  launch(queue, summarise, with_pdl(queue, {{inputs}, kThreads}), arguments);
+  launch(queue, multiply_up_and_blend,
+         with_pdl(queue, {{gate.width() / quant::kGroupValues, tasks}, kThreads, kSharedBytes}), arguments);
 }
 
 }  // namespace moraine::gpu
