@@ -5,8 +5,8 @@
 
 #include "compute/gpu/kernels/kernels.h"
 #include "compute/gpu/kernels/operand.h"
+#include "models/flash_next/compute/gate_weights.h"
 #include "models/flash_next/compute/held_weights.h"
-#include "models/flash_next/compute/stream_reading.h"
 
 namespace moraine::gpu {
 namespace {
@@ -30,10 +30,6 @@ struct Arguments {
   MORAINE_DEVICE int row_of(int input) const { return static_cast<int>(blockIdx.z) * block_inputs + input; }
   MORAINE_DEVICE int outputs() const { return gate.down.out + gate.inject.out; }
 };
-
-MORAINE_DEVICE const uint16_t* weights_at(const compute::Matrix& matrix, int row, int column) {
-  return reinterpret_cast<const uint16_t*>(matrix.data) + (row * matrix.in + column);
-}
 
 namespace downwards {
 
@@ -65,9 +61,8 @@ multiply(Arguments arguments) {
   pdl_trigger();
   const Weights weights(
       [&](int index) {
-        const int row = min(first_row + index, arguments.outputs() - 1), first = stream * gate.width() + first_column;
-        return row < gate.down.out ? weights_at(gate.down, row, first)
-                                   : weights_at(gate.inject, row - gate.down.out, first);
+        const int row = min(first_row + index, arguments.outputs() - 1);
+        return downward_row(gate, row) + (stream * gate.width() + first_column);
       },
       gate.width() - first_column);
   const Four norm = pack_at<4>(gate.norm + column);
@@ -196,7 +191,7 @@ multiply(Arguments arguments) {
   const Weights weights(
       [&](int index) {
         const int row = first_row / kColumns * gate.width() + first_column + first_row % kColumns + index;
-        return weights_at(gate.up, row, 0);
+        return bf16_row(gate.up, row);
       },
       gate.up.in);
   if (thread() < kStreams) prefetch(gate.norm + thread() * gate.width() + first_column);

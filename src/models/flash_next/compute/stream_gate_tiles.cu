@@ -6,7 +6,7 @@
 #include "compute/gpu/kernels/operand.h"
 #include "compute/gpu/vendor/overlap.h"
 #include "compute/gpu/vendor/tiles.h"
-#include "models/flash_next/compute/stream_reading.h"
+#include "models/flash_next/compute/gate_weights.h"
 
 namespace moraine::gpu {
 namespace {
@@ -145,10 +145,6 @@ class BlockProducts {
   Sums<float> sums_[kInputTiles][kStreams];
 };
 
-MORAINE_DEVICE const uint16_t* row_of(const compute::Matrix& matrix, int row) {
-  return reinterpret_cast<const uint16_t*>(matrix.data) + row * matrix.in;
-}
-
 /// `blockIdx` names some rows of `down` and `inject`, a split, and some inputs.
 MORAINE_KERNEL(kThreads, 2) multiply_down(Arguments arguments) {
   if (!has_tiles()) return;
@@ -159,12 +155,7 @@ MORAINE_KERNEL(kThreads, 2) multiply_down(Arguments arguments) {
   const int rows = arguments.outputs() - first_row, inputs = gate.streams.count - first_input;
   const int columns = gate.width() / kStreamSplits;
   const BlockProducts products(
-      rows, inputs, columns,
-      [&](int index) {
-        const int row = first_row + index;
-        return (row < gate.down.out ? row_of(gate.down, row) : row_of(gate.inject, row - gate.down.out)) +
-               split * columns;
-      },
+      rows, inputs, columns, [&](int index) { return downward_row(gate, first_row + index) + split * columns; },
       [&](int input) {
         return arguments.rounded + (static_cast<size_t>(first_input + input) * kSplits + split) * columns;
       });
@@ -220,7 +211,7 @@ MORAINE_KERNEL(kThreads, 2) multiply_up_and_blend(Arguments arguments) {
       kSide, inputs, gate.up.in,
       [&](int row) {
         const int stream = row / kTile % kStreams, column = row / (kTile * kStreams) * kTile + row % kTile;
-        return row_of(gate.up, stream * gate.width() + first_column + column);
+        return bf16_row(gate.up, stream * gate.width() + first_column + column);
       },
       [&](int input) { return arguments.summaries + (first_input + input) * gate.up.in; });
   __syncthreads();
