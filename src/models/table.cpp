@@ -52,8 +52,7 @@ void Table::request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming) 
     foreseeing_ = std::async(std::launch::async, [this, later = std::move(upcoming)] { expect(later); });
 }
 
-compute::Operand Table::take(const Pass& pass) {
-  const compute::Operand out = pass.operand(token_rows_ * static_cast<int>(tensor_.dim(0)));
+void Table::take(const Pass& pass, compute::Operand out) {
   const compute::Rows stored = pass.rows(staging_.width);
   pass.device.bring(stored, staging_, [this](int first, compute::Rows to) {
     if (reading_.valid()) reading_.get();
@@ -62,7 +61,6 @@ compute::Operand Table::take(const Pass& pass) {
       std::memcpy(to.row(row), &bytes_[(first + row) * token_bytes], token_bytes);
   });
   pass.device.run(compute::DecodeRows{tensor_.type, stored, scale_, out});
-  return out;
 }
 
 void Table::expect(std::span<const uint64_t> rows) const {

@@ -19,9 +19,9 @@ class Table {
 
   /// Starts to read `rows`, in the place of those before, and then has the system fetch `upcoming`.
   void request(std::vector<uint64_t> rows, std::vector<uint64_t> upcoming);
-  /// The requested rows, in scratch memory. They cross to the device as they are stored. The pass throws `Error` if
-  /// they cannot be read.
-  compute::Operand take(const Pass& pass);
+  /// Fills `out` with the requested rows, which cross to the device as they are stored. The pass throws `Error` if they
+  /// cannot be read.
+  void take(const Pass& pass, compute::Operand out);
 
  private:
   void expect(std::span<const uint64_t> rows) const;

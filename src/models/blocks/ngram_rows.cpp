@@ -60,6 +60,12 @@ void NGramRows::announce(const Announcement& tokens) const {
   table_->request(rows_for(tokens.rows), rows_for(tokens.upcoming));
 }
 
+compute::Operand NGramRows::take(const Pass& pass) const {
+  const compute::Operand rows = pass.operand(width());
+  table_->take(pass, rows);
+  return rows;
+}
+
 std::vector<uint64_t> NGramRows::rows_for(std::span<const Recent> tokens) const {
   const size_t heads_per_order = sizes_.size() / (order() - 1);
   std::vector<uint64_t> rows;

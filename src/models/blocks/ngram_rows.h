@@ -28,7 +28,7 @@ class NGramRows {
 
   void announce(const Announcement& tokens) const;
   /// The rows of the pass that was announced last, in scratch memory.
-  compute::Operand take(const Pass& pass) const { return table_->take(pass); }
+  compute::Operand take(const Pass& pass) const;
 
  private:
   std::vector<uint64_t> rows_for(std::span<const Recent> tokens) const;

@@ -41,8 +41,7 @@ void LayerEmbeddings::Block::add(const Pass& pass, compute::Operand in) const {
 
 LayerEmbeddings::LayerEmbeddings(Loader& loader, int size)
     : size_(size),
-      width_(size * loader.layers()),
-      projection_(loader.matrix("per_layer_model_proj.weight", loader.width(), width())),
+      projection_(loader.matrix("per_layer_model_proj.weight", loader.width(), size * loader.layers())),
       norm_(loader.floats("per_layer_proj_norm.weight", {size})),
       epsilon_(loader.epsilon()) {
   const gguf::Tensor& tensor = loader.claim("per_layer_token_embd.weight", {width(), loader.vocabulary()});
@@ -57,9 +56,10 @@ void LayerEmbeddings::announce(const Announcement& tokens) const {
 void LayerEmbeddings::make(const Pass& pass) const {
   const auto scope = pass.scope();
   const compute::Rows projected = pass.rows(width());
+  const compute::Rows looked_up = pass.rows(width());
   const float scale = 1 / std::sqrt(static_cast<float>(pass.width));
   pass.project(plain_residual(pass, pass.normalised), {{projection_, {projected, scale}}});
-  const compute::Rows looked_up = table_->take(pass).values;
+  table_->take(pass, {looked_up});
   const auto by_layer = [&](compute::Rows rows) {
     return compute::Rows{rows.data, rows.count * (rows.width / size_), size_};
   };

@@ -25,14 +25,13 @@ class LayerEmbeddings {
   LayerEmbeddings(Loader& loader, int size);
 
   /// Of all layers' vectors together.
-  int width() const { return width_; }
+  int width() const { return projection_.out; }
   void announce(const Announcement& tokens) const;
   /// Before the first layer.
   void make(const Pass& pass) const;
 
  private:
   int size_;
-  int width_;
   std::shared_ptr<Table> table_;
   compute::Matrix projection_;
   const float* norm_;
