@@ -1,6 +1,7 @@
 #include <fstream>
 #include <future>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "compute/build_id.h"
@@ -59,6 +60,40 @@ TEST_P(SeveralGpus, WorkAtOnceAndPassFromThreadToThread) {
     EXPECT_TRUE(same_floats(second.get(), expected));
   }
   std::async(std::launch::async, [&] { other.reset(); }).get();
+}
+
+TEST_P(SeveralGpus, LaunchOneKernelAtOnceWithDifferentSharedMemory) {
+  const auto multiply = [](Device& device, quant::Type type, int times) {
+    Workbench bench(device);
+    const Operand input = bench.random_operand(70, 256);
+    const Projection product = {bench.random_matrix(type, 256, 32), {bench.blank_rows(70, 32)}};
+    device.run_once([&] {
+      for (int time = 0; time < times; ++time) device.project(input, {&product, 1});
+    });
+    return bench.get(product.target.rows);
+  };
+  const int times = is_card() ? 20'000 : 2;
+  const std::unique_ptr<Gpu> other = open_another({});
+  auto first = std::async(std::launch::async, [&] { return multiply(*other, quant::Type::Q8_0, times); });
+  EXPECT_TRUE(same_floats(multiply(*gpu, quant::Type::Q6_K, times), multiply(*cpu, quant::Type::Q6_K, 1)));
+  EXPECT_TRUE(same_floats(first.get(), multiply(*cpu, quant::Type::Q8_0, 1)));
+}
+
+using LargeCopies = GpuTest;
+ON_EVERY_GPU(LargeCopies);
+
+TEST_P(LargeCopies, OfPageableMemoryArriveWholeAndAfterEarlierWork) {
+  std::vector<uint32_t> sent(4 * kMiB + 1001);
+  std::iota(sent.begin(), sent.end(), 1);
+  const size_t bytes = sizeof(uint32_t) * sent.size();
+  const Buffer memory = gpu->allocate(bytes, Lifetime::kSequence);
+  gpu->zero(memory.get(), bytes);
+  gpu->upload(memory.get(), sent.data(), bytes);
+  gpu->zero(memory.get() + bytes - sizeof(uint32_t), sizeof(uint32_t));
+  std::vector<uint32_t> received(sent.size(), 7);
+  gpu->download(received.data(), memory.get(), bytes);
+  sent.back() = 0;
+  EXPECT_TRUE(received == sent);
 }
 
 TEST_P(SeveralGpus, SharePinnedMemoryUntilTheLastLetsGo) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "base/saturating.h"
@@ -19,6 +20,7 @@
 #include "compute/gpu/transfers.h"
 #include "compute/routines/routine.h"
 #include "platform/drivers.h"
+#include "platform/parallel.h"
 
 namespace moraine::gpu {
 namespace {
@@ -50,6 +52,7 @@ class GpuDevice final : public Gpu {
     queue_ = {runtime::create_stream(index), options_.kernels == Kernels::kAuto, runtime::pace(index)};
     branch_ = Branch(runtime::create_stream(index));
     side_stream_ = std::make_unique<SideStream>(index);
+    while (copiers_.size() < kCopiers) copiers_.emplace_back(index);
     flags_ = allocate_host(sizeof(Flags));
     closed_ = runtime::allocate(index, sizeof(uint32_t));
     runtime::zero(queue_.stream, closed_.get(), sizeof(uint32_t));
@@ -90,12 +93,16 @@ class GpuDevice final : public Gpu {
   Buffer pin(Buffer memory, size_t bytes) override { return gpu::pin(index_, memory, bytes); }
   const std::byte* mapped(const std::byte* pinned) const override { return gpu::mapped(index_, pinned); }
 
-  void upload(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
+  void upload(void* to, const void* from, size_t bytes) override {
+    copy_and_wait({to, from, bytes}, from, &SideStream::upload);
+  }
   void start_upload(void* to, const void* from, size_t bytes) override {
     runtime::copy(queue_.stream, to, from, bytes);
   }
   void start_download(const Copy& copy) override { runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes); }
-  void download(void* to, const void* from, size_t bytes) override { copy_and_wait(to, from, bytes); }
+  void download(void* to, const void* from, size_t bytes) override {
+    copy_and_wait({to, from, bytes}, to, &SideStream::download);
+  }
   std::function<void()> download_aside(void* to, const void* from, size_t bytes) override {
     finish();
     return
@@ -266,6 +273,8 @@ class GpuDevice final : public Gpu {
   }
 
  private:
+  static constexpr size_t kCopiers = 6;
+
   Channel channel() const {
     return {reinterpret_cast<Flags*>(flags_.get()), reinterpret_cast<uint32_t*>(closed_.get())};
   }
@@ -280,9 +289,19 @@ class GpuDevice final : public Gpu {
     if (timeline_ && runs_once_) timeline_->enter({part});
   }
 
-  void copy_and_wait(void* to, const void* from, size_t bytes) {
-    runtime::copy(queue_.stream, to, from, bytes);
+  /// Much pageable memory, such as a checkpoint of recurrent state, is shared among several threads.
+  void copy_and_wait(const Copy& copy, const void* on_host, decltype(&SideStream::upload) copy_part) {
+    constexpr size_t kLeastShared = 16 * kMiB;
+    const bool is_shared = copy.bytes >= kLeastShared && !is_pinned(on_host);
+    if (!is_shared) runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes);
     finish();
+    if (!is_shared) return;
+    platform::run_jobs(kCopiers, [&](size_t part) {
+      const size_t first = copy.bytes * part / kCopiers;
+      (copiers_[part].*copy_part)(static_cast<std::byte*>(copy.to) + first,
+                                  static_cast<const std::byte*>(copy.from) + first,
+                                  copy.bytes * (part + 1) / kCopiers - first);
+    });
   }
 
   bool rounds_inputs(PassKind kind) const { return kind == PassKind::kPrefill && queue_.matrix_tiles; }
@@ -348,7 +367,8 @@ class GpuDevice final : public Gpu {
   size_t step_scratch_bytes_ = 0;
   Queue queue_;
   Branch branch_;
-  std::unique_ptr<SideStream> side_stream_;
+  std::unique_ptr<SideStream> side_stream_;  ///< For `download_aside`.
+  std::vector<SideStream> copiers_;
   bool forks_ = false;
   bool runs_once_ = false;
   std::optional<Timeline> timeline_;

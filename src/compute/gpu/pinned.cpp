@@ -37,6 +37,11 @@ class PinnedRanges {
     return range->addresses.at(device) + (byte - range->pinned.get());
   }
 
+  bool holds(const std::byte* byte) {
+    const std::lock_guard reading(reading_);
+    return find(byte, 1) != nullptr;
+  }
+
  private:
   struct Range {
     Buffer pinned;
@@ -86,6 +91,8 @@ Buffer pin(int device, const Buffer& memory, size_t bytes) {
   // The caller's buffer may own more than the pages, such as another vendor's pin of them.
   return {std::make_shared<std::pair<Buffer, Buffer>>(memory, shared), memory.get()};
 }
+
+bool is_pinned(const void* memory) { return ranges().holds(static_cast<const std::byte*>(memory)); }
 
 const std::byte* mapped(int device, const std::byte* pinned) { return ranges().mapped(device, pinned); }
 

@@ -10,12 +10,21 @@
 
 namespace moraine::gpu {
 
-/// The stream of `Device::download_aside`. It goes through pinned memory, since a driver that copies to pageable memory
-/// may hold up other threads' launches meanwhile.
+/// A stream for copies beside the main one. They go through pinned memory, since a driver that copies to or from
+/// pageable memory does so on one thread, and may hold up other threads' launches meanwhile.
 class SideStream {
  public:
   explicit SideStream(int device)
       : stream_(runtime::create_stream(device)), staging_(allocate_pinned(device, kStagingBytes)) {}
+
+  void upload(std::byte* to, const std::byte* from, size_t bytes) const {
+    for (size_t done = 0; done < bytes; done += kStagingBytes) {
+      const size_t piece = std::min(kStagingBytes, bytes - done);
+      std::memcpy(staging_.get(), from + done, piece);
+      runtime::copy(stream_, to + done, staging_.get(), piece);
+      runtime::finish(stream_);
+    }
+  }
 
   void download(std::byte* to, const std::byte* from, size_t bytes) const {
     for (size_t done = 0; done < bytes; done += kStagingBytes) {
