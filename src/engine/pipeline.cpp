@@ -79,7 +79,7 @@ class Pipeline {
 
   void work(size_t stage) {
     const int total = static_cast<int>(window_.tokens.rows.size());
-    int chunk = runners_[stage]->plan().chunk;
+    int chunk = even_chunk(runners_[stage]->plan().chunk, total);
     for (int done = 0; done < total;) {
       const int count = chunk_end(done + chunk) - done;
       if (!await_input(stage, done + count)) return;
@@ -96,6 +96,13 @@ class Pipeline {
       rows_done_[stage] = done;
       changed_.notify_all();
     }
+  }
+
+  /// Stages overlap most if a window's chunks are about equal. The first is short by its offset from the page grid.
+  int even_chunk(int most, int total) const {
+    if (runners_.size() == 1 || total <= most) return most;
+    const int rows = total + window_.parts[0].first_position % kPageTokens;
+    return round_up(ceil_div(rows, ceil_div(rows, most)), kPageTokens);
   }
 
   /// The last row up to `limit` before which a chunk may end: between two parts, or on a part's page grid.
