@@ -124,6 +124,9 @@ struct ExpertJob {
   const std::byte* source;  ///< If not null, pinned host memory that a GPU copies to `weights` as it goes. Steps only.
   int first;
   int count;  ///< 0 marks an unused entry.
+  /// So many of the last rows of the gate and up matrices, taken together, are not in VRAM yet. A GPU finds their
+  /// products in `ExpertJobs::cpu_products`. It is a multiple of 4, like the hidden width then. One job of a step only.
+  int cpu_rows = 0;
 
   /// The most jobs that so many choices among so many experts can make.
   static int most_for(int selected, int experts) {
@@ -138,6 +141,8 @@ struct ExpertJobs {
   /// On the CPU, if not null: as in `Mixture`. The choices' results go to those rows of the outputs instead of their
   /// own.
   const uint16_t* host_rows = nullptr;
+  /// Pinned host memory with room for all gate and up products of each of one job's choices.
+  const float* cpu_products = nullptr;
 };
 
 /// residual = fma(scale, sum, residual). From zero and in the router's order, sum = fma(weight, output, sum); then, if

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
@@ -104,16 +105,24 @@ void ExpertGpu::begin(int layer) {
   choices_ = 0;
 }
 
-bool ExpertGpu::take(const Use& use) {
-  if (!holds(layer_, use.expert) || choices_ + use.count > kMaxExpertGpuChoices) return false;
+bool ExpertGpu::is_faster_for(const Use& use) const {
   const compute::ExpertShape& shape = host_cache_.layers()[layer_].shape;
   const double otherwise = host_cache_.cache().find(layer_, use.expert) ? rates_.ram : rates_.disk;
-  if (use.count * plan::choice_bytes(shape.width) * rates_.link > static_cast<double>(shape.bytes) * otherwise)
-    return false;
-  cache_.hold(layer_, use.expert);
-  taken_.push_back(use);
-  choices_ += use.count;
-  return true;
+  return use.count * plan::choice_bytes(shape.width) * rates_.link <= static_cast<double>(shape.bytes) * otherwise;
+}
+
+std::span<const Use> ExpertGpu::take(std::vector<Use>& misses) {
+  std::ranges::copy_if(misses, std::back_inserter(taken_),
+                       [&](const Use& use) { return holds(layer_, use.expert) && is_faster_for(use); });
+  std::ranges::sort(taken_, {}, [](const Use& use) { return std::pair(use.count, use.expert); });
+  auto end = taken_.begin();
+  for (; end != taken_.end() && choices_ + end->count <= kMaxExpertGpuChoices; ++end) {
+    cache_.hold(layer_, end->expert);
+    choices_ += end->count;
+  }
+  taken_.erase(end, taken_.end());
+  std::erase_if(misses, [&](const Use& use) { return std::ranges::count(taken_, use.expert, &Use::expert) > 0; });
+  return taken_;
 }
 
 void ExpertGpu::start(const compute::ExpertWork& work, const int* order) {

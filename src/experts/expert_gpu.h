@@ -36,8 +36,9 @@ class ExpertGpu {
   // One layer's calls, in their order.
 
   void begin(int layer);
-  /// Whether it will compute these choices: if it has the expert, has room for them, and is the faster way.
-  bool take(const Use& use);
+  /// Takes those of `misses` that it will compute, and returns them. Its room for choices is limited and each expert
+  /// spares one read, so the least used come first.
+  std::span<const Use> take(std::vector<Use>& misses);
   /// Starts on what it has taken. `work` is in host memory.
   void start(const compute::ExpertWork& work, const int* order);
   /// Waits, and writes the results to the first rows of `outputs`, in the order in which the choices were taken.
@@ -72,6 +73,7 @@ class ExpertGpu {
   size_t prepare();
   compute::Program program_for(int layer, int choices) const;
   std::byte* address(int slot) const { return gpu_.arena().spare() + cache_.offset(slot); }
+  bool is_faster_for(const Use& use) const;
   void await_results();
   bool is_link_free();
   bool may_replace(int slot, int expert);

@@ -34,10 +34,12 @@ Mailbox::Mailbox(compute::Gpu& gpu, std::span<const Layer> layers, int max_rows)
 
 void Mailbox::lay_out(compute::Scratch& memory, std::span<const Layer> layers, int max_rows) {
   int width = 0;
+  int hidden = 0;
   int used = 0;
   int experts = 0;
   for (const Layer& layer : layers) {
     width = std::max(width, layer.shape.width);
+    hidden = std::max(hidden, layer.shape.hidden);
     used = std::max(used, layer.used);
     experts = std::max(experts, layer.count);
   }
@@ -45,6 +47,7 @@ void Mailbox::lay_out(compute::Scratch& memory, std::span<const Layer> layers, i
   input_ = memory.operand(shared_rows, width);
   most_host_selected_ = std::min(shared_rows * used, plan::kMaxHostSelected);
   outputs_ = memory.rows(most_host_selected_, width).data;
+  products_ = memory.rows(compute::kNarrowStepRows, 2 * hidden).data;
   selected_ = memory.take<int>(static_cast<size_t>(max_rows) * used);
   guesses_ = memory.take<int>(static_cast<size_t>(compute::kNarrowStepRows) * used);
   orders_ = memory.take<std::byte>(Orders::size(max_rows * used, experts));

@@ -38,6 +38,8 @@ class Mailbox {
   std::span<int> guesses(const Layer& layer, int rows) const {
     return {guesses_, static_cast<size_t>(rows * layer.used)};
   }
+  /// `ExpertJobs::cpu_products`.
+  float* products() const { return products_; }
   int most_host_selected() const { return most_host_selected_; }
   Orders orders(const Layer& layer, int rows) const { return {orders_, rows * layer.used, layer.count}; }
 
@@ -51,6 +53,7 @@ class Mailbox {
   int* guesses_ = nullptr;
   int most_host_selected_ = 0;
   float* outputs_ = nullptr;
+  float* products_ = nullptr;
   std::byte* orders_ = nullptr;
 };
 

@@ -19,10 +19,11 @@ struct Counters {
   uint64_t disk_bytes = 0;
   uint64_t distinct = 0;          ///< Experts that were selected at least once, over all layers.
   uint64_t prefetched_bytes = 0;  ///< Those of `link_bytes` that the copy engine carried, and no kernel.
+  uint64_t split = 0;             ///< Those of `link` of which the CPU computed some rows.
 
   Counters& operator+=(const Counters& more) {
     for (const auto field : {&Counters::vram, &Counters::link, &Counters::cpu, &Counters::disk, &Counters::link_bytes,
-                             &Counters::disk_bytes, &Counters::distinct, &Counters::prefetched_bytes})
+                             &Counters::disk_bytes, &Counters::distinct, &Counters::prefetched_bytes, &Counters::split})
       this->*field += more.*field;
     return *this;
   }

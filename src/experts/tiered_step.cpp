@@ -1,6 +1,7 @@
 // The tiered store in a step: what the GPU records for a layer, and the host's tasks beside it.
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -30,20 +31,14 @@ void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& 
     start_expert_gpu();
     keep_guesses();
     if (!host_cache_.has_room_for_all()) tend_tiers();
+    prefetch_beside_cpu();
     compute_on_cpu();
     finish_expert_gpu();
   });
-  gpu_.apply_jobs(work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order});
+  gpu_.apply_jobs(
+      work, {on_gpu.jobs.data(), static_cast<int>(on_gpu.jobs.size()), on_gpu.order, nullptr, mailbox_.products()});
   gpu_.receive({});
   gpu_.on_host([this] { end_step_layer(); });
-}
-
-/// Whether one expert takes longer to cross than a mixer takes. A guess is then still on its way when its layer begins,
-/// and a layer has too few misses to keep both the link and the CPU busy. The disk would outweigh either.
-bool TieredStore::has_long_transfers(int index) const {
-  constexpr double kLongSeconds = 200e-6;
-  const auto bytes = static_cast<double>(host_cache_.layers()[index].shape.bytes);
-  return bytes * splitter_.rates().link > kLongSeconds && host_cache_.has_room_for_all();
 }
 
 /// What is on disk goes to the CPU, which can wait for it. So does what is not pinned, since copying an expert to the
@@ -91,24 +86,12 @@ void TieredStore::bring_across(const Use& use, int slot) {
   const size_t bytes = layer().shape.bytes;
   counters_.link += use.count;
   if (is_pinned && has_long_transfers(layer_)) {
-    start_transfer(slot, {layer_, use.expert}, weights);
+    start_step_transfer(slot, {layer_, use.expert}, weights);
     return add_gpu_jobs(use, slot, nullptr);
   }
   add_gpu_jobs(use, slot, is_pinned ? gpu_.mapped(weights) : uploader_.stage(weights, bytes));
   ordered_bytes_ += bytes;
   counters_.link_bytes += bytes;
-}
-
-/// Holds the orders back until this layer's long transfers have arrived. Meanwhile the CPU computes its misses, and the
-/// next layer's guesses queue up behind.
-void TieredStore::bridge_transfers() {
-  constexpr double kShortWait = 0.25;  // In experts. The GPU's hits should not wait for the CPU in place of that.
-  const double queued = queued_experts(layer_);
-  const uint64_t before = counters_.prefetched_bytes;
-  keep_guesses();
-  if (ordered_bytes_ == 0) prefetch_guesses(std::max(cpu_time_ - queued, 0.0));
-  if (queued > kShortWait) compute_on_cpu();
-  gpu_.drain_prefetches(counters_.prefetched_bytes - before);
 }
 
 /// Runs while the GPU must still wait for this layer's CPU results. Once it has them, it may send the next guesses.
@@ -128,14 +111,13 @@ void TieredStore::tend_tiers() {
 
 /// Starts to copy the likeliest of the next layer's misses. The GPU may still be computing from this layer's slots, so
 /// those must be held.
-void TieredStore::prefetch_guesses(double lead) {
+void TieredStore::prefetch_guesses(int budget) {
   if (guesses_.empty()) return;
   const int index = layer_ + 1;
   const Layer& next = host_cache_.layers()[index];
   for (const int expert : guesses_) cache_.hold(index, expert);
   fetched_ahead_.resize(next.count);
 
-  int budget = guess_budget_.allowance(rows_, static_cast<double>(next.shape.bytes) * splitter_.rates().link, lead);
   for (int turn = 0; turn < std::ssize(guesses_) && budget > 0; ++turn) {
     const int expert = guesses_[turn % rows_ * next.used + turn / rows_];  // Every row's best comes first.
     if (cache_.find(index, expert) || !host_cache_.is_ready(index, expert) || !host_cache_.is_pinned(index, expert))
@@ -145,24 +127,40 @@ void TieredStore::prefetch_guesses(double lead) {
     const std::optional<int> slot = cache_.admit(index, expert);
     if (!slot) return;
     fetched_ahead_[expert] = true;
-    start_transfer(*slot, {index, expert}, source);
+    start_step_transfer(*slot, {index, expert}, source);
     --budget;
   }
+}
+
+int TieredStore::allowance(double lead) const {
+  if (guesses_.empty()) return 0;
+  const auto bytes = static_cast<double>(host_cache_.layers()[layer_ + 1].shape.bytes);
+  return guess_budget_.allowance(rows_, bytes * splitter_.rates().link, lead);
+}
+
+/// The host's thread is about to work with the CPU, so PCIe gets the guesses that fill that time, and one more.
+void TieredStore::prefetch_beside_cpu() {
+  if (for_cpu_.is_empty() || !host_cache_.has_room_for_all() || has_long_transfers(layer_)) return;
+  const double fetches = static_cast<double>(ordered_bytes_) / static_cast<double>(layer().shape.bytes);
+  prefetch_guesses(static_cast<int>(std::lround(cpu_time_ - fetches)) + 1);
+}
+
+/// Whether the kernels' fetches should have crossed by now.
+bool TieredStore::have_fetches_crossed() const {
+  return since_orders_.seconds() >= static_cast<double>(ordered_bytes_) * splitter_.rates().link;
 }
 
 void TieredStore::prefetch_when_free() {
   if (std::exchange(is_swapping_, false)) gpu_.drain_prefetches();
   if (guesses_.empty()) return;
-  // PCIe rests from the moment at which the kernels' fetches have crossed.
-  const double seconds = static_cast<double>(ordered_bytes_) * splitter_.rates().link;
-  while (since_orders_.seconds() < seconds) std::this_thread::yield();
+  while (!have_fetches_crossed()) std::this_thread::yield();
   guess_budget_.open(rows_);
-  prefetch_guesses(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1));
+  prefetch_guesses(allowance(fetched_ahead_.empty() ? 0 : -queued_experts(layer_ + 1)));
 }
 
 /// The bookkeeping takes half as long as a small expert's transfer, so a resting link gets its guesses first.
 void TieredStore::end_step_layer() {
-  const bool is_link_resting = ordered_bytes_ == 0 && !is_swapping_;
+  const bool is_link_resting = have_fetches_crossed() && !is_swapping_;
   if (is_link_resting) prefetch_when_free();
   host_cache_.note(layer_, demand_, rows_, false);
   settle(false);

@@ -17,6 +17,7 @@ TieredStore::TieredStore(compute::Gpu& gpu, compute::Cpu& cpu, HostCache& host_c
       mailbox_(gpu, host_cache.layers(), options.max_rows),
       uploader_(gpu, cpu, host_cache.layers()),
       splitter_(options.rates),
+      row_splitter_(gpu, cpu, splitter_),
       cache_(host_cache.layers(), gpu.arena().spare_bytes()),
       exclusive_(gpu, cache_, host_cache, options.exclusive_bytes),
       variety_(host_cache.layers()),
@@ -96,6 +97,7 @@ void TieredStore::add_to(Survey& survey) const {
 void TieredStore::forget_after_failure() {
   if (is_settled_ && failed_steps_ == gpu_.failed_steps()) return;
   cache_.clear();
+  last_in_pieces_.reset();
   fetched_ahead_.clear();
   is_settled_ = true;
   failed_steps_ = gpu_.failed_steps();
@@ -124,20 +126,21 @@ void TieredStore::assign(int index, int rows) {
   cached_.clear();
   for_cpu_.begin(layer_);
   if (expert_gpu_ != nullptr) expert_gpu_->begin(layer_);
-  const bool is_shared = expert_gpu_ != nullptr && rows <= plan::kMaxSharedRows;
-  for (std::vector<Use>* uses : {&hits_, &for_link_, &from_disk_}) uses->clear();
+  for (std::vector<Use>* uses : {&hits_, &misses_, &for_link_, &from_disk_}) uses->clear();
   for (const Use& use : demand_.uses()) {
     if (const std::optional<int> slot = cache_.hold(layer_, use.expert)) {
       cached_.emplace_back(use, *slot);
       const bool crossed = use.expert < std::ssize(fetched_ahead_) && fetched_ahead_[use.expert];
       (crossed ? counters_.link : counters_.vram) += use.count;
       if (!crossed) hits_.push_back(use);
-    } else if (is_shared && expert_gpu_->take(use)) {
-      give_to_host(use, &Counters::vram);
     } else {
-      (host_cache_.hold_hit(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
+      misses_.push_back(use);
     }
   }
+  if (expert_gpu_ != nullptr && rows <= plan::kMaxSharedRows) {
+    for (const Use& use : expert_gpu_->take(misses_)) give_to_host(use, &Counters::vram);
+  }
+  for (const Use& use : misses_) (host_cache_.hold_hit(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
   fetched_ahead_.clear();
 
   std::ranges::sort(for_link_, std::greater(),
@@ -161,10 +164,15 @@ void TieredStore::write_gpu_jobs() {
 }
 
 void TieredStore::start_transfer(int slot, ExpertId id, const std::byte* source) {
-  const size_t bytes = host_cache_.layers()[id.layer].shape.bytes;
-  uploader_.start({address(slot), source, bytes}, host_cache_.is_pinned(id.layer, id.expert));
-  counters_.link_bytes += bytes;
-  counters_.prefetched_bytes += bytes;
+  start_piece({address(slot), source, host_cache_.layers()[id.layer].shape.bytes},
+              host_cache_.is_pinned(id.layer, id.expert));
+}
+
+void TieredStore::start_piece(const Copy& copy, bool is_pinned) {
+  uploader_.start(copy, is_pinned);
+  last_in_pieces_.reset();
+  counters_.link_bytes += copy.bytes;
+  counters_.prefetched_bytes += copy.bytes;
 }
 
 double TieredStore::queued_experts(int index) {

@@ -10,6 +10,7 @@
 #include "experts/expert_gpu.h"
 #include "experts/lookahead.h"
 #include "experts/mailbox.h"
+#include "experts/row_splitter.h"
 #include "experts/splitter.h"
 #include "experts/store.h"
 #include "experts/uploader.h"
@@ -19,7 +20,7 @@ namespace moraine::experts {
 /// The hottest experts are in the GPU's spare memory, and the others in the host cache or on disk. The GPU sends each
 /// layer's selected experts to the host, which answers with the GPU's jobs: the hits, and the misses that are to cross
 /// the link and stay in the cache. The CPU computes the other misses where they lie, as may a further GPU.
-/// No kernel may read or write a slot while a transfer is on its way there.
+/// No kernel may read or write what a transfer has yet to write.
 class TieredStore final : public Store {
  public:
   struct Options {
@@ -56,22 +57,31 @@ class TieredStore final : public Store {
   void settle(bool is_prompt);
   void read_ahead(int index, std::span<const int> guesses, bool is_prompt);
   void start_transfer(int slot, ExpertId id, const std::byte* source);
+  void start_piece(const compute::Copy& copy, bool is_pinned);
   double queued_experts(int index);
 
   // In tiered_step.cpp.
   void request_step(int layer, int rows, const compute::ExpertWork& work, std::span<const compute::Copy> copies);
   void collect_step(int layer, const compute::ExpertWork& work, const Orders& on_host, const Orders& on_gpu);
-  bool has_long_transfers(int index) const;
   void order_step(int index, int rows);
   size_t link_share(bool has_guesses);
   void bring_across(const Use& use, int slot);
-  void bridge_transfers();
   void keep_guesses();
   void tend_tiers();
-  void prefetch_guesses(double lead);
+  int allowance(double lead) const;
+  void prefetch_guesses(int budget);
+  void prefetch_beside_cpu();
+  bool have_fetches_crossed() const;
   void prefetch_when_free();
   void end_step_layer();
   void tend_expert_gpu();
+
+  // In tiered_long_transfers.cpp.
+  bool has_long_transfers(int index) const;
+  bool splits_rows(int index) const;
+  void start_step_transfer(int slot, ExpertId id, const std::byte* source);
+  void bridge_transfers();
+  size_t spare_last_transfer(ExpertId id, size_t later_bytes);
 
   // In tiered_prompt.cpp.
   struct PromptLayer {
@@ -102,6 +112,7 @@ class TieredStore final : public Store {
   Mailbox mailbox_;
   Uploader uploader_;
   Splitter splitter_;
+  RowSplitter row_splitter_;
   GuessBudget guess_budget_;
   std::vector<int> guesses_;  ///< At the experts that the next layer of a step will select, row by row.
   Cache cache_;
@@ -119,6 +130,7 @@ class TieredStore final : public Store {
   Demand demand_;
   std::vector<std::pair<Use, int>> cached_;  ///< With their slots.
   std::vector<Use> hits_;                    ///< Those of them that did not cross on a guess.
+  std::vector<Use> misses_;
   std::vector<Use> for_link_;
   std::vector<Use> from_disk_;
   size_t requested_ = 0;  ///< In a prompt, so many of `from_disk_` have a slot in the host cache.
@@ -128,8 +140,9 @@ class TieredStore final : public Store {
   CpuQueue for_cpu_;
   int host_selected_ = 0;
   Stopwatch since_orders_;
-  size_t ordered_bytes_ = 0;  ///< That a step's kernels fetch.
-  double cpu_time_ = 0;       ///< Of a step's misses, in the time that an expert takes on the link.
+  size_t ordered_bytes_ = 0;                ///< That a step's kernels fetch.
+  double cpu_time_ = 0;                     ///< Of a step's misses, in the time that an expert takes on the link.
+  std::optional<ExpertId> last_in_pieces_;  ///< If its transfer is the latest, and its layer has yet to wait for it.
   bool is_swapping_ = false;
   std::vector<bool> fetched_ahead_;  ///< By expert, before the layer's selected experts were known.
 };

@@ -219,6 +219,24 @@ TEST_P(Tiers, LongTransfersOverlapWithTheCpuAndChangeNoBit) {
   }
 }
 
+TEST_P(Tiers, TheCpuTakesRowsOfAMissThatIsStillCrossingAndChangesNoBit) {
+  const std::vector batches = {1, 1, 1, 1, 3, 3, 1, 1, 1, 16, 1, 1, -5, 1};
+  const size_t all = total_bytes(layers);
+  rates = {.link = 1e-7, .cpu = 0.9e-7};
+  layers[1].scales = layers[2].scales;
+  for (const Guesses kind : {Guesses::kRight, Guesses::kWrong}) {
+    guesses = kind;
+    link_rate = 0;
+    const std::vector<float> expected = run_resident(batches);
+    link_rate = 1'000'000;
+    for (const Handoff handoff : {Handoff::kSpin, Handoff::kSync}) {
+      const auto store = tiered_store(handoff, all / 2, all);
+      EXPECT_TRUE(same_floats(run(*store, batches), expected));
+      EXPECT_GT(store->take_counters(0).split, 0U);
+    }
+  }
+}
+
 TEST(GuessBudget, FillsTheTimeThatPcieRests) {
   constexpr std::chrono::milliseconds kRest(2);
   GuessBudget budget;
@@ -407,6 +425,23 @@ TEST_P(Tiers, AnExpertGpuChangesNoBit) {
     EXPECT_TRUE(same_floats(run(*store, batches), expected)) << host_cache_bytes;
     EXPECT_GT(store->take_counters(0).vram, kLongPrompt / 2);
   }
+}
+
+TEST_P(Tiers, AnExpertGpuTakesItsLeastUsedExpertsFirst) {
+  const size_t all = total_bytes(layers);
+  expert_gpu_bytes = all;
+  const auto store = tiered_store(Handoff::kSync, Cache::least_bytes(layers), all);
+  for (int expert = 0; expert <= 3; ++expert) {
+    further_gpu->drain_prefetches();
+    expert_gpu->begin(0);
+    if (expert < 3) expert_gpu->offer(expert, false);
+  }
+  constexpr int kHalf = plan::kMaxExpertGpuChoices / 2;
+  std::vector<Use> misses = {{0, 0, kHalf + 1}, {1, 0, kHalf}, {5, 0, 1}, {2, 0, 1}};
+  EXPECT_EQ(expert_gpu->take(misses).size(), 2U);
+  ASSERT_EQ(misses.size(), 2U);
+  EXPECT_EQ(misses[0].expert, 0);
+  EXPECT_EQ(misses[1].expert, 5);
 }
 
 TEST_P(Tiers, AnExpertGpuHoldsWhatRamLacksUnlessItsLinkIsSlowerThanTheDisk) {

@@ -150,6 +150,7 @@ void multiply_through(const Queue& queue, compute::Scratch& scratch, const Produ
   down.input = hidden;
   down.targets_per_input = 1;
   down.tasks_are_settled = true;
+  down.jobs.cpu_products = nullptr;
   multiply(queue, scratch, with(down, weights.down, target, &ExpertScales::down),
            kernel_for(queue, products, weights.down));
 }

@@ -268,6 +268,22 @@ MORAINE_DEVICE void fetch_slab(const Slab& slab, const Task& task) {
   }
 }
 
+/// Stores the products that the CPU has made of the slab's last rows. Returns how many rows are left to the GPU.
+MORAINE_DEVICE int take_cpu_products(const Products& products, const Products::Part& part, const Task& task,
+                                     const Slab& slab) {
+  const int first = (part.offset == 0 ? 0 : part.out) + slab.first;
+  const int left = min(max(2 * part.out - task.cpu_rows - first, 0), slab.rows);
+  MORAINE_UNROLL_BY(1)
+  for (int input = 0; input < task.count; ++input) {
+    const float* from = as_global(products.jobs.cpu_products) + input * 2 * part.out + first;
+    float* to = part.target.rows.row(task.target_row(input)) + slab.first;
+    MORAINE_UNROLL_BY(1)
+    for (int row = left + 4 * thread(); row < slab.rows; row += 4 * kThreads)
+      pack_at<4>(to + row) = load_fresh(&pack_at<4>(from + row));
+  }
+  return left;
+}
+
 /// In a step over resident experts each choice is a task. The first that chose an expert takes all who did, so that its
 /// weights are unpacked once, and the others get no rows.
 MORAINE_DEVICE Task gather_choices(const Products& products, Task task) {
@@ -295,7 +311,11 @@ multiply(Arguments arguments) {
   const Task own = find_task(products, arguments.task_rows);
   const Task task = kGathers ? gather_choices(products, own) : own;
   if (task.count == 0) return pdl_wait();
-  const Slab slab = find_slab(part, task);
+  Slab slab = find_slab(part, task);
+  if (task.cpu_rows > 0 && products.jobs.cpu_products != nullptr) {
+    slab.rows = take_cpu_products(products, part, task, slab);
+    if (slab.rows == 0) return;
+  }
   const float scale = find_scale(products, part, task);
   if (arguments.first_sum > 0) stage_codebook(slab.type);
   if (task.source != nullptr) {

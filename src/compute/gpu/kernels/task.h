@@ -19,6 +19,7 @@ struct Task {
   int first;
   int count;
   int groups = 1;
+  int cpu_rows = 0;  ///< See `ExpertJob`.
 
   MORAINE_DEVICE int target_row(int index) const {
     return order != nullptr ? order[first + index] : (first + index) * groups + static_cast<int>(blockIdx.z);
@@ -31,7 +32,7 @@ MORAINE_DEVICE Task find_task(const Products& products, int rows_per_task) {
   if (products.jobs.jobs != nullptr) {
     const compute::ExpertJob job = products.jobs.jobs[index];
     const bool is_own = job.count >= products.least_inputs && job.count <= products.most_inputs;
-    return {job.weights, job.source, order, job.first, is_own ? job.count : 0};
+    return {job.weights, job.source, order, job.first, is_own ? job.count : 0, 1, job.cpu_rows};
   }
   const int first = index * rows_per_task;
   const size_t offset = products.expert_bytes != 0 ? products.experts[index] * products.expert_bytes : 0;
