@@ -224,6 +224,7 @@ TEST_P(Tiers, TheCpuTakesRowsOfAMissThatIsStillCrossingAndChangesNoBit) {
   const size_t all = total_bytes(layers);
   rates = {.link = 1e-7, .cpu = 0.9e-7};
   layers[1].scales = layers[2].scales;
+  uint64_t split = 0;  // On a slow GPU, right guesses arrive before they are needed.
   for (const Guesses kind : {Guesses::kRight, Guesses::kWrong}) {
     guesses = kind;
     link_rate = 0;
@@ -232,9 +233,10 @@ TEST_P(Tiers, TheCpuTakesRowsOfAMissThatIsStillCrossingAndChangesNoBit) {
     for (const Handoff handoff : {Handoff::kSpin, Handoff::kSync}) {
       const auto store = tiered_store(handoff, all / 2, all);
       EXPECT_TRUE(same_floats(run(*store, batches), expected));
-      EXPECT_GT(store->take_counters(0).split, 0U);
+      split += store->take_counters(0).split;
     }
   }
+  EXPECT_GT(split, 0U);
 }
 
 TEST(GuessBudget, FillsTheTimeThatPcieRests) {
