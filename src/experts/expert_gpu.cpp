@@ -125,7 +125,22 @@ std::span<const Use> ExpertGpu::take(std::vector<Use>& misses) {
   return taken_;
 }
 
-void ExpertGpu::start(const compute::ExpertWork& work, const int* order) {
+void ExpertGpu::gather(compute::Operand input, int first_row, const int* order) {
+  const Layer& layer = host_cache_.layers()[layer_];
+  const Batch here(on_host_.get(), padded(choices_), layer);
+  int place = 0;
+  for (const Use& use : taken_) {
+    for (const int choice : std::span(order + use.first, use.count)) {
+      const compute::Operand to = here.input.slice(place++, 1);
+      const int row = choice / layer.used - first_row;
+      if (row < 0 || row >= input.count()) continue;
+      for (const Copy& copy : input_copies(layer.shape, to, input.slice(row, 1)))
+        std::memcpy(copy.to, copy.from, copy.bytes);
+    }
+  }
+}
+
+void ExpertGpu::start() {
   if (choices_ == 0) return;
   const Layer& layer = host_cache_.layers()[layer_];
   const int size = padded(choices_);
@@ -139,12 +154,8 @@ void ExpertGpu::start(const compute::ExpertWork& work, const int* order) {
     std::byte* const weights = address(cache_.find(layer_, use.expert).value_or(0));
     for (int done = 0; done < use.count; done += ExpertJob::kMaxRows)
       *job++ = {weights, nullptr, row + done, std::min(use.count - done, ExpertJob::kMaxRows)};
-    for (const int choice : std::span(order + use.first, use.count)) {
-      here.experts[row] = use.expert;
-      for (const Copy& copy :
-           input_copies(layer.shape, here.input.slice(row++, 1), work.input.slice(choice / layer.used, 1)))
-        std::memcpy(copy.to, copy.from, copy.bytes);
-    }
+    std::fill_n(here.experts + row, use.count, use.expert);
+    row += use.count;
   }
 
   is_running_ = true;

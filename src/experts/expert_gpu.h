@@ -39,8 +39,11 @@ class ExpertGpu {
   /// Takes those of `misses` that it will compute, and returns them. Its room for choices is limited and each expert
   /// spares one read, so the least used come first.
   std::span<const Use> take(std::vector<Use>& misses);
-  /// Starts on what it has taken. `work` is in host memory.
-  void start(const compute::ExpertWork& work, const int* order);
+  bool has_taken() const { return choices_ > 0; }
+  /// Copies the inputs of those choices that are among `input`: the rows from `first_row` on, in host memory.
+  void gather(compute::Operand input, int first_row, const int* order);
+  /// Starts on what it has taken, once it has gathered from all rows.
+  void start();
   /// Waits, and writes the results to the first rows of `outputs`, in the order in which the choices were taken.
   void finish(compute::Rows outputs);
   void note(const Demand& demand, int rows, bool is_prompt) { cache_.note(layer_, demand, rows, is_prompt); }

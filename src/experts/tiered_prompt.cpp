@@ -79,8 +79,8 @@ void TieredStore::stream_prompt(const compute::ExpertWork& work, const Orders& o
   launched_jobs_ = 0;
   waves_.clear();
   gpu_.prefetch({on_gpu.order, orders_.order, sizeof(int) * work.selected.count()});
+  start_expert_gpu(work.input);  // First, or its downloads would wait for the hits.
   launch_cached(target);
-  start_expert_gpu();
   share_misses(target);
   stream_from_disk(target);
   finish_expert_gpu();

@@ -27,8 +27,8 @@ void TieredStore::collect_step(int layer, const ExpertWork& work, const Orders& 
   if (has_long_transfers(layer)) gpu_.on_host([this] { bridge_transfers(); });
   const Copy orders = {on_gpu.data, on_host.data, on_host.bytes};
   gpu_.receive({&orders, 1});
-  gpu_.on_host([this] {
-    start_expert_gpu();
+  gpu_.on_host([this, input = work.input] {
+    start_expert_gpu(input);
     keep_guesses();
     if (!host_cache_.has_room_for_all()) tend_tiers();
     prefetch_beside_cpu();

@@ -137,7 +137,8 @@ void TieredStore::assign(int index, int rows) {
       misses_.push_back(use);
     }
   }
-  if (expert_gpu_ != nullptr && rows <= plan::kMaxSharedRows) {
+  // A longer prompt's inputs must be fetched for it, which pays only if that spares the disk.
+  if (expert_gpu_ != nullptr && (rows <= plan::kMaxSharedRows || !host_cache_.has_room_for_all())) {
     for (const Use& use : expert_gpu_->take(misses_)) give_to_host(use, &Counters::vram);
   }
   for (const Use& use : misses_) (host_cache_.hold_hit(layer_, use.expert) ? for_link_ : from_disk_).push_back(use);
@@ -194,8 +195,18 @@ void TieredStore::compute_on_cpu() {
   });
 }
 
-void TieredStore::start_expert_gpu() {
-  if (expert_gpu_ != nullptr) expert_gpu_->start(mailbox_.work(layer(), rows_), orders_.order);
+/// `input` is in VRAM. Unless the mailbox has had room for it, it passes through there part by part.
+void TieredStore::start_expert_gpu(compute::Operand input) {
+  if (expert_gpu_ == nullptr || !expert_gpu_->has_taken()) return;
+  for (int first = 0; first < rows_; first += plan::kMaxSharedRows) {
+    const compute::Operand part = mailbox_.work(layer(), std::min(rows_ - first, plan::kMaxSharedRows)).input;
+    if (rows_ > plan::kMaxSharedRows) {
+      for (const Copy& copy : input_copies(layer().shape, part, input.slice(first, part.count())))
+        gpu_.download(copy.to, copy.from, copy.bytes);
+    }
+    expert_gpu_->gather(part, first, orders_.order);
+  }
+  expert_gpu_->start();
 }
 
 /// Its choices were the first to be given to the host.

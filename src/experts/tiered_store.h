@@ -51,7 +51,7 @@ class TieredStore final : public Store {
   void give_to_host(const Use& use, uint64_t Counters::* tier);
   void write_gpu_jobs();
   void compute_on_cpu();
-  void start_expert_gpu();
+  void start_expert_gpu(compute::Operand input);
   void finish_expert_gpu();
   bool is_on_expert_gpu(int index, int expert) const;
   void settle(bool is_prompt);

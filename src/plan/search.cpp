@@ -77,7 +77,7 @@ std::vector<Front> add_device(const Problem& problem, const std::vector<Front>& 
 
 }  // namespace
 
-/// An expert GPU spares the disk only in decoding. A long prompt's rows would take longer over its link.
+/// An expert GPU counts only in decoding. In a long prompt it spares the disk no more than its least used experts.
 double Arrangement::seconds(const Problem& problem, Effort effort) const {
   const Effort decoding = {.selected = std::exchange(effort.selected, 0)};
   const double disk = problem.machine.disk_rate;

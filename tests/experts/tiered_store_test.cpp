@@ -429,6 +429,16 @@ TEST_P(Tiers, AnExpertGpuChangesNoBit) {
   }
 }
 
+TEST_P(Tiers, AnExpertGpuWorksInAPromptThatTheMailboxCannotHoldAndChangesNoBit) {
+  std::vector batches(20, 1);
+  batches.push_back(-kLongestPrompt);
+  const std::vector<float> expected = run_resident(batches);
+  expert_gpu_bytes = total_bytes(layers);
+  const auto store = tiered_store(Handoff::kSync, Cache::least_bytes(layers), Cache::least_bytes(layers));
+  EXPECT_TRUE(same_floats(run(*store, batches), expected));
+  EXPECT_TRUE(expert_gpu->has_taken());
+}
+
 TEST_P(Tiers, AnExpertGpuTakesItsLeastUsedExpertsFirst) {
   const size_t all = total_bytes(layers);
   expert_gpu_bytes = all;
