@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -43,6 +44,7 @@ void undo_default_binding() {
 class MpiTransport final : public Transport {
  public:
   MpiTransport() {
+    std::signal(SIGPIPE, SIG_IGN);  // Or a write to a rank that has died would end this one, and take the blame.
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
     undo_default_binding();
