@@ -13,4 +13,15 @@ ExpertShape::ExpertShape(quant::Type gate_type, quant::Type up_type, quant::Type
   bytes = down_offset + padded(down);
 }
 
+FeedForward ExpertWork::expert_of(int choice, const std::byte* weights) const {
+  FeedForward expert = shape.at(weights);
+  if (scales != nullptr) {
+    const ExpertScales& own = scales[selected.experts[choice]];
+    expert.gate.scale = own.gate;
+    expert.up.scale = own.up;
+    expert.down.scale = own.down;
+  }
+  return expert;
+}
+
 }  // namespace moraine::compute

@@ -114,6 +114,9 @@ struct ExpertWork {
   Rows outputs;                          ///< One row for each choice, not yet weighted.
   const ExpertScales* scales = nullptr;  ///< By expert. Null if all are 1.
   HiddenBiases biases{};
+
+  /// The matrices of a choice's expert, which lies at `weights`, with its scales. For work in host memory.
+  FeedForward expert_of(int choice, const std::byte* weights) const;
 };
 
 /// One expert with the choices `order[first]` to `order[first + count - 1]`.

@@ -141,7 +141,6 @@ void ExpertGpu::gather(compute::Operand input, int first_row, const int* order) 
 }
 
 void ExpertGpu::start() {
-  if (choices_ == 0) return;
   const Layer& layer = host_cache_.layers()[layer_];
   const int size = padded(choices_);
   const Batch here(on_host_.get(), size, layer);

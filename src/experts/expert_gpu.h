@@ -42,7 +42,7 @@ class ExpertGpu {
   bool has_taken() const { return choices_ > 0; }
   /// Copies the inputs of those choices that are among `input`: the rows from `first_row` on, in host memory.
   void gather(compute::Operand input, int first_row, const int* order);
-  /// Starts on what it has taken, once it has gathered from all rows.
+  /// Starts on what it has taken, which must be something, once it has gathered from all rows.
   void start();
   /// Waits, and writes the results to the first rows of `outputs`, in the order in which the choices were taken.
   void finish(compute::Rows outputs);

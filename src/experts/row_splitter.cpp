@@ -42,11 +42,7 @@ std::array<compute::Copy, 1 + RowSplitter::kHalves> RowSplitter::pieces(const Ex
 RowSplitter::Share RowSplitter::compute(const compute::ExpertWork& work, const Use& use, const int* order,
                                         const std::byte* weights, size_t later_bytes, float* products) {
   const ExpertShape& shape = work.shape;
-  compute::FeedForward expert = shape.at(weights);
-  if (work.scales != nullptr) {
-    expert.gate.scale = work.scales[use.expert].gate;
-    expert.up.scale = work.scales[use.expert].up;
-  }
+  const compute::FeedForward expert = work.expert_of(order[use.first], weights);
   // In halves. Of the one that is crossing now, about half has arrived.
   const double least_backlog = splitter_.cpu_time(use) + 0.5;
   Share share;

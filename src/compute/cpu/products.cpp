@@ -153,13 +153,7 @@ class Networks {
 };
 
 Network expert_for(const ExpertWork& work, const std::byte* weights, int choice) {
-  Network expert = {work.shape.at(weights)};
-  if (work.scales != nullptr) {
-    const ExpertScales& scales = work.scales[work.selected.experts[choice]];
-    expert.weights.gate.scale = scales.gate;
-    expert.weights.up.scale = scales.up;
-    expert.weights.down.scale = scales.down;
-  }
+  Network expert = {work.expert_of(choice, weights)};
   if (work.biases.gate != nullptr) {
     const int first = work.selected.experts[choice] * work.shape.hidden;
     expert.biases = {work.biases.gate + first, work.biases.up + first};

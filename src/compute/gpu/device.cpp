@@ -292,10 +292,11 @@ class GpuDevice final : public Gpu {
   /// Much pageable memory, such as a checkpoint of recurrent state, is shared among several threads.
   void copy_and_wait(const Copy& copy, const void* on_host, decltype(&SideStream::upload) copy_part) {
     constexpr size_t kLeastShared = 16 * kMiB;
-    const bool is_shared = copy.bytes >= kLeastShared && !is_pinned(on_host);
-    if (!is_shared) runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes);
+    if (copy.bytes < kLeastShared || is_pinned(on_host)) {
+      runtime::copy(queue_.stream, copy.to, copy.from, copy.bytes);
+      return finish();
+    }
     finish();
-    if (!is_shared) return;
     platform::run_jobs(kCopiers, [&](size_t part) {
       const size_t first = copy.bytes * part / kCopiers;
       (copiers_[part].*copy_part)(static_cast<std::byte*>(copy.to) + first,
