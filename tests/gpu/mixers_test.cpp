@@ -27,16 +27,19 @@ TEST_P(Mixers, AttentionMatchesTheCpuOnQuantisedPages) {
     attention.kv_type = KvType::Q8;
     attention.head_size = round_up(attention.head_size, 32);
     // A code may round the other way, which is 1/127 of its block's largest value.
-    EXPECT_LT(error_from_cpu([&](Workbench& bench) { return attend(bench, attention, {{67, true}, {2, false}}); }),
+    EXPECT_LT(error_from_cpu([&](Workbench& bench) {
+                return attend(bench, attention, {{67, true}, {2, false}});
+              }),
               3e-3)
         << attention.head_size;
   }
 }
 
 TEST_P(Mixers, AttentionMatchesTheCpuWhereKvSplitsTakeSeveralBlocks) {
-  EXPECT_LT(
-      error_from_cpu([](Workbench& bench) { return attend(bench, attentions()[0], {{2, false}, {1, false}}, 4300); }),
-      1e-3);
+  EXPECT_LT(error_from_cpu([](Workbench& bench) {
+              return attend(bench, attentions()[0], {{2, false}, {1, false}}, 4300);
+            }),
+            1e-3);
 }
 
 TEST_P(Mixers, AttentionDoesNotDependOnHowRowsAreBatched) {
@@ -53,6 +56,20 @@ TEST_P(Mixers, AttentionHasTheSameBitsWhereBlocksTakeSeveralKvSplits) {
   Workbench apart(*gpu);
   EXPECT_TRUE(same_floats(attend(together, attentions()[0], {{9, false}}, 1100),
                           attend(apart, attentions()[0], std::vector<Piece>(3, {3, false}), 1100)));
+}
+
+using LargeHeads = GpuTest;
+ON_EVERY_GPU(LargeHeads);
+INSTANTIATE_TEST_SUITE_P(TwoTeams, LargeHeads, testing::Values("roomy"), [](const auto& test) { return test.param; });
+
+TEST_P(LargeHeads, PrefillMatchesTheCpuWhicheverRowsShareABlock) {
+  for (const KvType type : {KvType::F16, KvType::Q8}) {
+    const Attention attention = {.heads = 16, .kv_heads = 2, .head_size = 512, .rotary_size = 128, .kv_type = type};
+    const auto [found, expected] = on_both([&](Workbench& bench) { return attend(bench, attention, {{41, true}}); });
+    EXPECT_LT(relative_error(found, expected), type == KvType::F16 ? 1e-3 : 3e-3);
+    Workbench cut(*gpu);
+    EXPECT_TRUE(same_floats(found, attend(cut, attention, {{1, true}, {34, true}, {6, true}})));
+  }
 }
 
 TEST_P(Mixers, DeltaNetMatchesTheCpuInBothForms) {

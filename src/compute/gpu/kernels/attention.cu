@@ -22,6 +22,9 @@ struct Arguments {
   AttentionPass pass;
   compute::AttentionInput in;
   compute::Operand out;
+
+  /// The first that `prepare_head` takes.
+  MORAINE_SHARED int first_head() const { return in.queries.data == nullptr ? pass.attention.heads : 0; }
 };
 
 /// RoPE for one value of a head: it becomes value * cosine + partner * sine.
@@ -41,29 +44,24 @@ struct Rope {
   }
 };
 
-/// Normalises and rotates the queries and keys, and appends the keys and values to the KV cache. A block takes one
-/// query head or KV head of one row, with a thread for each of its values. Without queries, only the cache is written.
+/// Normalises and rotates one head of the block's row, with a thread for each of its values. The query heads count
+/// first, and then the KV heads, whose keys and values are appended to the KV cache.
 template <class Cell>
-MORAINE_KERNEL(kMaxHeadSize, 2)
-prepare(Arguments arguments) {
+MORAINE_DEVICE void prepare_head(const Arguments& arguments, const RowMeta& meta, const Rope& rope, int head) {
   __shared__ float warp_squares[2][kMaxHeadSize / kLanes];  // Of the query or key, and of the value.
   __shared__ float weighted[kMaxHeadSize];
   const AttentionPass& pass = arguments.pass;
   const compute::Attention& attention = pass.attention;
   const int row = static_cast<int>(blockIdx.x);
-  const int head = static_cast<int>(blockIdx.y);
   const int kv_head = head - attention.heads;
   const bool is_query = kv_head < 0;
-  if (is_query && arguments.in.queries.data == nullptr) return pdl_wait();
   const int own = thread();
   const bool inside = own < attention.head_size;
-  const RowMeta meta = pass.batch.row_meta[row];
   const float* norm = is_query ? attention.query_norm : attention.key_norm;
   const float weight = norm != nullptr && inside ? norm[own] : 1;
   Cell* const key = is_query ? nullptr : pass.key<Cell>(meta, kv_head, meta.position);
   const float* from =
       is_query ? arguments.in.query(attention, row, head) : arguments.in.keys.row(row) + kv_head * attention.head_size;
-  const Rope rope(attention, own, meta);
   pdl_wait();
 
   const float raw = inside ? from[own] : 0;
@@ -85,6 +83,33 @@ prepare(Arguments arguments) {
   if (is_query) return store(pass.query(row, head), own, placed);
   store(key, own, placed);
   store(pass.value_of(key), own, value);
+}
+
+/// A block takes some heads of one row, which share their angles. Without queries, only the KV cache is written.
+template <class Cell>
+MORAINE_KERNEL(kMaxHeadSize, 2)
+prepare(Arguments arguments) {
+  const compute::Attention& attention = arguments.pass.attention;
+  const RowMeta meta = arguments.pass.batch.row_meta[blockIdx.x];
+  const Rope rope(attention, thread(), meta);
+  MORAINE_UNROLL_BY(1)
+  for (int head = attention.heads + attention.kv_heads - 1 - static_cast<int>(blockIdx.y);
+       head >= arguments.first_head(); head -= static_cast<int>(gridDim.y)) {
+    prepare_head<Cell>(arguments, meta, rope, head);
+    __syncthreads();
+  }
+}
+
+void launch_prepare(const Queue& queue, const Arguments& arguments) {
+  constexpr int kEnoughBlocks = 16;  // For each multiprocessor.
+  const compute::Attention& attention = arguments.pass.attention;
+  const int rows = arguments.pass.batch.count;
+  const int heads = attention.heads + attention.kv_heads - arguments.first_head();
+  const int row_blocks = std::min(heads, ceil_div(kEnoughBlocks * queue.pace.multiprocessors, std::max(rows, 1)));
+  with_cell(attention.kv_type, [&](auto cell) {
+    launch(queue, prepare<decltype(cell)>, with_pdl(queue, {{rows, row_blocks}, round_up(attention.head_size, kLanes)}),
+           arguments);
+  });
 }
 
 /// What `weigh_by_tiles` does, for any head size and for an f32 KV cache. A warp takes one KV split of one head.
@@ -291,12 +316,7 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
                               in.distance_biases};
   const Arguments arguments = {pass, in, out};
 
-  with_cell(attention.kv_type, [&](auto cell) {
-    launch(
-        queue, prepare<decltype(cell)>,
-        with_pdl(queue, {{batch.count, attention.heads + attention.kv_heads}, round_up(attention.head_size, kLanes)}),
-        arguments);
-  });
+  launch_prepare(queue, arguments);
   if (in.queries.data == nullptr) return;
   if (batch.is_prompt && batch.count > 0) {
     AttentionPass staged = pass;

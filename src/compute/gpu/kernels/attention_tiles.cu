@@ -2,6 +2,7 @@
 // slot is one such head of one row, a warp has 16 slots, and a thread block copies each block of keys to shared memory
 // once for all its warps. Where at most 16 slots share their keys, each warp instead takes a quarter of the head's
 // values for all of them (`kDividesHead`). Heads of 512 are always divided, since no warp has the registers for one.
+// So few slots wait for the L2 cache in prefill, and there a block has two such teams of warps if they fit.
 
 #include <algorithm>
 #include <cfloat>
@@ -13,7 +14,7 @@
 namespace moraine::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kThreads = 128;  ///< Of a team.
 constexpr int kWarps = kThreads / kLanes;
 static_assert(kSlots == kWarps * kTile && kDividedSlots == kTile);
 constexpr int kKeyTiles = kBlockKeys / kTile;
@@ -34,11 +35,11 @@ MORAINE_DEVICE void start_halves(uint32_t* to, const Q8Cell* cells, int piece) {
 }
 
 /// One block of keys and values in shared memory.
-template <int kSize>
+template <int kSize, int kTeams>
 struct SharedKv {
   static constexpr int kStride = kSize / 2 + 4;  // The padding spreads a tile's rows over all banks.
   /// Whether there is no room for both, so that the values take the keys' place.
-  static constexpr bool kTakeTurns = kSize > 256;
+  static constexpr bool kTakeTurns = kSize > 256 * kTeams;
   static constexpr int kKeys = 0, kValues = kTakeTurns ? 0 : 1;
 
   alignas(16) uint32_t heads[kValues + 1][kBlockKeys][kStride];
@@ -51,10 +52,11 @@ struct SharedKv {
   template <class Cell>
   MORAINE_DEVICE void start(int place, int buffer, ptrdiff_t shift) {
     constexpr int kRowPieces = kSize / 8;
-    const int own = afresh(thread()) & (kThreads - 1);
+    constexpr int kCopiers = kTeams * kThreads;
+    const int own = afresh(thread()) & (kCopiers - 1);
     MORAINE_UNROLL
-    for (int round = 0; round < kBlockKeys * kRowPieces / kThreads; ++round) {
-      const int row = (round * kThreads + own) / kRowPieces;
+    for (int round = 0; round < kBlockKeys * kRowPieces / kCopiers; ++round) {
+      const int row = (round * kCopiers + own) / kRowPieces;
       const int piece = own % kRowPieces;
       start_halves(&heads[place][row][piece * 4], in_vram(static_cast<const Cell*>(sources[buffer][row])) + shift,
                    piece);
@@ -132,35 +134,37 @@ MORAINE_DEVICE void begin_with_biases(const AttentionPass& pass, const Slot (&sl
 }
 
 /// Adds queries times keys to `scores`, over `kTiles` tiles of the head's values from tile `first` on.
-template <int kSize, int kTiles>
-MORAINE_DEVICE void score(const SharedKv<kSize>& shared, int first, Queries<kTiles>& queries, Scores& scores) {
-  const auto* const staged = shared.heads[shared.kKeys] + afresh(0);
+template <int kStride, int kTiles>
+MORAINE_DEVICE void score(const uint32_t (&heads)[kBlockKeys][kStride], int first, Queries<kTiles>& queries,
+                          Scores& scores) {
+  const auto* const staged = heads + afresh(0);
   MORAINE_UNROLL
   for (int tile = 0; tile < kTiles; ++tile) {
     MORAINE_UNROLL
     for (int keys = 0; keys < kKeyTiles; ++keys) {
       multiply_halves(scores[keys], queries[tile],
-                      load_right_tile(&staged[keys * kTile][(first + tile) * kTileWords], shared.kStride));
+                      load_right_tile(&staged[keys * kTile][(first + tile) * kTileWords], kStride));
     }
   }
 }
 
-/// With `kDividesHead`, each warp's partial scores, which all warps add up in the same order. A lane holds the same
-/// scores in every warp.
+/// With `kDividesHead`, each warp's partial scores, which all warps of its team add up in the same order. A lane holds
+/// the same scores in every warp.
 struct ScoreParts {
   static constexpr int kFours = kKeyTiles * Sums<float>::kItems / 4;
   Four fours[kWarps][kFours][kLanes];
 
-  MORAINE_DEVICE static ScoreParts& shared() {
-    __shared__ ScoreParts parts;
-    return parts;
+  template <int kTeams>
+  MORAINE_DEVICE static ScoreParts& of(int team) {
+    __shared__ ScoreParts parts[kTeams];
+    return parts[team];
   }
 
-  MORAINE_DEVICE void put(const Scores& part) {
+  MORAINE_DEVICE void put(int member, const Scores& part) {
     MORAINE_UNROLL
     for (int i = 0; i < kFours; ++i) {
       const float* items = part[i / 2].items + i % 2 * 4;
-      fours[warp()][i][lane()] = {items[0], items[1], items[2], items[3]};
+      fours[member][i][lane()] = {items[0], items[1], items[2], items[3]};
     }
   }
 
@@ -175,31 +179,32 @@ struct ScoreParts {
   }
 };
 
-template <int kSize, int kTiles>
-MORAINE_DEVICE void add_values(const SharedKv<kSize>& shared, int first, const Scores& weights,
+template <int kStride, int kTiles>
+MORAINE_DEVICE void add_values(const uint32_t (&heads)[kBlockKeys][kStride], int first, const Scores& weights,
                                Sums<float> (&sums)[kTiles]) {
-  const auto* const staged = shared.heads[shared.kValues] + afresh(0);
+  const auto* const staged = heads + afresh(0);
   MORAINE_UNROLL
   for (int keys = 0; keys < kKeyTiles; ++keys) {
     const Tile halves = to_halves(weights[keys]);
     MORAINE_UNROLL
     for (int tile = 0; tile < kTiles; ++tile)
-      multiply_halves(sums[tile], halves,
-                      load_transposed(&staged[keys * kTile][(first + tile) * kTileWords], shared.kStride));
+      multiply_halves(sums[tile], halves, load_transposed(&staged[keys * kTile][(first + tile) * kTileWords], kStride));
   }
 }
 
 /// Weighs one KV split for the block's slots. If the split has no keys, returns false without a `pdl_wait`.
-template <int kSize, class Cell, bool kDividesHead, bool kHasBiases>
-MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shared, int split) {
-  constexpr bool kTakeTurns = SharedKv<kSize>::kTakeTurns;
+template <int kSize, class Cell, bool kDividesHead, bool kHasBiases, int kTeams>
+MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize, kTeams>& shared, int split) {
+  constexpr bool kTakeTurns = SharedKv<kSize, kTeams>::kTakeTurns;
   constexpr int kTiles = kSize / kTile / (kDividesHead ? kWarps : 1);
-  const int first_tile = kDividesHead ? warp() * kTiles : 0;
-  const int own_slots = kDividesHead ? 0 : warp() * kTile;
+  const int team = kTeams == 1 ? 0 : warp() / kWarps;
+  const int member = warp() - team * kWarps;
+  const int first_tile = kDividesHead ? member * kTiles : 0;
+  const int own_slots = (kDividesHead ? team : member) * kTile;
   const int kv_head = static_cast<int>(blockIdx.y);
   const int group = pass.heads_per_kv();
   // Late rows have the most keys, so they start first. Rows that share no keys have a block each.
-  const int span = !pass.shares_keys() ? group : kDividesHead ? kDividedSlots : kSlots;
+  const int span = !pass.shares_keys() ? group : kDividesHead ? kTeams * kDividedSlots : kSlots;
   const int first_slot = static_cast<int>(gridDim.x - 1 - blockIdx.x) * span;
   const int end_slot = min(first_slot + span, pass.batch.count * group);
   const int last_row = (end_slot - 1) / group;
@@ -276,9 +281,9 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
       }
     };
     if (!is_idle) {
-      score(shared, first_tile, queries, scores);
+      score(shared.heads[shared.kKeys], first_tile, queries, scores);
       if constexpr (kDividesHead) {
-        ScoreParts::shared().put(scores);
+        ScoreParts::of<kTeams>(team).put(member, scores);
       } else {
         turn_into_weights();
       }
@@ -288,14 +293,14 @@ MORAINE_DEVICE bool weigh_split(const AttentionPass& pass, SharedKv<kSize>& shar
     __syncthreads();
     kTakeTurns ? start_values() : start_next_keys();
     if constexpr (kDividesHead) {
-      ScoreParts::shared().add_up(scores);
+      ScoreParts::of<kTeams>(team).add_up(scores);
       turn_into_weights();
     }
     if constexpr (kTakeTurns) {
       await_copies();
       __syncthreads();
     }
-    if (!is_idle) add_values(shared, first_tile, scores, sums);
+    if (!is_idle) add_values(shared.heads[shared.kValues], first_tile, scores, sums);
     if constexpr (kTakeTurns) {
       __syncthreads();
       start_next_keys();
@@ -329,7 +334,7 @@ MORAINE_SHARED constexpr bool takes_several_splits(int size) { return !kRegister
 template <int kSize, class Cell, bool kDividesHead, bool kHasBiases = false>
 MORAINE_KERNEL(kThreads, kDividesHead&& kSize <= 256 ? 3 : 2)
 weigh_blocks(AttentionPass pass) {
-  __shared__ SharedKv<kSize> shared;
+  __shared__ SharedKv<kSize, 1> shared;
   if (!has_tiles()) return;
   // In prefill the kernel ahead may be that of `copy_kv_to_vram`, which writes the page table that this one reads.
   if (pass.batch.is_prompt) pdl_wait();
@@ -337,6 +342,19 @@ weigh_blocks(AttentionPass pass) {
   for (int split = static_cast<int>(blockIdx.z);
        weigh_split<kSize, Cell, kDividesHead, kHasBiases>(pass, shared, split) && takes_several_splits(kSize);)
     split += static_cast<int>(gridDim.z);
+}
+
+using KvOfTwoTeams = SharedKv<512, 2>;
+
+/// For prefill with heads of 512. It gives the bits of `weigh_blocks`.
+template <class Cell>
+MORAINE_KERNEL(2 * kThreads, 1)
+weigh_in_two_teams(AttentionPass pass) {
+  if constexpr (kHasRoomyCards) {
+    if (!has_tiles()) return;
+    pdl_wait();
+    weigh_split<512, Cell, true, false>(pass, *dynamic_shared<KvOfTwoTeams>(), 0);
+  }
 }
 
 /// Only the largest heads keep one warp so busy that dividing them pays.
@@ -355,10 +373,16 @@ auto kernel_for(const AttentionPass& pass) {
 
 void weigh_by_tiles(TileVariant, const runtime::Queue& queue, const AttentionPass& pass) {
   const int size = pass.attention.head_size;
-  const auto kernel =
-      pass.attention.kv_type == compute::KvType::Q8 ? kernel_for<Q8Cell>(pass) : kernel_for<uint16_t>(pass);
+  const bool is_q8 = pass.attention.kv_type == compute::KvType::Q8;
   const int slots = size == 512 ? kDividedSlots : kSlots;
   const int blocks = pass.shares_keys() ? ceil_div(pass.batch.count * pass.heads_per_kv(), slots) : pass.batch.count;
+  const bool has_room = kHasRoomyCards && sizeof(KvOfTwoTeams) + 2 * sizeof(ScoreParts) <= queue.pace.shared_bytes;
+  if (size == 512 && pass.shares_keys() && has_room) {
+    launch(queue, is_q8 ? weigh_in_two_teams<Q8Cell> : weigh_in_two_teams<uint16_t>,
+           with_pdl(queue, {{ceil_div(blocks, 2), pass.attention.kv_heads}, 2 * kThreads, sizeof(KvOfTwoTeams)}), pass);
+    return;
+  }
+  const auto kernel = is_q8 ? kernel_for<Q8Cell>(pass) : kernel_for<uint16_t>(pass);
   // Even a block without keys takes a microsecond, so with many rows each takes several KV splits.
   const int most_blocks = std::max(4 * queue.pace.multiprocessors, 256);
   int kv_splits = pass.kv_splits;
