@@ -16,101 +16,12 @@ using compute::RowMeta;
 /// would not keep more busy.
 constexpr int kFewSplits = 64;
 constexpr int kManySplits = 128;
-constexpr int kMaxHeadSize = 512;
 
 struct Arguments {
   AttentionPass pass;
   compute::AttentionInput in;
   compute::Operand out;
-
-  /// The first that `prepare_head` takes.
-  MORAINE_SHARED int first_head() const { return in.queries.data == nullptr ? pass.attention.heads : 0; }
 };
-
-/// RoPE for one value of a head: it becomes value * cosine + partner * sine.
-struct Rope {
-  int partner;
-  float cosine = 1;
-  float sine = 0;
-
-  MORAINE_DEVICE Rope(const compute::Attention& attention, int index, const RowMeta& meta) : partner(index) {
-    if (index >= attention.rotary_size) return;
-    const int pairs = attention.rotary_size / 2;
-    const bool leads = attention.adjacent_pairs ? index % 2 == 0 : index < pairs;
-    const int pair = attention.adjacent_pairs ? index / 2 : leads ? index : index - pairs;
-    partner = attention.adjacent_pairs ? index ^ 1 : leads ? index + pairs : pair;
-    sincosf(static_cast<float>(meta.rope_position(meta.position, pair)) * attention.frequencies[pair], &sine, &cosine);
-    if (leads) sine = -sine;
-  }
-};
-
-/// Normalises and rotates one head of the block's row, with a thread for each of its values. The query heads count
-/// first, and then the KV heads, whose keys and values are appended to the KV cache.
-template <class Cell>
-MORAINE_DEVICE void prepare_head(const Arguments& arguments, const RowMeta& meta, const Rope& rope, int head) {
-  __shared__ float warp_squares[2][kMaxHeadSize / kLanes];  // Of the query or key, and of the value.
-  __shared__ float weighted[kMaxHeadSize];
-  const AttentionPass& pass = arguments.pass;
-  const compute::Attention& attention = pass.attention;
-  const int row = static_cast<int>(blockIdx.x);
-  const int kv_head = head - attention.heads;
-  const bool is_query = kv_head < 0;
-  const int own = thread();
-  const bool inside = own < attention.head_size;
-  const float* norm = is_query ? attention.query_norm : attention.key_norm;
-  const float weight = norm != nullptr && inside ? norm[own] : 1;
-  Cell* const key = is_query ? nullptr : pass.key<Cell>(meta, kv_head, meta.position);
-  const float* from =
-      is_query ? arguments.in.query(attention, row, head) : arguments.in.keys.row(row) + kv_head * attention.head_size;
-  pdl_wait();
-
-  const float raw = inside ? from[own] : 0;
-  float value = inside && !is_query ? arguments.in.values.row(row)[kv_head * attention.head_size + own] : 0;
-  const float squares = sum_lanes(raw * raw);
-  const float value_squares = attention.normalises_values ? sum_lanes(value * value) : 0;
-  if (lane() < 2) warp_squares[lane()][warp()] = lane() == 0 ? squares : value_squares;
-  weighted[own] = raw * weight;
-  __syncthreads();
-  const auto root_mean_square = [&](const float* parts) {
-    const float total = sum_lanes(lane() * kLanes < attention.head_size ? parts[lane()] : 0.0F);
-    return sqrtf(total / static_cast<float>(attention.head_size) + attention.epsilon);
-  };
-  float scale = is_query ? attention.score_scale : 1;
-  if (norm != nullptr) scale /= root_mean_square(warp_squares[0]);
-  if (attention.normalises_values) value /= root_mean_square(warp_squares[1]);
-  if (!inside) return;
-  const float placed = (raw * weight * rope.cosine + weighted[rope.partner] * rope.sine) * scale;
-  if (is_query) return store(pass.query(row, head), own, placed);
-  store(key, own, placed);
-  store(pass.value_of(key), own, value);
-}
-
-/// A block takes some heads of one row, which share their angles. Without queries, only the KV cache is written.
-template <class Cell>
-MORAINE_KERNEL(kMaxHeadSize, 2)
-prepare(Arguments arguments) {
-  const compute::Attention& attention = arguments.pass.attention;
-  const RowMeta meta = arguments.pass.batch.row_meta[blockIdx.x];
-  const Rope rope(attention, thread(), meta);
-  MORAINE_UNROLL_BY(1)
-  for (int head = attention.heads + attention.kv_heads - 1 - static_cast<int>(blockIdx.y);
-       head >= arguments.first_head(); head -= static_cast<int>(gridDim.y)) {
-    prepare_head<Cell>(arguments, meta, rope, head);
-    __syncthreads();
-  }
-}
-
-void launch_prepare(const Queue& queue, const Arguments& arguments) {
-  constexpr int kEnoughBlocks = 16;  // For each multiprocessor.
-  const compute::Attention& attention = arguments.pass.attention;
-  const int rows = arguments.pass.batch.count;
-  const int heads = attention.heads + attention.kv_heads - arguments.first_head();
-  const int row_blocks = std::min(heads, ceil_div(kEnoughBlocks * queue.pace.multiprocessors, std::max(rows, 1)));
-  with_cell(attention.kv_type, [&](auto cell) {
-    launch(queue, prepare<decltype(cell)>, with_pdl(queue, {{rows, row_blocks}, round_up(attention.head_size, kLanes)}),
-           arguments);
-  });
-}
 
 /// What `weigh_by_tiles` does, for any head size and for an f32 KV cache. A warp takes one KV split of one head.
 template <class Cell>
@@ -314,9 +225,7 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
                               nullptr,
                               0,
                               in.distance_biases};
-  const Arguments arguments = {pass, in, out};
-
-  launch_prepare(queue, arguments);
+  prepare_heads(queue, pass, in);
   if (in.queries.data == nullptr) return;
   if (batch.is_prompt && batch.count > 0) {
     AttentionPass staged = pass;
@@ -326,7 +235,7 @@ void attend(const Queue& queue, compute::Scratch& scratch, const compute::Batch&
   } else {
     weigh(queue, pass);
   }
-  launch_finish(queue, arguments);
+  launch_finish(queue, {pass, in, out});
 }
 
 }  // namespace moraine::gpu

@@ -21,6 +21,7 @@
 
 namespace moraine::gpu {
 
+inline constexpr int kMaxHeadSize = 512;
 inline constexpr int kBlockKeys = 32;
 static_assert(compute::kPageTokens % kBlockKeys == 0);
 /// A slot is one query head of one row. A thread block of `weigh_blocks` takes so many.
@@ -114,6 +115,9 @@ struct AttentionPass {
     return key + cells_to_value<std::remove_const_t<Cell>>();
   }
 };
+
+/// Fills `queries` and the KV cache.
+void prepare_heads(const runtime::Queue& queue, const AttentionPass& pass, const compute::AttentionInput& in);
 
 /// Fills `weighted` and `softmaxes`, for a pass that `fits_tiles`.
 void weigh_by_tiles(MatrixTiles, const runtime::Queue& queue, const AttentionPass& pass);
