@@ -37,12 +37,12 @@ struct Rope {
 };
 
 /// A norm's weights and RoPE together: a value becomes value * `own` + its partner * `other`.
-struct Turn {
+struct WeightedRope {
   int partner;
   float own;
   float other;
 
-  MORAINE_DEVICE static Turn of(const Rope& rope, const float* norm, int index) {
+  MORAINE_DEVICE static WeightedRope of(const Rope& rope, const float* norm, int index) {
     if (norm == nullptr) return {rope.partner, rope.cosine, rope.sine};
     return {rope.partner, norm[index] * rope.cosine, norm[rope.partner] * rope.sine};
   }
@@ -57,14 +57,14 @@ struct Head {
   /// `value_at` gives each by its index.
   template <class ValueAt>
   MORAINE_DEVICE Head(int head_size, ValueAt value_at) : size(head_size), values() {
-    visit([&](int slot, int index) { values[slot] = value_at(index); });
+    visit([&](int item, int index) { values[item] = value_at(index); });
   }
 
   template <class Visitor>
   MORAINE_DEVICE void visit(Visitor visitor) const {
     MORAINE_UNROLL
-    for (int slot = 0; slot < kValues; ++slot) {
-      if (slot * kLanes + lane() < size) visitor(slot, slot * kLanes + lane());
+    for (int item = 0; item < kValues; ++item) {
+      if (item * kLanes + lane() < size) visitor(item, item * kLanes + lane());
     }
   }
 
@@ -77,26 +77,28 @@ struct Head {
 
   template <class Cell>
   MORAINE_DEVICE void store_times(float scale, Cell* to) const {
-    visit([&](int slot, int index) { store(to, index, values[slot] * scale); });
+    visit([&](int item, int index) { store(to, index, values[item] * scale); });
   }
 };
 
 template <int kValues, class Cell>
-MORAINE_DEVICE void turn_head(const compute::Attention& attention, const float* from, const Turn* turns, bool has_norm,
-                              float scale, Cell* to) {
+MORAINE_DEVICE void rotate_head(const compute::Attention& attention, const float* from, const WeightedRope* ropes,
+                                bool has_norm, float scale, Cell* to) {
   const Head<kValues> raw(attention.head_size, [&](int index) { return from[index]; });
-  Head<kValues> turned(attention.head_size, [&](int index) { return from[turns[index].partner] * turns[index].other; });
-  raw.visit([&](int slot, int index) { turned.values[slot] += raw.values[slot] * turns[index].own; });
-  turned.store_times(has_norm ? scale / raw.root_mean_square(attention.epsilon) : scale, to);
+  Head<kValues> rotated(attention.head_size,
+                        [&](int index) { return from[ropes[index].partner] * ropes[index].other; });
+  raw.visit([&](int item, int index) { rotated.values[item] += raw.values[item] * ropes[index].own; });
+  rotated.store_times(has_norm ? scale / raw.root_mean_square(attention.epsilon) : scale, to);
 }
 
-/// Normalises and rotates the queries and keys, and appends the keys and values to the KV cache. A block takes heads of
-/// one row, a warp each, after its threads have worked out a `Turn` each. Without queries, only the cache is written.
+/// Normalises and rotates the queries and keys, and appends the keys and values to the KV cache. A block has `kValues`
+/// warps, and takes heads of one row. First each thread works out one value's RoPE, and then each warp takes whole
+/// heads. Without queries, only the cache is written.
 template <class Cell, int kValues>
 MORAINE_KERNEL(kMaxHeadSize, 1)
 prepare(Arguments arguments) {
-  __shared__ Turn query_turns[kValues * kLanes];
-  __shared__ Turn key_turns[kValues * kLanes];
+  __shared__ WeightedRope query_ropes[kValues * kLanes];
+  __shared__ WeightedRope key_ropes[kValues * kLanes];
   const AttentionPass& pass = arguments.pass;
   const compute::Attention& attention = pass.attention;
   const int size = attention.head_size;
@@ -105,8 +107,8 @@ prepare(Arguments arguments) {
   Cell* const keys = pass.key<Cell>(meta, 0, meta.position);
   if (thread() < size) {
     const Rope rope(attention, thread(), meta);
-    query_turns[thread()] = Turn::of(rope, attention.query_norm, thread());
-    key_turns[thread()] = Turn::of(rope, attention.key_norm, thread());
+    query_ropes[thread()] = WeightedRope::of(rope, attention.query_norm, thread());
+    key_ropes[thread()] = WeightedRope::of(rope, attention.key_norm, thread());
   }
   __syncthreads();
   pdl_wait();
@@ -117,11 +119,11 @@ prepare(Arguments arguments) {
     const int kv_head = head / 2;
     Cell* const key = keys + kv_head * compute::kPageTokens * pass.head_cells<Cell>();
     if (const int query = head - 2 * attention.kv_heads; query >= 0) {
-      turn_head<kValues>(attention, arguments.in.query(attention, row, query), query_turns,
-                         attention.query_norm != nullptr, attention.score_scale, pass.query(row, query));
+      rotate_head<kValues>(attention, arguments.in.query(attention, row, query), query_ropes,
+                           attention.query_norm != nullptr, attention.score_scale, pass.query(row, query));
     } else if (head % 2 == 0) {
-      turn_head<kValues>(attention, arguments.in.keys.row(row) + kv_head * size, key_turns,
-                         attention.key_norm != nullptr, 1, key);
+      rotate_head<kValues>(attention, arguments.in.keys.row(row) + kv_head * size, key_ropes,
+                           attention.key_norm != nullptr, 1, key);
     } else {
       const Head<kValues> value(size, [&](int index) { return arguments.in.values.row(row)[kv_head * size + index]; });
       value.store_times(attention.normalises_values ? 1 / value.root_mean_square(attention.epsilon) : 1,

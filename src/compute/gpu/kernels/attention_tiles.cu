@@ -2,7 +2,8 @@
 // slot is one such head of one row, a warp has 16 slots, and a thread block copies each block of keys to shared memory
 // once for all its warps. Where at most 16 slots share their keys, each warp instead takes a quarter of the head's
 // values for all of them (`kDividesHead`). Heads of 512 are always divided, since no warp has the registers for one.
-// So few slots wait for the L2 cache in prefill, and there a block has two such teams of warps if they fit.
+// Four such warps are a team. One team alone waits for the L2 cache in prefill, so there two share the keys if they
+// fit.
 
 #include <algorithm>
 #include <cfloat>
@@ -346,7 +347,7 @@ weigh_blocks(AttentionPass pass) {
 
 using KvOfTwoTeams = SharedKv<512, 2>;
 
-/// For prefill with heads of 512. It gives the bits of `weigh_blocks`.
+/// `weigh_blocks` for prefill with heads of 512, where shared memory has room for both keys and values.
 template <class Cell>
 MORAINE_KERNEL(2 * kThreads, 1)
 weigh_in_two_teams(AttentionPass pass) {
