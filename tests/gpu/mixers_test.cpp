@@ -27,19 +27,16 @@ TEST_P(Mixers, AttentionMatchesTheCpuOnQuantisedPages) {
     attention.kv_type = KvType::Q8;
     attention.head_size = round_up(attention.head_size, 32);
     // A code may round the other way, which is 1/127 of its block's largest value.
-    EXPECT_LT(error_from_cpu([&](Workbench& bench) {
-                return attend(bench, attention, {{67, true}, {2, false}});
-              }),
+    EXPECT_LT(error_from_cpu([&](Workbench& bench) { return attend(bench, attention, {{67, true}, {2, false}}); }),
               3e-3)
         << attention.head_size;
   }
 }
 
 TEST_P(Mixers, AttentionMatchesTheCpuWhereKvSplitsTakeSeveralBlocks) {
-  EXPECT_LT(error_from_cpu([](Workbench& bench) {
-              return attend(bench, attentions()[0], {{2, false}, {1, false}}, 4300);
-            }),
-            1e-3);
+  EXPECT_LT(
+      error_from_cpu([](Workbench& bench) { return attend(bench, attentions()[0], {{2, false}, {1, false}}, 4300); }),
+      1e-3);
 }
 
 TEST_P(Mixers, AttentionDoesNotDependOnHowRowsAreBatched) {

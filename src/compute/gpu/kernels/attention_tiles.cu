@@ -2,8 +2,7 @@
 // slot is one such head of one row, a warp has 16 slots, and a thread block copies each block of keys to shared memory
 // once for all its warps. Where at most 16 slots share their keys, each warp instead takes a quarter of the head's
 // values for all of them (`kDividesHead`). Heads of 512 are always divided, since no warp has the registers for one.
-// Four such warps are a team. One team alone waits for the L2 cache in prefill, so there two share the keys if they
-// fit.
+// Four such warps are a team. In prefill one team would wait for the L2 cache, so two share the keys where they fit.
 
 #include <algorithm>
 #include <cfloat>
