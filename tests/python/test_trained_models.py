@@ -25,7 +25,8 @@ def test_answers_a_question(request, moraine, gpus, name):
     assert answer["stop"] == "eos"
 
 
-def reference_losses(repository):
+def load_reference(repository):
+    """The tokenizer and the model of transformers, with the weights as floats."""
     torch = pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")
     try:
@@ -34,6 +35,12 @@ def reference_losses(repository):
         model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
     except OSError as error:
         skip_without_download(repository, error)
+    return tokenizer, model
+
+
+def reference_losses(repository):
+    torch = pytest.importorskip("torch")
+    tokenizer, model = load_reference(repository)
     losses = []
     with torch.no_grad():
         for window in torch.tensor(tokenizer.encode(TEXT.read_text())).split(WINDOW):

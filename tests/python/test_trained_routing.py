@@ -6,25 +6,17 @@ A stand-in's layers barely change the residual, so its guesses are nearly always
 import csv
 import inspect
 import itertools
-import os
-import subprocess
 import textwrap
 
 import pytest
-from conftest import skip_without_download
+from conftest import Moraine
+from test_trained_models import REPOSITORIES, load_reference
 
 torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-REPOSITORY = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 
 def routers_and_their_inputs(code, length):
-    try:
-        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(REPOSITORY)
-        model = transformers.AutoModelForCausalLM.from_pretrained(REPOSITORY, dtype=torch.float32)
-    except OSError as error:
-        skip_without_download(REPOSITORY, error)
+    tokenizer, model = load_reference(REPOSITORIES["granite"])
     seen = []
     for layer in model.model.layers:
         layer.block_sparse_moe.router.register_forward_pre_hook(lambda router, inputs: seen.append((router, inputs[0])))
@@ -63,12 +55,9 @@ def test_the_disks_policy_reads_no_more_than_that_of_vram(build_dir, tmp_path):
         for layer, (router, rows) in enumerate(routers_and_their_inputs(textwrap, len(places))):
             for place, experts in zip(places, selection(router, rows), strict=True):
                 lines.writerows((*place, layer, rank, expert) for rank, expert in enumerate(experts))
-    replay = subprocess.run(
-        [build_dir / "tests/experts_test", "--gtest_filter=DiskPolicy.*RecordedRouting"],
-        env=os.environ | {"ROUTING_TRACES": str(tmp_path)},
-        stdout=subprocess.PIPE,
-        text=True,
-        check=False,
+    experts_test = Moraine(build_dir / "tests/experts_test")
+    replay = experts_test(
+        "--gtest_filter=DiskPolicy.*RecordedRouting", status=None, env={"ROUTING_TRACES": str(tmp_path)}
     )
     print(replay.stdout)
     assert replay.returncode == 0 and "granite.route.csv" in replay.stdout
