@@ -106,9 +106,14 @@ struct AttentionPass {
     const int index = kv_head * compute::kPageTokens + position % compute::kPageTokens;
     return reinterpret_cast<Cell*>(page) + index * head_cells<Cell>();
   }
+  /// From a key to that of the same position so many KV heads on. A page's values follow its last head's keys.
+  template <class Cell>
+  MORAINE_DEVICE int cells_over(int kv_heads) const {
+    return kv_heads * compute::kPageTokens * head_cells<Cell>();
+  }
   template <class Cell>
   MORAINE_DEVICE int cells_to_value() const {
-    return attention.kv_heads * compute::kPageTokens * head_cells<Cell>();
+    return cells_over<Cell>(attention.kv_heads);
   }
   template <class Cell>
   MORAINE_DEVICE Cell* value_of(Cell* key) const {

@@ -117,7 +117,7 @@ prepare(Arguments arguments) {
   for (int head = static_cast<int>(blockIdx.y) * kValues + warp(); head < arguments.heads_to_prepare();
        head += static_cast<int>(gridDim.y) * kValues) {
     const int kv_head = head / 2;
-    Cell* const key = keys + kv_head * compute::kPageTokens * pass.head_cells<Cell>();
+    Cell* const key = keys + pass.cells_over<Cell>(kv_head);
     if (const int query = head - 2 * attention.kv_heads; query >= 0) {
       rotate_head<kValues>(attention, arguments.in.query(attention, row, query), query_ropes,
                            attention.query_norm != nullptr, attention.score_scale, pass.query(row, query));
